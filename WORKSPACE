@@ -1,0 +1,23 @@
+workspace(name = "plait")
+
+load("//third_party:libraries.bzl", "libraries")
+
+# Bazel's built-in tools load these three. The stand-ins spare a download.
+local_repository(
+    name = "bazel_skylib",
+    path = "third_party/bazel_skylib",
+)
+
+local_repository(
+    name = "rules_cc",
+    path = "third_party/rules_cc",
+)
+
+local_repository(
+    name = "rules_python",
+    path = "third_party/rules_python",
+)
+
+libraries(name = "libraries")
+
+register_toolchains("@libraries//:toolchain")

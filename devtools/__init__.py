@@ -1,0 +1,1 @@
+"""What `./dev` and `./plait` do: set up the toolchain, then build, test, lint and package."""
