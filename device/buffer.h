@@ -1,0 +1,26 @@
+// A shared reference to a block of memory on one device.
+
+#ifndef PLAIT_DEVICE_BUFFER_H_
+#define PLAIT_DEVICE_BUFFER_H_
+
+#include <cstddef>
+#include <memory>
+
+#include "device/place.h"
+
+namespace plait {
+
+// Copies share the memory, which is released with the last of them.
+struct Buffer {
+  // An address on the host. On other devices it is opaque, so a position within a buffer is always
+  // written as the buffer and an offset.
+  void* handle = nullptr;
+  size_t size = 0;
+  Place place;
+  // Keeps the memory alive. Null when the memory is borrowed, or when there is none.
+  std::shared_ptr<const void> owner;
+};
+
+}  // namespace plait
+
+#endif  // PLAIT_DEVICE_BUFFER_H_

@@ -1,0 +1,112 @@
+#include "device/cpu/cpu_platform.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "absl/base/no_destructor.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "device/cpu/cpu_quota.h"
+#include "hwy/targets.h"
+#include "hwy/timer.h"
+
+namespace plait {
+namespace {
+
+size_t PhysicalMemory() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
+
+class HeapAllocator final : public Allocator {
+ public:
+  void* Allocate(size_t bytes, size_t alignment) override {
+    // Arenas and weights are swept on every run, and huge pages spare those sweeps their TLB misses.
+    constexpr size_t kHugePage = size_t{2} << 20;
+    const bool huge = bytes >= kHugePage;
+    void* memory = nullptr;
+    if (posix_memalign(&memory, huge ? kHugePage : alignment, bytes) != 0) return nullptr;
+    if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
+    return memory;
+  }
+
+  void Deallocate(void* handle, size_t /*bytes*/) override { std::free(handle); }
+};
+
+class CpuEvent final : public Event {
+ public:
+  bool IsReached() const override { return true; }
+};
+
+class CpuStream final : public Stream {
+ public:
+  absl::Status Copy(const Buffer& to, size_t to_offset, const Buffer& from, size_t from_offset,
+                    size_t bytes) override {
+    if (bytes > 0) {
+      std::memcpy(static_cast<char*>(to.handle) + to_offset,
+                  static_cast<const char*>(from.handle) + from_offset, bytes);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Record(Event& /*event*/) override { return absl::OkStatus(); }
+
+  absl::Status Wait(const Event& event) override {
+    if (event.IsReached()) return absl::OkStatus();
+    return absl::FailedPreconditionError("a cpu stream does not block on a device's event");
+  }
+
+  absl::Status Synchronize() override { return absl::OkStatus(); }
+};
+
+class CpuContext final : public DeviceContext {
+ public:
+  CpuContext() : DeviceContext(Place{}) {
+    const auto heap = std::make_shared<HeapAllocator>();
+    for (MemoryKind kind : {MemoryKind::kDevice, MemoryKind::kHost, MemoryKind::kPinned}) {
+      SetAllocator(kind, heap);
+      SetCap(kind, PhysicalMemory());
+    }
+  }
+
+  absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override {
+    return std::make_unique<CpuStream>();
+  }
+  absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override {
+    return std::make_unique<CpuEvent>();
+  }
+};
+
+class HostPlatform final : public Platform {
+ public:
+  std::vector<DeviceDescription> Devices() const override {
+    char name[100] = "processor";
+    hwy::platform::GetCpuString(name);
+    const int64_t targets = hwy::SupportedTargets();
+    return {{.name = std::string(absl::StripAsciiWhitespace(name)),
+             .memory_bytes = PhysicalMemory(),
+             .capability =
+                 absl::StrCat(AvailableCpus(), " threads, ", hwy::TargetName(targets & -targets))}};
+  }
+
+  absl::StatusOr<std::shared_ptr<DeviceContext>> CreateContext(int index) const override {
+    if (index != 0) return absl::NotFoundError(absl::StrCat("there is no device cpu:", index));
+    return CreateCpuContext();
+  }
+};
+
+}  // namespace
+
+const Platform& CpuPlatform() {
+  static const absl::NoDestructor<HostPlatform> platform;
+  return *platform;
+}
+
+std::shared_ptr<DeviceContext> CreateCpuContext() { return std::make_shared<CpuContext>(); }
+
+DeviceContext& HostContext() {
+  static absl::NoDestructor<CpuContext> context;
+  return *context;
+}
+
+}  // namespace plait

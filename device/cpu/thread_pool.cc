@@ -1,0 +1,73 @@
+#include "device/cpu/thread_pool.h"
+
+#include <map>
+#include <mutex>
+
+#include "absl/base/no_destructor.h"
+#include "oneapi/tbb/info.h"
+#include "oneapi/tbb/parallel_for.h"
+#include "oneapi/tbb/task_arena.h"
+#include "oneapi/tbb/task_group.h"
+
+namespace plait {
+namespace {
+
+using TaskBody = absl::FunctionRef<void(int, TaskSpawner&)>;
+
+class TbbSpawner final : public TaskSpawner {
+ public:
+  explicit TbbSpawner(TaskBody body) : body_(body) {}
+
+  void Spawn(int task) override {
+    group_.run([this, task] { body_(task, *this); });
+  }
+
+  void RunAndWait(int first) {
+    body_(first, *this);
+    group_.wait();
+  }
+
+ private:
+  TaskBody body_;
+  tbb::task_group group_;
+};
+
+class TbbPool final : public ThreadPool {
+ public:
+  // oneTBB prints a warning when an arena asks for more workers than there are processors.
+  explicit TbbPool(int threads)
+      : threads_(threads), arena_(std::min(threads, tbb::info::default_concurrency())) {}
+
+  int threads() const override { return threads_; }
+
+  void RunTasks(int first, TaskBody body) override {
+    arena_.execute([&] { TbbSpawner(body).RunAndWait(first); });
+  }
+
+  void Enter(absl::FunctionRef<void()> body) override { arena_.execute(body); }
+
+ private:
+  void Fork(int count, absl::FunctionRef<void(int)> body) override {
+    // The static partitioner sends an index to the same thread each time, and so to the same cache.
+    arena_.execute([&] {
+      tbb::this_task_arena::isolate(
+          [&] { tbb::parallel_for(0, count, body, tbb::static_partitioner()); });
+    });
+  }
+
+  int threads_;
+  tbb::task_arena arena_;
+};
+
+}  // namespace
+
+std::shared_ptr<ThreadPool> SharedThreadPool(int threads) {
+  static std::mutex mutex;
+  static absl::NoDestructor<std::map<int, std::weak_ptr<ThreadPool>>> pools;
+  const std::scoped_lock lock(mutex);
+  std::shared_ptr<ThreadPool> pool = (*pools)[threads].lock();
+  if (pool == nullptr) (*pools)[threads] = pool = std::make_shared<TbbPool>(threads);
+  return pool;
+}
+
+}  // namespace plait

@@ -1,0 +1,14 @@
+#include "device/platforms.h"
+
+#include "absl/strings/str_cat.h"
+#include "device/cpu/cpu_platform.h"
+
+namespace plait {
+
+absl::StatusOr<const Platform*> FindPlatform(DeviceKind kind) {
+  if (kind == DeviceKind::kCpu) return &CpuPlatform();
+  return absl::UnavailableError(
+      absl::StrCat("this version of Plait has no ", Name(kind), " back end"));
+}
+
+}  // namespace plait

@@ -1,0 +1,20 @@
+package(default_visibility = ["//:tensor_users"])
+
+cc_library(
+    name = "tensor",
+    srcs = [
+        "shape.cc",
+        "strided_copy.cc",
+        "tensor.cc",
+    ],
+    hdrs = [
+        "dtype.h",
+        "shape.h",
+        "strided_copy.h",
+        "tensor.h",
+    ],
+    deps = [
+        "//device",
+        "//device/cpu",
+    ],
+)
