@@ -1,0 +1,83 @@
+// A program in memory: what every file format is read into, and what frontends build.
+//
+// Its meaning is that of running the ops of one block one by one, in order, over variables that may
+// be assigned many times. proto/program.proto is its saved form.
+
+#ifndef PLAIT_FORMATS_PROGRAM_H_
+#define PLAIT_FORMATS_PROGRAM_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/attributes.h"
+#include "tensor/tensor.h"
+
+namespace plait {
+
+inline constexpr int64_t kAnySize = -1;
+
+struct Op {
+  // An ONNX op's name. One from another ONNX domain is "DOMAIN.NAME".
+  std::string type;
+  // Optional: for messages, and for `after`.
+  std::string name;
+  // Variables. An empty name leaves out an optional operand.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  Attributes attrs;
+  // Names of ops in the same block that must finish before this one starts.
+  std::vector<std::string> after;
+  // As `Place::Parse` reads it; empty for the session's device.
+  std::string device;
+  // Where the frontend's user wrote it, such as "model.py:12".
+  std::string location;
+};
+
+struct Input {
+  // "f32[?,2]", or "f32[...]" for any rank.
+  std::string TypeString() const;
+  bool Accepts(const TensorType& type) const;
+
+  std::string name;
+  DType dtype = DType::kFloat32;
+  // With kAnySize for an axis of any size; absent for any rank.
+  std::optional<Shape> shape;
+};
+
+struct NamedTensor {
+  std::string name;
+  Tensor value;  // Dense, on the host.
+};
+
+struct StateVariable {
+  std::string name;
+  TensorType type;
+  std::optional<Tensor> initial;  // Dense, on the host; zeros if absent.
+};
+
+struct Block {
+  // The first block is the default entry, and any block with a name is an entry.
+  std::string name;
+  std::vector<Input> inputs;
+  std::vector<Op> ops;
+  std::vector<std::string> outputs;
+};
+
+struct Program {
+  // The file that it came from, as the user wrote it, to begin messages with. It is not saved.
+  std::string source;
+  // The ONNX opset that gives the ops their meaning.
+  int opset = 0;
+  std::vector<NamedTensor> constants;
+  std::vector<StateVariable> state;
+  std::vector<Block> blocks;
+};
+
+// How messages name op `index` of its block: `op "proj" (MatMul)`, or `op #3 (MatMul)` if it has no
+// name, then ` at model.py:12` if it has a location.
+std::string Describe(const Op& op, int index);
+
+}  // namespace plait
+
+#endif  // PLAIT_FORMATS_PROGRAM_H_

@@ -1,0 +1,106 @@
+// Everything about one op but its kernels. Names, attributes and semantics are ONNX's; Plait's own
+// ops begin with "plait.".
+//
+// An op is one of three sorts:
+//   a primitive has `infer`, and a reference kernel;
+//   a shorthand has `expand`, and never appears in a graph;
+//   a composite has `infer` and `decompose`. It stays whole where a tuned kernel takes it.
+
+#ifndef PLAIT_OPS_OP_DEF_H_
+#define PLAIT_OPS_OP_DEF_H_
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "formats/attributes.h"
+#include "ops/op_builder.h"
+#include "ops/op_context.h"
+
+namespace plait {
+
+inline constexpr int kVariadic = std::numeric_limits<int>::max();
+
+// The first `min` operands are required, and so is every one of a variadic op's.
+struct Arity {
+  int min = 1;
+  int max = min;
+};
+
+// A set of an op's first 32 inputs.
+struct InputSet {
+  constexpr InputSet() = default;
+  constexpr InputSet(std::initializer_list<int> inputs) {
+    for (int i : inputs) insert(i);
+  }
+  constexpr void insert(int i) { bits |= i < 32 ? uint32_t{1} << i : 0; }
+  constexpr bool contains(int i) const { return i < 32 && (bits >> i & 1) != 0; }
+
+  uint32_t bits = 0;
+};
+
+struct Cost {
+  double flops = 0;
+  double bytes = 0;  // Read and written.
+};
+
+using ByteOffsets = absl::InlinedVector<int64_t, 4>;
+
+struct OpDef {
+  std::string_view name;
+  Arity inputs;
+  Arity outputs;
+  // Each attribute with its default, which also gives its kind. Any other is refused.
+  Attributes attrs;
+  // Those of `attrs` that must be given.
+  std::vector<std::string_view> required_attrs;
+  // Those of `attrs` that have no default, and stay absent unless given.
+  std::vector<std::string_view> optional_attrs;
+
+  // Inputs whose elements the shape rule reads, so that they must be known when a plan is made.
+  InputSet static_inputs;
+  // Inputs of which only the type matters. No kernel may read them.
+  InputSet type_only_inputs;
+  // Each output element depends only on the same element of each input, after broadcasting.
+  bool elementwise = false;
+
+  // If this holds for a call in a user's program, the op is random. It is then given the generator,
+  // an i64[2] of seed and step, as input number `inputs.max - 1`, and its index in its block as the
+  // int attribute "key". With those it is a pure function, and is never folded or merged.
+  bool (*is_random)(const OpCall&) = nullptr;
+
+  // The first opset with today's meaning. For an older one, `upgrade` gets the call as it was
+  // written, with nothing checked, and emits its equivalent.
+  int since = 1;
+  std::function<absl::StatusOr<Values>(OpBuilder&, int opset, OpCall)> upgrade;
+
+  // The types of all `num_outputs` outputs. It refuses whatever the kernels would not honour.
+  std::function<absl::StatusOr<Types>(const OpContext&)> infer;
+
+  // Emits an equivalent with no knowledge of types or shapes.
+  std::function<absl::StatusOr<Values>(OpBuilder&, const OpCall&)> expand;
+  // Emits an equivalent, once `infer` has passed.
+  std::function<Values(OpBuilder&, const OpContext&, const OpCall&)> decompose;
+
+  // By default, one operation per output element, and each operand read or written once.
+  std::function<Cost(const OpContext&)> cost;
+
+  // Where each output lies within input 0, if each is an unbroken run of its bytes.
+  std::optional<ByteOffsets> (*views)(const OpContext&) = nullptr;
+  // Where each input lies within output 0, if together they tile it with unbroken runs.
+  std::optional<ByteOffsets> (*parts)(const OpContext&) = nullptr;
+};
+
+// Runs the shape rule, after checking that the static inputs are known, and validates its types.
+absl::StatusOr<Types> InferTypes(const OpContext& op);
+
+// `op.outputs` is filled in.
+Cost CostOf(const OpContext& op);
+
+}  // namespace plait
+
+#endif  // PLAIT_OPS_OP_DEF_H_
