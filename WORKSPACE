@@ -1,6 +1,7 @@
 workspace(name = "plait")
 
 load("//third_party:libraries.bzl", "libraries")
+load("//third_party:python.bzl", "python")
 
 # Bazel's built-in tools load these three. The stand-ins spare a download.
 local_repository(
@@ -19,5 +20,7 @@ local_repository(
 )
 
 libraries(name = "libraries")
+
+python(name = "python")
 
 register_toolchains("@libraries//:toolchain")

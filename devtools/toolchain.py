@@ -10,20 +10,41 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PINS = ROOT / "devtools" / "pins"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "plait"
 
+# The Python in pins/libraries.txt, which every virtual environment here runs on.
+PYTHON_VERSION = "3.12"
 
-def _installed(pin_files: list[str], install: Callable[[Path, list[str]], None]) -> Path:
-    """Returns the environment for these pins, calling `install` unless it is there and whole."""
-    lines = [line for name in pin_files for line in (PINS / name).read_text().splitlines()]
-    pins = [line for line in lines if line and not line.startswith("#")]
-    name = Path(pin_files[-1]).stem
-    prefix = CACHE / f"{name}-{hashlib.sha256(' '.join(pins).encode()).hexdigest()[:12]}"
+
+class StepFailed(Exception):
+    """A step could not be done. Its own output, already shown, says why."""
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Ends the process with one line, not a traceback, if a step fails or is interrupted."""
+    try:
+        yield
+    except (StepFailed, OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"plait: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def digest(*parts: object) -> str:
+    """A short name for `parts`."""
+    return hashlib.sha256(os.fsencode(" ".join(map(str, parts)))).hexdigest()[:12]
+
+
+def installed(name: str, pins: list[str], install: Callable[[Path, list[str]], None]) -> Path:
+    """Returns the folder for these pins, calling `install` unless it is there and whole."""
+    prefix = CACHE / f"{name}-{digest(*pins)}"
     complete = prefix / ".complete"
     if not complete.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
@@ -32,32 +53,41 @@ def _installed(pin_files: list[str], install: Callable[[Path, list[str]], None])
             if not complete.exists():
                 print(f"plait: installing {name} into {prefix}", file=sys.stderr)
                 shutil.rmtree(prefix, ignore_errors=True)
-                install(prefix, pins)
+                try:
+                    install(prefix, pins)
+                except subprocess.CalledProcessError:
+                    raise StepFailed(f"could not install {name}; see the error above") from None
                 complete.touch()
     return prefix
 
 
-def _run(*command: str | Path, **extra_environment: str) -> None:
-    subprocess.run(command, check=True, stdout=sys.stderr, env=os.environ | extra_environment)
+def _pins(*names: str) -> list[str]:
+    lines = [line for name in names for line in (PINS / f"{name}.txt").read_text().splitlines()]
+    return [line for line in lines if line and not line.startswith("#")]
 
 
-def _install_installers(prefix: Path, pins: list[str]) -> None:
-    _run(sys.executable, "-m", "venv", prefix)
-    _run(prefix / "bin/python", "-m", "pip", "install", "--quiet", *pins, PYTHONPATH="")
+def _run(*command: str | Path) -> None:
+    # Under `pip install`, PYTHONPATH would hide a virtual environment's own packages.
+    variables = os.environ | {"PYTHONPATH": "", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+    subprocess.run(command, check=True, stdin=subprocess.DEVNULL, stdout=sys.stderr, env=variables)
 
 
 def _installers() -> Path:
-    return _installed(["installers.txt"], _install_installers)
+    def install(prefix: Path, pins: list[str]) -> None:
+        _run(sys.executable, "-m", "venv", prefix)
+        _run(prefix / "bin/python", "-m", "pip", "install", "--quiet", *pins)
+
+    return installed("installers", _pins("installers"), install)
+
+
+def _conda_install(prefix: Path, pins: list[str]) -> None:
+    script = ROOT / "devtools" / "conda_install.py"
+    _run(_installers() / "bin/python", "-I", script, CACHE / "packages", prefix, *pins)
 
 
 def conda_environment(name: str) -> Path:
     """The prefix that holds the conda-forge packages listed in `pins/NAME.txt`."""
-
-    def install(prefix: Path, pins: list[str]) -> None:
-        script = ROOT / "devtools" / "conda_install.py"
-        _run(_installers() / "bin/python", "-I", script, CACHE / "packages", prefix, *pins)
-
-    return _installed([f"{name}.txt"], install)
+    return installed(name, _pins(name), _conda_install)
 
 
 def python_environment(*names: str) -> Path:
@@ -65,20 +95,33 @@ def python_environment(*names: str) -> Path:
 
     def install(prefix: Path, pins: list[str]) -> None:
         _run(conda_environment("libraries") / "bin/python", "-m", "venv", "--without-pip", prefix)
-        pip = [_installers() / "bin/python", "-m", "pip", "--python", prefix / "bin/python"]
-        _run(*pip, "install", "--quiet", "--no-compile", *pins, PYTHONPATH="")
+        pip = (_installers() / "bin/python", "-m", "pip", "--python", prefix / "bin/python")
+        _run(*pip, "install", "--quiet", "--no-compile", *pins)
 
-    return _installed([f"{name}.txt" for name in names], install)
+    return installed(names[-1], _pins(*names), install)
+
+
+def python_headers(version: str) -> Path:
+    """The folder of `Python.h` for a CPython version. The user's own may have no headers."""
+    if version == PYTHON_VERSION:
+        prefix = conda_environment("libraries")
+    else:
+        prefix = installed("python", [f"python={version}"], _conda_install)
+    return prefix / "include" / f"python{version}"
 
 
 def environment() -> dict[str, str]:
     """Process variables that put Bazel, the compiler and the libraries on the path."""
     bazel = conda_environment("bazel")
     libraries = conda_environment("libraries")
+    packages = f"lib/python{PYTHON_VERSION}/site-packages"
     path = [ROOT / "devtools" / "bin", libraries / "bin", os.environ["PATH"]]
     return os.environ | {
         "PATH": os.pathsep.join(map(str, path)),
         "PLAIT_BAZEL": str(bazel),
         "PLAIT_CACHE": str(CACHE),
         "PLAIT_LIBRARIES": str(libraries),
+        "PLAIT_NANOBIND": str(libraries / packages / "nanobind"),
+        "PLAIT_NUMPY_HEADERS": str(python_environment("numpy") / packages / "numpy/_core/include"),
+        "PLAIT_PYTHON_HEADERS": str(python_headers(PYTHON_VERSION)),
     }

@@ -1,0 +1,73 @@
+"""Makes a Python extension independent of the toolchain, and of whatever else a process loads.
+
+The shared libraries that it needs are copied beside it under new file names, as auditwheel does.
+That is not enough here: the C++ runtime is one of them, and the loader merges some symbols of two
+C++ runtimes whatever their files are called. So every symbol that the copies define is renamed too.
+"""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from devtools import toolchain
+
+_FOLDER = "libs"
+_SYMBOL_MAP = ".symbols"
+
+# Part of every Linux system. A process must have just one, to unwind through everybody's frames.
+_UNWINDER = "libgcc_s.so.1"
+
+
+def _tool(name: str, *arguments: str | Path) -> str:
+    return subprocess.check_output([name, *arguments], env=toolchain.environment(), text=True)
+
+
+def _libraries(binary: Path) -> list[str]:
+    """The paths of the toolchain's libraries that `binary` loads, directly or not."""
+    folder = toolchain.conda_environment("libraries") / "lib"
+    names = re.findall(r"^\s*(\S+) => ", _tool("ldd", binary), re.MULTILINE)
+    paths = [folder / name for name in sorted(names) if name != _UNWINDER]
+    return [str(path) for path in paths if path.exists()]
+
+
+def _private_name(library: str) -> str:
+    """`libtbb-plait.so.12` for `.../libtbb.so.12`."""
+    return Path(library).name.replace(".so", "-plait.so", 1)
+
+
+def _copy_patched(
+    source: Path, copy: Path, libraries: list[str], symbols: Path, rpath: str
+) -> None:
+    shutil.copyfile(source, copy)
+    copy.chmod(0o755)
+    _tool("x86_64-conda-linux-gnu-strip", "--strip-debug", copy)
+    renames = [("--replace-needed", Path(path).name, _private_name(path)) for path in libraries]
+    _tool("patchelf", "--rename-dynamic-symbols", symbols, copy)
+    _tool("patchelf", "--set-soname", copy.name, *(word for r in renames for word in r), copy)
+    _tool("patchelf", "--force-rpath", "--set-rpath", rpath, copy)
+
+
+def _install(prefix: Path, libraries: list[str]) -> None:
+    prefix.mkdir()
+    listing = _tool("x86_64-conda-linux-gnu-nm", "--dynamic", "--defined-only", *libraries)
+    # An absolute symbol, of type A, only names a version.
+    defined = set(re.findall(r"^[0-9a-f]+ [^A] ([^@\s]+)", listing, re.MULTILINE))
+    symbols = prefix / _SYMBOL_MAP
+    # Demanglers understand a suffix of this form.
+    symbols.write_text("".join(f"{name} {name}.plait\n" for name in sorted(defined)))
+    for path in libraries:
+        _copy_patched(Path(path), prefix / _private_name(path), libraries, symbols, "$ORIGIN")
+
+
+def bundle(extension: Path, destination: Path) -> None:
+    """Writes a self-contained copy of `extension`, with a link to its libraries beside it."""
+    libraries = _libraries(extension)
+    # The copies depend on how this file makes them.
+    name = f"bundle-{toolchain.digest(Path(__file__).read_text())}"
+    copies = toolchain.installed(name, libraries, _install)
+    _copy_patched(extension, destination, libraries, copies / _SYMBOL_MAP, f"$ORIGIN/{_FOLDER}")
+    folder = destination.with_name(_FOLDER)
+    folder.mkdir()
+    for library in map(_private_name, libraries):
+        (folder / library).symlink_to(copies / library)

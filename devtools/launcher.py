@@ -1,0 +1,72 @@
+"""`./plait`: runs the CLI, after building it if one of its sources has changed.
+
+Starting Bazel takes seconds, so each build leaves a copy of the program, and a record of the files
+that it was made from. While the record holds, a launch costs one `stat` for each of them.
+"""
+
+import json
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from devtools import bazel, toolchain
+
+# For each path in the checkout, its size and the time of its last change; None if it is absent.
+Record = dict[str, list[int] | None]
+
+_SETTINGS = [".bazelrc", "WORKSPACE", "devtools/pins/libraries.txt"]
+
+
+def _sources() -> list[str]:
+    """What the CLI is built from. A folder is listed too, as a new file in it may match a glob."""
+    everything = f"deps({bazel.CLI})"
+    query = f"filter('^//', kind('source file', {everything}) + buildfiles({everything}))"
+    files = map(bazel.relative_path, bazel.ask("query", "--noimplicit_deps", query).splitlines())
+    paths = {*files, *(f"third_party/{name}" for name in ("libraries.BUILD", "libraries.bzl"))}
+    return sorted({*paths, *map(os.path.dirname, paths), *_SETTINGS} - {""})
+
+
+def _record(root: Path, paths: list[str]) -> Record:
+    def identity(path: str) -> list[int] | None:
+        try:
+            status = os.stat(os.path.join(root, path))
+        except FileNotFoundError:
+            return None
+        return [status.st_size, status.st_ctime_ns]
+
+    return {path: identity(path) for path in paths}
+
+
+def is_current(root: Path, record_file: Path) -> bool:
+    """Whether `record_file` exists, and nothing that it lists has changed under `root`."""
+    if not record_file.exists():
+        return False
+    record: Record = json.loads(record_file.read_text())
+    return record == _record(root, list(record))
+
+
+def _rebuild(program: Path, record_file: Path) -> None:
+    # Taken first, so that an edit made during the build is seen next time.
+    record = _record(toolchain.ROOT, _sources())
+    (built,) = bazel.build(bazel.CLI)
+    program.parent.mkdir(parents=True, exist_ok=True)
+    # Another launch may be using either file, so each is replaced whole.
+    draft = program.with_name(f"draft.{os.getpid()}")
+    shutil.copy(built, draft)
+    draft.replace(program)
+    draft.write_text(json.dumps(record))
+    draft.replace(record_file)
+
+
+def main() -> NoReturn:
+    folder = toolchain.CACHE / "programs" / toolchain.digest(toolchain.ROOT)
+    program, record_file = folder / "plait", folder / "sources.json"
+    with toolchain.plain_errors():
+        if not is_current(toolchain.ROOT, record_file):
+            _rebuild(program, record_file)
+        # Python ignores this signal, and the program would inherit that.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        os.execv(program, ["plait", *sys.argv[1:]])

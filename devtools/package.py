@@ -1,0 +1,35 @@
+"""Lays out the Python package as it is installed, and runs Python with it."""
+
+import os
+import shutil
+from pathlib import Path
+
+from devtools import bazel, bundle, toolchain
+
+EXTENSION = "//python:_plait.so"
+
+
+def lay_out(extension: Path, folder: Path) -> None:
+    """Makes `folder/plait` anew, from the Python sources and a built extension."""
+    package = folder / "plait"
+    shutil.rmtree(package, ignore_errors=True)
+    sources = toolchain.ROOT / "python/plait"
+    shutil.copytree(sources, package, ignore=shutil.ignore_patterns("__pycache__"))
+    bundle.bundle(extension, package / extension.name)
+
+
+def environment() -> dict[str, str]:
+    """Builds the package and the CLI, and returns process variables that lead to both."""
+    extension, cli = bazel.build(EXTENSION, bazel.CLI)
+    folder = extension.with_name("site-packages")
+    lay_out(extension, folder)
+    return toolchain.environment() | {
+        "PLAIT_CLI": str(cli),
+        "PYTHONPATH": os.pathsep.join(map(str, [folder, toolchain.ROOT])),
+    }
+
+
+def interpreter(*, peers: bool) -> Path:
+    """The Python of the test environment, or of the one that also has the benchmarks' peers."""
+    names = ["test", "peers"] if peers else ["test"]
+    return toolchain.python_environment(*names) / "bin/python"
