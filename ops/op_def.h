@@ -93,6 +93,9 @@ struct OpDef {
   std::optional<ByteOffsets> (*views)(const OpContext&) = nullptr;
   // Where each input lies within output 0, if together they tile it with unbroken runs.
   std::optional<ByteOffsets> (*parts)(const OpContext&) = nullptr;
+
+  // `attrs` without the required and optional ones. The registry fills it in.
+  Attributes defaults;
 };
 
 // Runs the shape rule, after checking that the static inputs are known, and validates its types.
@@ -100,6 +103,11 @@ absl::StatusOr<Types> InferTypes(const OpContext& op);
 
 // `op.outputs` is filled in.
 Cost CostOf(const OpContext& op);
+
+// For `OpDef::cost`: `flops`, with each operand read or written once.
+Cost CostWithFlops(const OpContext& op, double flops);
+// For `OpDef::cost`: an op that reads only the elements that it copies to its output.
+Cost CostOfSelection(const OpContext& op);
 
 }  // namespace plait
 

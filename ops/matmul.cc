@@ -1,0 +1,63 @@
+// Matrix products.
+
+#include <algorithm>
+#include <utility>
+
+#include "ops/families.h"
+#include "ops/operands.h"
+
+namespace plait {
+namespace {
+
+// As in NumPy: the last two axes are the matrices, those before them broadcast, and a vector is a
+// row on the left or a column on the right.
+absl::StatusOr<Types> InferMatMul(const OpContext& op) {
+  RETURN_IF_ERROR(CheckDTypes(op, kNumbers));
+  RETURN_IF_ERROR(CheckMinRank(op, 0, 1));
+  RETURN_IF_ERROR(CheckMinRank(op, 1, 1));
+  const Dims a = op.shape(0);
+  const Dims b = op.shape(1);
+  const auto batch_rank = [](Dims shape) { return std::max<size_t>(shape.size(), 2) - 2; };
+  if (a.back() != b[batch_rank(b)]) {
+    return Invalid("inner dimensions differ: ", op.Describe(0), ", ", op.Describe(1));
+  }
+  std::optional<Shape> shape = BroadcastShapes(a.first(batch_rank(a)), b.first(batch_rank(b)));
+  if (!shape) {
+    return Invalid("batch dimensions do not broadcast: ", op.Describe(0), ", ", op.Describe(1));
+  }
+  if (a.size() > 1) shape->push_back(a[batch_rank(a)]);
+  if (b.size() > 1) shape->push_back(b.back());
+  return Types{{op.dtype(0), *std::move(shape)}};
+}
+
+Cost CostOfMatMul(const OpContext& op) {
+  const auto depth = static_cast<double>(op.shape(0).back());
+  return CostWithFlops(op, 2 * depth * static_cast<double>(op.output().elements()));
+}
+
+Values ExpandGemm(OpBuilder& b, const OpCall& call) {
+  const auto operand = [&](int i, std::string_view transposed) {
+    if (call.attrs.Int(transposed) == 0) return call.input(i);
+    return b.Op("Transpose", {call.input(i)}, {{"perm", Ints{1, 0}}});
+  };
+  const auto scaled = [&](Value x, std::string_view name) {
+    const float factor = call.attrs.Float(name);
+    return factor == 1 ? x : b.Op("Mul", {x, b.ScalarLike(factor, x)});
+  };
+  const Value y = scaled(b.Op("MatMul", {operand(0, "transA"), operand(1, "transB")}), "alpha");
+  // As in BLAS, a zero `beta` means that C is not read, so its NaNs do not spread.
+  if (call.input(2) == kNoValue || call.attrs.Float("beta") == 0) return {y};
+  return {b.Op("Add", {y, scaled(call.input(2), "beta")})};
+}
+
+}  // namespace
+
+void RegisterMatMulOps(std::vector<OpDef>& ops) {
+  ops.push_back({.name = "MatMul", .inputs = {2}, .infer = InferMatMul, .cost = CostOfMatMul});
+  ops.push_back({.name = "Gemm",
+                 .inputs = {2, 3},
+                 .attrs = {{"alpha", 1.0F}, {"beta", 1.0F}, {"transA", 0}, {"transB", 0}},
+                 .expand = ExpandGemm});
+}
+
+}  // namespace plait

@@ -1,0 +1,114 @@
+#include "ops/op_builder.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "device/error.h"
+#include "glog/logging.h"
+#include "ops/registry.h"
+
+namespace plait {
+namespace {
+
+absl::Status CheckCount(std::string_view noun, Arity arity, int64_t count) {
+  if (arity.min <= count && count <= arity.max) return absl::OkStatus();
+  const bool variadic = arity.max == kVariadic;
+  std::string expected = absl::StrCat(variadic ? "at least " : "", arity.min);
+  if (!variadic && arity.max > arity.min) absl::StrAppend(&expected, " to ", arity.max);
+  const bool plural = (variadic ? arity.min : arity.max) != 1;
+  return Invalid("expected ", expected, " ", noun, plural ? "s" : "", ", but there ",
+                 count == 1 ? "is " : "are ", count);
+}
+
+absl::Status CheckOperands(const OpDef& def, const OpCall& call) {
+  RETURN_IF_ERROR(CheckCount("input", def.inputs, std::ssize(call.inputs)));
+  RETURN_IF_ERROR(CheckCount("output", def.outputs, call.num_outputs));
+  const int64_t required = def.inputs.max == kVariadic ? std::ssize(call.inputs) : def.inputs.min;
+  for (int i = 0; i < required; ++i) {
+    if (call.inputs[i] == kNoValue) return Invalid("input ", i, " is required, but is left out");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckAttributes(const OpDef& def, const Attributes& given) {
+  for (const auto& [name, value] : given.all()) {
+    const AttrValue* model = def.attrs.Find(name);
+    if (model == nullptr) {
+      const std::string known = absl::StrJoin(
+          def.attrs.all(), ", ", [](std::string* out, const Attribute& a) { *out += a.name; });
+      return Unsupported("attribute \"", name, "\" is not supported: ", def.name, " takes ",
+                         known.empty() ? "none" : known);
+    }
+    if (model->index() != value.index()) {
+      return Invalid("attribute \"", name, "\" must be ", KindName(*model), ", but is ",
+                     KindName(value));
+    }
+  }
+  for (std::string_view name : def.required_attrs) {
+    if (given.Find(name) == nullptr) return Invalid("attribute \"", name, "\" is required");
+  }
+  return absl::OkStatus();
+}
+
+// Allocates only if some attributes are given and others are not.
+void FillInDefaults(const OpDef& def, Attributes& attrs) {
+  const auto missing = [&](const Attribute& a) { return attrs.Find(a.name) == nullptr; };
+  if (std::ranges::any_of(def.defaults.all(), missing)) attrs = def.defaults.With(attrs);
+}
+
+void DropTrailingGaps(Values& inputs) {
+  while (!inputs.empty() && inputs.back() == kNoValue) inputs.pop_back();
+}
+
+// The results of `emit`, which is not called if `builder` has already failed.
+template <typename Emitter>
+Values UnlessFailed(OpBuilder& builder, int num_outputs, Emitter emit) {
+  if (builder.status().ok()) {
+    absl::StatusOr<Values> results = emit();
+    builder.Fail(results.status());
+    if (builder.status().ok()) {
+      CHECK_EQ(results->size(), num_outputs);
+      return *std::move(results);
+    }
+  }
+  return Values(num_outputs, kNoValue);
+}
+
+}  // namespace
+
+Values OpBuilder::Emit(const OpDef& def, OpCall call) {
+  return UnlessFailed(*this, call.num_outputs, [&]() -> absl::StatusOr<Values> {
+    DropTrailingGaps(call.inputs);
+    RETURN_IF_ERROR(CheckOperands(def, call));
+    RETURN_IF_ERROR(CheckAttributes(def, call.attrs));
+    FillInDefaults(def, call.attrs);
+    return def.infer ? Append(def, std::move(call)) : def.expand(*this, call);
+  });
+}
+
+Values OpBuilder::EmitAt(int opset, const OpDef& def, OpCall call) {
+  if (opset >= def.since || !def.upgrade) return Emit(def, std::move(call));
+  return UnlessFailed(*this, call.num_outputs, [&]() -> absl::StatusOr<Values> {
+    DropTrailingGaps(call.inputs);
+    RETURN_IF_ERROR(CheckCount("output", def.outputs, call.num_outputs));
+    return def.upgrade(*this, opset, std::move(call));
+  });
+}
+
+Values OpBuilder::Emit(std::string_view type, OpCall call) {
+  const OpDef* def = FindOp(type);
+  CHECK(def != nullptr) << "no op " << type;
+  return Emit(*def, std::move(call));
+}
+
+Value OpBuilder::Op(std::string_view type, Values inputs, Attributes attrs) {
+  return Emit(type, {std::move(inputs), std::move(attrs)})[0];
+}
+
+Value OpBuilder::ScalarLike(double value, Value like) {
+  return Op("plait.ScalarLike", {like}, {{"value", Tensor::Scalar(value)}});
+}
+
+}  // namespace plait

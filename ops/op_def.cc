@@ -1,0 +1,41 @@
+#include "ops/op_def.h"
+
+#include "device/error.h"
+#include "glog/logging.h"
+
+namespace plait {
+
+absl::StatusOr<Types> InferTypes(const OpContext& op) {
+  for (int i = 0; i < op.num_inputs(); ++i) {
+    if (op.def->static_inputs.contains(i) && op.has_input(i) && op.constant(i) == nullptr) {
+      return Unsupported("the result's shape depends on elements that are only known during the ",
+                         "run: ", op.Describe(i));
+    }
+  }
+  ASSIGN_OR_RETURN(Types types, op.def->infer(op));
+  CHECK_EQ(types.size(), op.num_outputs) << op.def->name;
+  for (const TensorType& type : types) RETURN_IF_ERROR(Within("bad result", type.Validate()));
+  return types;
+}
+
+Cost CostOf(const OpContext& op) {
+  if (op.def->cost) return op.def->cost(op);
+  return CostWithFlops(op, static_cast<double>(op.output().elements()));
+}
+
+Cost CostWithFlops(const OpContext& op, double flops) {
+  Cost cost{.flops = flops};
+  for (int i = 0; i < op.num_inputs(); ++i) {
+    if (op.has_input(i) && !op.def->type_only_inputs.contains(i)) {
+      cost.bytes += static_cast<double>(op.type(i).bytes());
+    }
+  }
+  for (const TensorType* output : op.outputs) cost.bytes += static_cast<double>(output->bytes());
+  return cost;
+}
+
+Cost CostOfSelection(const OpContext& op) {
+  return {.flops = 0, .bytes = 2 * static_cast<double>(op.output().bytes())};
+}
+
+}  // namespace plait

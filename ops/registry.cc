@@ -1,0 +1,50 @@
+#include "ops/registry.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/base/no_destructor.h"
+#include "absl/container/flat_hash_map.h"
+#include "glog/logging.h"
+#include "ops/families.h"
+
+namespace plait {
+namespace {
+
+struct Registry {
+  Registry() {
+    for (auto family : {RegisterActivationOps, RegisterConstantOps, RegisterConvolutionOps,
+                        RegisterElementwiseOps, RegisterFusedOps, RegisterIndexingOps,
+                        RegisterMatMulOps, RegisterNormalizationOps, RegisterRandomOps,
+                        RegisterReductionOps, RegisterShapeOps, RegisterSliceOps}) {
+      family(ops);
+    }
+    std::ranges::sort(ops, {}, &OpDef::name);
+    for (OpDef& def : ops) {
+      CHECK(by_name.emplace(def.name, &def).second) << def.name << " is defined twice";
+      def.defaults = def.attrs;
+      for (std::string_view name : def.required_attrs) def.defaults = def.defaults.Without(name);
+      for (std::string_view name : def.optional_attrs) def.defaults = def.defaults.Without(name);
+    }
+  }
+
+  std::vector<OpDef> ops;
+  absl::flat_hash_map<std::string_view, const OpDef*> by_name;
+};
+
+const Registry& TheRegistry() {
+  static const absl::NoDestructor<Registry> registry;
+  return *registry;
+}
+
+}  // namespace
+
+const OpDef* FindOp(std::string_view name) {
+  const auto& by_name = TheRegistry().by_name;
+  const auto found = by_name.find(name);
+  return found == by_name.end() ? nullptr : found->second;
+}
+
+absl::Span<const OpDef> AllOps() { return TheRegistry().ops; }
+
+}  // namespace plait

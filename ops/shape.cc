@@ -1,0 +1,167 @@
+// Ops that read a shape, or give the same elements under another one.
+
+#include <algorithm>
+#include <utility>
+
+#include "ops/axes.h"
+#include "ops/families.h"
+#include "ops/operands.h"
+#include "ops/upgrade.h"
+
+namespace plait {
+namespace {
+
+std::optional<ByteOffsets> WholeInput(const OpContext& /*op*/) { return ByteOffsets{0}; }
+
+absl::StatusOr<Types> InferIdentity(const OpContext& op) { return Types{op.type(0)}; }
+
+absl::StatusOr<Types> InferShape(const OpContext& op) {
+  return Types{{DType::kInt64, {std::ssize(SizesReadBy(op))}}};
+}
+
+absl::StatusOr<Types> InferSize(const OpContext& /*op*/) { return Types{{DType::kInt64, {}}}; }
+
+absl::StatusOr<Types> InferReshape(const OpContext& op) {
+  ASSIGN_OR_RETURN(const Shape requested, StaticInts(op, 1));
+  const auto refuse = [&](std::string_view why) {
+    return Invalid("cannot reshape to ", ToString(requested), ", since ", why, ": ",
+                   op.Describe(0));
+  };
+  TensorType result = {op.dtype(0), requested};
+  int64_t* unknown = nullptr;
+  for (int axis = 0; axis < result.rank(); ++axis) {
+    int64_t& size = result.shape[axis];
+    if (size == -1) {
+      if (unknown != nullptr) return refuse("only one size may be -1");
+      unknown = &size;
+      size = 1;
+    } else if (size == 0 && op.attrs.Int("allowzero") == 0) {
+      if (axis >= op.type(0).rank()) return refuse("a 0 has no size to copy");
+      size = op.shape(0)[axis];
+    }
+  }
+  if (const absl::Status valid = result.Validate(); !valid.ok()) return refuse(valid.message());
+  if (unknown != nullptr) {
+    if (result.elements() == 0) return refuse("the -1 could be any size");
+    *unknown = op.type(0).elements() / result.elements();
+  }
+  if (result.elements() != op.type(0).elements()) return refuse("the element counts differ");
+  return Types{std::move(result)};
+}
+
+absl::StatusOr<Types> InferFlatten(const OpContext& op) {
+  const Dims shape = op.shape(0);
+  int axis = op.type(0).rank();
+  if (op.attrs.Int("axis") != axis) {
+    ASSIGN_OR_RETURN(axis, AxisOf(op));
+  }
+  return Types{{op.dtype(0), {NumElements(shape.first(axis)), NumElements(shape.subspan(axis))}}};
+}
+
+absl::StatusOr<Types> InferSqueeze(const OpContext& op) {
+  ASSIGN_OR_RETURN(const Shape axes, ListedAxes(op, 1, {}));
+  Shape shape;
+  for (int axis = 0; axis < op.type(0).rank(); ++axis) {
+    const int64_t size = op.shape(0)[axis];
+    const bool drop = op.has_input(1) ? std::ranges::count(axes, axis) > 0 : size == 1;
+    if (drop && size != 1) return Invalid("axis ", axis, " must have size 1: ", op.Describe(0));
+    if (!drop) shape.push_back(size);
+  }
+  return Types{{op.dtype(0), std::move(shape)}};
+}
+
+absl::StatusOr<Types> InferUnsqueeze(const OpContext& op) {
+  ASSIGN_OR_RETURN(const Shape listed, StaticInts(op, 1));
+  if (listed.size() > kMaxRank) return Invalid("too many new axes: ", op.Describe(1));
+  ASSIGN_OR_RETURN(Shape axes,
+                   NormalizeAxes(listed, op.type(0).rank() + static_cast<int>(listed.size())));
+  std::ranges::sort(axes);
+  Shape shape = op.shape(0);
+  for (int64_t axis : axes) shape.insert(shape.begin() + axis, 1);
+  return Types{{op.dtype(0), std::move(shape)}};
+}
+
+absl::StatusOr<Types> InferTranspose(const OpContext& op) {
+  ASSIGN_OR_RETURN(const Shape permutation, PermutationOf(op));
+  return Types{{op.dtype(0), Permute(op.shape(0), permutation)}};
+}
+
+std::optional<ByteOffsets> TransposeViews(const OpContext& op) {
+  const Shape permutation = *PermutationOf(op);
+  const Strides strides = Permute(RowMajorStrides(op.shape(0)), permutation);
+  if (!IsOneRun(Permute(op.shape(0), permutation), strides)) return std::nullopt;
+  return WholeInput(op);
+}
+
+absl::StatusOr<Types> InferExpand(const OpContext& op) {
+  ASSIGN_OR_RETURN(const Shape target, StaticInts(op, 1));
+  std::optional<Shape> shape = BroadcastShapes(op.shape(0), target);
+  if (!shape) return Invalid("cannot expand to ", ToString(target), ": ", op.Describe(0));
+  return Types{{op.dtype(0), *std::move(shape)}};
+}
+
+absl::StatusOr<Types> InferTile(const OpContext& op) {
+  ASSIGN_OR_RETURN(const Shape repeats, StaticInts(op, 1));
+  Shape shape = op.shape(0);
+  bool valid = repeats.size() == shape.size();
+  for (size_t axis = 0; valid && axis < shape.size(); ++axis) {
+    valid = repeats[axis] >= 0 && !__builtin_mul_overflow(shape[axis], repeats[axis], &shape[axis]);
+  }
+  if (!valid) return Invalid("cannot repeat ", ToString(repeats), " times: ", op.Describe(0));
+  return Types{{op.dtype(0), std::move(shape)}};
+}
+
+// For an op that can only add elements to its input.
+std::optional<ByteOffsets> WholeInputIfNoLarger(const OpContext& op) {
+  if (op.output().elements() != op.type(0).elements()) return std::nullopt;
+  return WholeInput(op);
+}
+
+}  // namespace
+
+void RegisterShapeOps(std::vector<OpDef>& ops) {
+  ops.push_back({.name = "Identity", .infer = InferIdentity, .views = WholeInput});
+  ops.push_back({.name = "Shape",
+                 .attrs = {{"start", 0}, {"end", kMaxRank}},
+                 .type_only_inputs = {0},
+                 .infer = InferShape});
+  ops.push_back({.name = "Size", .type_only_inputs = {0}, .infer = InferSize});
+  ops.push_back({.name = "Reshape",
+                 .inputs = {2},
+                 .attrs = {{"allowzero", 0}},
+                 .static_inputs = {1},
+                 .infer = InferReshape,
+                 .views = WholeInput});
+  ops.push_back(
+      {.name = "Flatten", .attrs = {{"axis", 1}}, .infer = InferFlatten, .views = WholeInput});
+  ops.push_back({.name = "Squeeze",
+                 .inputs = {1, 2},
+                 .static_inputs = {1},
+                 .since = 13,
+                 .upgrade = MoveAttrsToInputs("Squeeze", {{"axes", Ints()}}),
+                 .infer = InferSqueeze,
+                 .views = WholeInput});
+  ops.push_back({.name = "Unsqueeze",
+                 .inputs = {2},
+                 .static_inputs = {1},
+                 .since = 13,
+                 .upgrade = MoveAttrsToInputs("Unsqueeze", {{"axes", Ints()}}),
+                 .infer = InferUnsqueeze,
+                 .views = WholeInput});
+  ops.push_back({.name = "Transpose",
+                 .attrs = {{"perm", Ints()}},
+                 .infer = InferTranspose,
+                 .views = TransposeViews});
+  ops.push_back({.name = "Expand",
+                 .inputs = {2},
+                 .static_inputs = {1},
+                 .infer = InferExpand,
+                 .views = WholeInputIfNoLarger});
+  ops.push_back({.name = "Tile",
+                 .inputs = {2},
+                 .static_inputs = {1},
+                 .infer = InferTile,
+                 .views = WholeInputIfNoLarger});
+}
+
+}  // namespace plait
