@@ -1,0 +1,106 @@
+"""Runs one engine on one workload in a process of its own, under a memory cap and a time-out.
+
+A crash or hang then costs one cell of the table. Nor do engines share libraries: Plait and OpenVINO
+each bring a oneTBB, and one process would load only the first.
+"""
+
+import contextlib
+import multiprocessing
+import resource
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any
+
+from benchmarks import model_cache
+from benchmarks.engines import Engine, Outputs
+
+MIN_CALLS = 3
+
+
+@dataclass(frozen=True)
+class Limits:
+    memory_bytes: int
+    # For loading, and for a turn to overrun.
+    timeout_seconds: float
+
+
+class WorkerError(Exception):
+    pass
+
+
+def _median_ms(run: Callable[[model_cache.Arrays], Any], name: str, seconds: float) -> float:
+    inputs = model_cache.inputs(name)
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while (start := time.perf_counter()) < end or len(times) < MIN_CALLS:
+        run(inputs)
+        times.append(time.perf_counter() - start)
+    return 1e3 * statistics.median(times)
+
+
+def _serve(parent: Connection, engine: Engine, name: str, memory_bytes: int) -> None:
+    resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
+    try:
+        engine.library()
+        model, inputs = model_cache.model(name), model_cache.inputs(name)
+        start = time.perf_counter()
+        run = engine.load(model)
+        # Engines differ in how much they leave to the first call.
+        run(inputs)
+        load_ms = 1e3 * (time.perf_counter() - start)
+        # The result to check is a later call's, like those that are timed.
+        parent.send((load_ms, engine.outputs(run(inputs))))
+        while True:
+            parent.send(_median_ms(run, name, parent.recv()))
+    except EOFError:
+        return
+    except Exception as error:
+        parent.send(WorkerError(f"{type(error).__name__}: {error}"))
+
+
+class Worker:
+    """The parent's end. `load` and `turn` raise WorkerError, after which only `close` is of use."""
+
+    def __init__(self, engine: Engine, name: str, limits: Limits) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._timeout = limits.timeout_seconds
+        self._pipe, child = context.Pipe()
+        self._process = context.Process(
+            target=_serve, args=(child, engine, name, limits.memory_bytes)
+        )
+        self._process.start()
+        child.close()
+
+    def load(self) -> tuple[float, Outputs]:
+        """Waits for the milliseconds from file to first result, and for the outputs."""
+        load_ms, outputs = self._receive(self._timeout)
+        return load_ms, outputs
+
+    def turn(self, seconds: float) -> float:
+        """Has the model called for this long, and returns the median milliseconds per call."""
+        # If the process has gone, `_receive` says how.
+        with contextlib.suppress(BrokenPipeError):
+            self._pipe.send(seconds)
+        return float(self._receive(seconds + self._timeout))
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self._pipe.close()
+
+    def _receive(self, timeout: float) -> Any:
+        if not self._pipe.poll(timeout):
+            # Left running, it would take a core from the other engines' turns.
+            self._process.kill()
+            raise WorkerError(f"timed out after {timeout:g} s")
+        try:
+            reply = self._pipe.recv()
+        except (EOFError, ConnectionResetError):
+            self._process.join()
+            raise WorkerError(f"its process ended with status {self._process.exitcode}") from None
+        if isinstance(reply, WorkerError):
+            raise reply
+        return reply

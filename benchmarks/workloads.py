@@ -1,0 +1,58 @@
+"""The workloads, and which generator makes each."""
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+class Group(enum.StrEnum):
+    """Workloads that share a geometric mean."""
+
+    SMALL = "small graphs"
+    REAL = "real models"
+    # Off by default. They show whether a gain on the others carries over to other shapes.
+    HELD_OUT = "held-out models"
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    group: Group
+    # MODULE:FUNCTION in `benchmarks.generators`, called with `arguments`.
+    generator: str
+    arguments: Mapping[str, int | str] = field(default_factory=dict)
+    # Peers that may fail to compile it within the limits without failing the run.
+    optional_peers: tuple[str, ...] = ()
+
+
+def _cnn(name: str, group: Group, architecture: str, batch: int = 1, size: int = 224) -> Workload:
+    return Workload(
+        name, group, "vision:cnn", {"architecture": architecture, "batch": batch, "size": size}
+    )
+
+
+def _bert(name: str, group: Group, **sizes: int) -> Workload:
+    return Workload(name, group, "text:bert", sizes)
+
+
+_ALL = [
+    Workload("chain10k", Group.SMALL, "long_graphs:chain", optional_peers=("openvino",)),
+    Workload("dag10k", Group.SMALL, "long_graphs:dag", optional_peers=("openvino",)),
+    Workload("towers", Group.SMALL, "small_models:towers"),
+    Workload("unrolled_lstm", Group.SMALL, "small_models:unrolled_lstm"),
+    Workload("recommender", Group.SMALL, "small_models:recommender"),
+    _cnn("shufflenet_v2", Group.REAL, "shufflenet_v2_x1_0"),
+    _cnn("mobilenet_v2", Group.REAL, "mobilenet_v2"),
+    _cnn("googlenet", Group.REAL, "googlenet"),
+    _cnn("resnet50", Group.REAL, "resnet50"),
+    _bert("minilm_16", Group.REAL, layers=6, width=384, heads=12, batch=1, tokens=16),
+    _bert("minilm_128", Group.REAL, layers=6, width=384, heads=12, batch=1, tokens=128),
+    _cnn("resnet18_4x160", Group.HELD_OUT, "resnet18", batch=4, size=160),
+    _cnn("efficientnet_b0", Group.HELD_OUT, "efficientnet_b0"),
+    _cnn("squeezenet", Group.HELD_OUT, "squeezenet1_1", size=227),
+    _cnn("densenet121", Group.HELD_OUT, "densenet121"),
+    _bert("bert_3x37", Group.HELD_OUT, layers=3, width=312, heads=12, batch=3, tokens=37),
+    Workload("odd_mlp", Group.HELD_OUT, "small_models:odd_mlp"),
+]
+
+WORKLOADS = {workload.name: workload for workload in _ALL}

@@ -1,0 +1,63 @@
+"""The benchmark workloads and a trained sentence encoder, against ONNX Runtime."""
+
+import numpy as np
+import pytest
+
+import plait
+from benchmarks import accuracy, memory, model_cache
+from benchmarks.engines import OnnxRuntime
+from benchmarks.workloads import WORKLOADS, Group
+
+pytestmark = pytest.mark.full
+
+REAL_MODELS = [name for name, workload in WORKLOADS.items() if workload.group == Group.REAL]
+
+
+@pytest.fixture(scope="module")
+def generated():
+    model_cache.generate_missing(WORKLOADS)
+
+
+@pytest.mark.usefixtures("generated")
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_workload_matches_onnxruntime(name, threads):
+    path, inputs = model_cache.model(name), model_cache.inputs(name)
+    reference = OnnxRuntime(threads=1).load(path)
+    session = plait.Session(path, threads=threads)
+    # The second run meets whatever the first left in the arena.
+    for feeds in inputs, {key: np.flip(value).copy() for key, value in inputs.items()}:
+        accuracy.check(session.run(feeds).values(), reference(feeds))
+
+
+@pytest.mark.usefixtures("generated")
+@pytest.mark.parametrize("name", REAL_MODELS)
+def test_arena_is_within_a_tenth_of_live_bytes(name):
+    plan = memory.at_one_thread(name, timeout_seconds=300)
+    assert 0 < plan.arena_bytes <= 1.1 * plan.live_bytes
+
+
+def ragged_batch(rng, batch, tokens):
+    """One sequence fills `tokens`, and the others are padded to it."""
+    lengths = rng.permutation([tokens, *rng.integers(1, tokens + 1, batch - 1)])
+    mask = (np.arange(tokens) < lengths[:, None]).astype(np.int64)
+    return {
+        "input_ids": mask * rng.integers(1000, 30522, mask.shape),
+        "attention_mask": mask,
+        "token_type_ids": mask * rng.integers(0, 2, mask.shape),
+    }
+
+
+def test_trained_minilm_matches_onnxruntime_at_many_shapes():
+    # Not at the top: the default suite collects this file too, and has no such package.
+    import huggingface_hub
+
+    path = huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    reference = OnnxRuntime(threads=1).load(path)
+    session = plait.Session(path, threads=2)
+    rng = np.random.default_rng(0)
+    # The last two come back to plans that are cached, with other tokens and masks.
+    shapes = [(1, 16), (3, 37), (1, 1), (8, 5), (2, 128), (12, 12), (1, 512), (3, 37), (1, 16)]
+    for batch, tokens in shapes:
+        feeds = ragged_batch(rng, batch, tokens)
+        accuracy.check(session.run(feeds).values(), reference(feeds))
