@@ -1,7 +1,6 @@
 """Runs one engine on one workload in a process of its own, under a memory cap and a time-out.
 
-A crash or hang then costs one cell of the table. Nor do engines share libraries: Plait and OpenVINO
-each bring a oneTBB, and one process would load only the first.
+A crash or hang then costs one cell of the table, and no engine inherits another's heap or threads.
 """
 
 import contextlib
