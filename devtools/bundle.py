@@ -63,9 +63,9 @@ def _install(prefix: Path, libraries: list[str]) -> None:
 def bundle(extension: Path, destination: Path) -> None:
     """Writes a self-contained copy of `extension`, with a link to its libraries beside it."""
     libraries = _libraries(extension)
-    # The copies depend on how this file makes them.
-    name = f"bundle-{toolchain.digest(Path(__file__).read_text())}"
-    copies = toolchain.installed(name, libraries, _install)
+    # The copies also depend on how this file makes them.
+    pins = [*libraries, Path(__file__).read_text()]
+    copies = toolchain.installed("bundle", pins, lambda prefix, _: _install(prefix, libraries))
     _copy_patched(extension, destination, libraries, copies / _SYMBOL_MAP, f"$ORIGIN/{_FOLDER}")
     folder = destination.with_name(_FOLDER)
     folder.mkdir()

@@ -17,19 +17,27 @@ from devtools import bazel, toolchain
 # For each path in the checkout, its size and the time of its last change; None if it is absent.
 Record = dict[str, list[int] | None]
 
-_SETTINGS = [".bazelrc", "WORKSPACE", "devtools/pins/libraries.txt"]
+# What shapes the build without being a dependency that Bazel lists.
+_SETTINGS = [
+    ".bazelrc",
+    "BUILD",
+    "WORKSPACE",
+    "devtools/pins/libraries.txt",
+    "third_party/libraries.BUILD",
+    "third_party/libraries.bzl",
+]
 
 
 def _sources() -> list[str]:
     """What the CLI is built from. A folder is listed too, as a new file in it may match a glob."""
     everything = f"deps({bazel.CLI})"
     query = f"filter('^//', kind('source file', {everything}) + buildfiles({everything}))"
-    files = map(bazel.relative_path, bazel.ask("query", "--noimplicit_deps", query).splitlines())
-    paths = {*files, *(f"third_party/{name}" for name in ("libraries.BUILD", "libraries.bzl"))}
+    labels = bazel.ask("query", "--noimplicit_deps", query).splitlines()
+    paths = [bazel.relative_path(label) for label in labels]
     return sorted({*paths, *map(os.path.dirname, paths), *_SETTINGS} - {""})
 
 
-def _record(root: Path, paths: list[str]) -> Record:
+def record_of(root: Path, paths: list[str]) -> Record:
     def identity(path: str) -> list[int] | None:
         try:
             status = os.stat(os.path.join(root, path))
@@ -45,12 +53,12 @@ def is_current(root: Path, record_file: Path) -> bool:
     if not record_file.exists():
         return False
     record: Record = json.loads(record_file.read_text())
-    return record == _record(root, list(record))
+    return record == record_of(root, list(record))
 
 
 def _rebuild(program: Path, record_file: Path) -> None:
     # Taken first, so that an edit made during the build is seen next time.
-    record = _record(toolchain.ROOT, _sources())
+    record = record_of(toolchain.ROOT, _sources())
     (built,) = bazel.build(bazel.CLI)
     program.parent.mkdir(parents=True, exist_ok=True)
     # Another launch may be using either file, so each is replaced whole.

@@ -54,6 +54,6 @@ def from_build_events(log: Path) -> Tally:
             reports = [output["uri"] for output in outputs if output["name"] == "test.xml"]
             cases = sum((from_junit(Path(unquote(urlparse(r).path))) for r in reports), Tally())
             tally += cases.given(success=result["status"] == "PASSED")
-        elif event.get("testSummary", {}).get("overallStatus") == "FAILED_TO_BUILD":
-            tally += Tally(failed=1)
+        elif "completed" in event and not event["completed"].get("success"):
+            tally += Tally(failed=1)  # A target that did not build.
     return tally

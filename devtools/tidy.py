@@ -81,9 +81,8 @@ def _compiler_flags(generated: Path) -> list[str]:
 
 def passes(clang_tidy: Path, files: list[str]) -> bool:
     """Checks `files`, which are relative to the checkout, and prints what is wrong."""
-    headers_only = "--output_groups=compilation_prerequisites_INTERNAL_"
-    if bazel.call("build", "--show_result=0", headers_only, "//...") != 0:
-        return False
+    # Generates headers, and compiles nothing.
+    bazel.ask("build", "--output_groups=compilation_prerequisites_INTERNAL_", "//...")
     root = Path(bazel.ask("info", "execution_root"))
     generated = Path(bazel.ask("info", "bazel-bin"))
     flags = _compiler_flags(generated.relative_to(root))

@@ -13,8 +13,8 @@ from typing import Any
 
 from devtools import bazel, package, toolchain
 
-# The glibc version is that of the sysroot in pins/libraries.txt.
-_PLATFORM = "manylinux_2_34_x86_64"
+# The oldest whose libgcc_s has what Highway needs.
+_PLATFORM = "manylinux_2_35_x86_64"
 
 
 def _project() -> dict[str, Any]:
