@@ -12,3 +12,71 @@ cc_library(
     ],
     deps = ["//tensor"],
 )
+
+cc_library(
+    name = "files",
+    srcs = [
+        "elements.cc",
+        "mapped_file.cc",
+        "staged_file.cc",
+    ],
+    hdrs = [
+        "elements.h",
+        "mapped_file.h",
+        "staged_file.h",
+    ],
+    deps = ["//tensor"],
+)
+
+cc_library(
+    name = "npy",
+    srcs = ["npy.cc"],
+    hdrs = ["npy.h"],
+    deps = [":files"],
+)
+
+cc_library(
+    name = "safetensors",
+    srcs = ["safetensors.cc"],
+    hdrs = ["safetensors.h"],
+    deps = [
+        ":files",
+        ":program",
+        "@libraries//:json",
+    ],
+)
+
+cc_library(
+    name = "onnx",
+    srcs = [
+        "dependency_order.cc",
+        "dependency_order.h",
+        "onnx.cc",
+        "onnx_tensor.cc",
+        "onnx_tensor.h",
+    ],
+    hdrs = ["onnx.h"],
+    deps = [
+        ":files",
+        ":program",
+        "@libraries//:onnx",
+    ],
+)
+
+cc_library(
+    name = "program_file",
+    srcs = [
+        "program_codec.h",
+        "program_decoder.cc",
+        "program_encoder.cc",
+        "program_file.cc",
+    ],
+    hdrs = ["program_file.h"],
+    deps = [
+        ":files",
+        ":onnx",
+        ":program",
+        ":safetensors",
+        "//proto:program",
+    ],
+)

@@ -1,0 +1,42 @@
+// Writes files so that no reader ever sees half of one.
+
+#ifndef PLAIT_FORMATS_STAGED_FILE_H_
+#define PLAIT_FORMATS_STAGED_FILE_H_
+
+#include <filesystem>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+
+namespace plait {
+
+// A complete file under a temporary name beside its destination, removed unless it is committed.
+// To write several files or none, stage them all and then commit each. Errors name the destination.
+class StagedFile {
+ public:
+  // Writes the concatenation of `pieces`, through to the disk.
+  static absl::StatusOr<StagedFile> Write(const std::filesystem::path& destination,
+                                          absl::Span<const std::string_view> pieces);
+
+  StagedFile(StagedFile&& other) noexcept
+      : temporary_(std::exchange(other.temporary_, {})),
+        destination_(std::move(other.destination_)) {}
+  StagedFile& operator=(StagedFile&&) = delete;
+  ~StagedFile();
+
+  // Replaces the destination in one step. Mappings of the old file keep their contents.
+  absl::Status Commit();
+
+ private:
+  StagedFile(std::filesystem::path temporary, std::filesystem::path destination)
+      : temporary_(std::move(temporary)), destination_(std::move(destination)) {}
+
+  std::filesystem::path temporary_;  // Empty once there is nothing to remove.
+  std::filesystem::path destination_;
+};
+
+}  // namespace plait
+
+#endif  // PLAIT_FORMATS_STAGED_FILE_H_
