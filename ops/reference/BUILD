@@ -1,0 +1,11 @@
+package(default_visibility = ["//:ops_users"])
+
+cc_library(
+    name = "reference",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    deps = ["//ops"],
+)
