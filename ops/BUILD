@@ -4,8 +4,28 @@ cc_library(
     name = "ops",
     srcs = glob(
         ["*.cc"],
-        exclude = ["*_test.cc"],
+        exclude = [
+            "*_test.cc",
+            "testing.cc",
+        ],
     ),
-    hdrs = glob(["*.h"]),
+    hdrs = glob(
+        ["*.h"],
+        exclude = ["testing.h"],
+    ),
     deps = ["//formats:program"],
+)
+
+cc_test(
+    name = "ops_test",
+    size = "small",
+    srcs = glob(["*_test.cc"]) + [
+        "testing.cc",
+        "testing.h",
+    ],
+    deps = [
+        ":ops",
+        "//ops/reference",
+        "@libraries//:gtest_main",
+    ],
 )

@@ -2,10 +2,7 @@ package(default_visibility = ["//:ops_users"])
 
 cc_library(
     name = "reference",
-    srcs = glob(
-        ["*.cc"],
-        exclude = ["*_test.cc"],
-    ),
+    srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     deps = ["//ops"],
 )
