@@ -38,13 +38,14 @@ def test_it_runs_through_a_link_in_the_callers_folder_and_is_then_silent(tmp_pat
     assert again.stderr == ""
 
 
-def test_a_failed_set_up_gives_one_plain_line(tmp_path):
+@pytest.mark.parametrize("cache", ["file", "a space"])
+def test_an_unusable_cache_gives_one_plain_line(tmp_path, cache):
     (tmp_path / "file").touch()
-    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "file")}
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / cache)}
     result = subprocess.run(
         [toolchain.ROOT / "plait"], env=environment, capture_output=True, text=True, check=False
     )
     assert (result.returncode, result.stdout) == (1, "")
     (line,) = result.stderr.splitlines()
     assert line.startswith("plait: ")
-    assert str(tmp_path / "file") in line
+    assert str(tmp_path / cache) in line

@@ -16,7 +16,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PINS = ROOT / "devtools" / "pins"
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "plait"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "plait"
 
 # The Python in pins/libraries.txt, which every virtual environment here runs on.
 PYTHON_VERSION = "3.12"
@@ -47,6 +47,10 @@ def installed(name: str, pins: list[str], install: Callable[[Path, list[str]], N
     prefix = CACHE / f"{name}-{digest(*pins)}"
     complete = prefix / ".complete"
     if not complete.exists():
+        if " " in str(CACHE):
+            raise StepFailed(
+                f'GCC cannot work from "{CACHE}": set XDG_CACHE_HOME to a path with no space'
+            )
         CACHE.mkdir(parents=True, exist_ok=True)
         with (CACHE / f"{name}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
