@@ -66,17 +66,40 @@ cc_library(
 cc_library(
     name = "program_file",
     srcs = [
-        "program_codec.h",
         "program_decoder.cc",
         "program_encoder.cc",
         "program_file.cc",
     ],
-    hdrs = ["program_file.h"],
+    hdrs = [
+        "program_codec.h",
+        "program_file.h",
+    ],
     deps = [
         ":files",
         ":onnx",
         ":program",
         ":safetensors",
         "//proto:program",
+    ],
+)
+
+cc_test(
+    name = "formats_test",
+    size = "small",
+    srcs = [
+        "npy_test.cc",
+        "onnx_test.cc",
+        "parser_testing.h",
+        "program_file_test.cc",
+        "safetensors_test.cc",
+    ],
+    data = ["testdata/version_1.pb"],
+    deps = [
+        ":npy",
+        ":onnx",
+        ":program_file",
+        ":safetensors",
+        "@libraries//:gtest_main",
+        "@libraries//:onnx",
     ],
 )

@@ -32,7 +32,8 @@ std::string_view Bits(const AttrValue& value) {
 bool Same(const Attribute& a, const Attribute& b) {
   if (a.name != b.name || a.value.index() != b.value.index()) return false;
   if (const auto* list = std::get_if<Strings>(&a.value)) return *list == std::get<Strings>(b.value);
-  if (const auto* t = std::get_if<Tensor>(&a.value)) return Identical(*t, std::get<Tensor>(b.value));
+  if (const auto* t = std::get_if<Tensor>(&a.value))
+    return Identical(*t, std::get<Tensor>(b.value));
   return Bits(a.value) == Bits(b.value);
 }
 

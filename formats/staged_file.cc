@@ -33,7 +33,7 @@ bool WriteAll(int descriptor, std::string_view bytes) {
 absl::StatusOr<StagedFile> StagedFile::Write(const std::filesystem::path& destination,
                                              absl::Span<const std::string_view> pieces) {
   // Whatever would make the commit fail is found now, while nothing has been replaced.
-  struct stat old {};
+  struct stat old{};
   const bool replaces = stat(destination.c_str(), &old) == 0;
   if (!replaces && errno != ENOENT) return CannotWrite(destination);
   if (replaces && !S_ISREG(old.st_mode)) {
