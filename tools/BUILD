@@ -1,0 +1,36 @@
+package(default_visibility = ["//visibility:public"])
+
+cc_library(
+    name = "cli",
+    srcs = [
+        "cli.cc",
+        "commands.cc",
+        "commands.h",
+        "inputs.cc",
+        "inputs.h",
+        "measurement.cc",
+        "measurement.h",
+        "options.h",
+        "summary.cc",
+        "summary.h",
+        "tensor_folder.cc",
+        "tensor_folder.h",
+        "terminal.cc",
+        "terminal.h",
+    ],
+    hdrs = ["cli.h"],
+    deps = [
+        "//api:session",
+        "//device:platforms",
+        "//formats:npy",
+        "//formats:program_file",
+        "@libraries//:cli11",
+        "@libraries//:json",
+    ],
+)
+
+cc_binary(
+    name = "plait",
+    srcs = ["main.cc"],
+    deps = [":cli"],
+)

@@ -1,0 +1,146 @@
+#include "tools/inputs.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <random>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "device/error.h"
+#include "formats/npy.h"
+#include "tools/tensor_folder.h"
+#include "tools/terminal.h"
+
+namespace plait {
+namespace {
+
+// One for each input.
+using Values = std::vector<std::optional<std::string>>;
+
+std::string Describe(const Input& input) {
+  return absl::StrCat("\"", Printable(input.name), "\" (", input.TypeString(), ")");
+}
+
+// Sorts arguments of the form NAME=VALUE by input. Either side may hold "=", so the longest of the
+// declared names that fits is taken.
+absl::StatusOr<Values> Match(std::string_view flag, absl::Span<const std::string> arguments,
+                             absl::Span<const Input> inputs) {
+  Values values(inputs.size());
+  for (const std::string& argument : arguments) {
+    const Input* best = nullptr;
+    for (const Input& input : inputs) {
+      if (!argument.starts_with(input.name + "=")) continue;
+      if (best == nullptr || input.name.size() > best->name.size()) best = &input;
+    }
+    if (best == nullptr) {
+      const auto format = [](std::string* out, const Input& input) { *out += Describe(input); };
+      return Invalid(flag, ": there is no input \"", argument.substr(0, argument.find('=')),
+                     "\"; the model takes ",
+                     inputs.empty() ? "none" : absl::StrJoin(inputs, ", ", format));
+    }
+    std::optional<std::string>& value = values[best - inputs.data()];
+    if (value) return Invalid(flag, ": input \"", best->name, "\" is given twice");
+    value = argument.substr(best->name.size() + 1);
+  }
+  return values;
+}
+
+absl::StatusOr<Values> FindFiles(absl::Span<const Input> inputs, const CliOptions& options) {
+  ASSIGN_OR_RETURN(Values files, Match("--input", options.inputs, inputs));
+  if (options.input_dir.empty()) return files;
+  std::error_code error;
+  if (!std::filesystem::is_directory(options.input_dir, error)) {
+    return Invalid("--input-dir: ", options.input_dir, " is not a folder");
+  }
+  std::vector<std::string> names;
+  for (const Input& input : inputs) names.push_back(input.name);
+  ASSIGN_OR_RETURN(const auto paths, TensorPaths(options.input_dir, names));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    // A file that is there but cannot be read, such as a broken link, is reported as that.
+    const auto type = std::filesystem::symlink_status(paths[i], error).type();
+    if (!files[i] && type != std::filesystem::file_type::not_found) files[i] = paths[i].string();
+  }
+  return files;
+}
+
+absl::Status CheckType(const Input& input, const TensorType& type, std::string_view source) {
+  if (input.Accepts(type)) return absl::OkStatus();
+  return Invalid("expected ", input.TypeString(), ", but ", source, " is ", type.ToString());
+}
+
+absl::StatusOr<Tensor> Read(const Input& input, const std::string& path) {
+  ASSIGN_OR_RETURN(Tensor tensor, ReadNpy(path));
+  RETURN_IF_ERROR(CheckType(input, tensor.type(), path));
+  return tensor;
+}
+
+absl::StatusOr<Tensor> MakeUp(const Input& input, const std::optional<std::string>& sizes,
+                              uint64_t seed) {
+  const std::optional<Shape> shape = sizes ? ParseShape(*sizes) : input.shape;
+  if (sizes && !shape) return Invalid("\"", *sizes, "\" is not a shape");
+  TensorType type{input.dtype, shape ? *shape : Shape{kAnySize}};
+  const bool guessed = std::ranges::count(type.shape, kAnySize) > 0;
+  std::ranges::replace(type.shape, kAnySize, 1);
+  RETURN_IF_ERROR(CheckType(input, type, "its --shape"));
+  ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type));
+
+  // Zero is the one index that every table has, and ones are a mask that hides nothing.
+  const bool mask = type.dtype == DType::kBool || absl::StrContainsIgnoreCase(input.name, "mask");
+  const bool random = !mask && IsFloat(type.dtype);
+  std::mt19937_64 generator(seed);
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  const auto next = [&] { return random ? uniform(generator) : static_cast<float>(mask); };
+  Visit(type.dtype, [&]<typename T>() {
+    for (T& element : tensor.span<T>()) element = static_cast<T>(next());
+  });
+  PrintNote(absl::StrCat("made up input \"", Printable(input.name), "\": ", type.ToString(), ", ",
+                         random ? "random from -1 to 1"
+                         : mask ? "all ones"
+                                : "all zeros",
+                         guessed ? " (--shape sets its sizes)" : ""));
+  return tensor;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Tensor>> GatherInputs(const Function& function,
+                                                 const CliOptions& options, IfMissing if_missing) {
+  const absl::Span<const Input> inputs = function.inputs();
+  ASSIGN_OR_RETURN(const Values files, FindFiles(inputs, options), Within(options.model, _));
+  ASSIGN_OR_RETURN(const Values shapes, Match("--shape", options.shapes, inputs),
+                   Within(options.model, _));
+  std::vector<Tensor> tensors;
+  std::vector<std::string> missing;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::string context =
+        absl::StrCat(options.model, ": input \"", Printable(inputs[i].name), "\"");
+    if (files[i] && shapes[i]) return Invalid(context, ": it has both a file and a --shape");
+    if (files[i]) {
+      ASSIGN_OR_RETURN(tensors.emplace_back(), Read(inputs[i], *files[i]), Within(context, _));
+    } else if (if_missing == IfMissing::kMakeUp) {
+      ASSIGN_OR_RETURN(tensors.emplace_back(),
+                       MakeUp(inputs[i], shapes[i], options.session.seed + i), Within(context, _));
+    } else {
+      missing.push_back(Describe(inputs[i]));
+    }
+  }
+  if (missing.empty()) return tensors;
+  return Invalid(options.model, ": missing input ", absl::StrJoin(missing, ", "),
+                 ": pass --input NAME=FILE.npy, or put NAME.npy in --input-dir");
+}
+
+std::optional<Shape> ParseShape(std::string_view text) {
+  Shape shape;
+  if (text.empty()) return shape;
+  for (std::string_view size : absl::StrSplit(text, absl::ByAnyChar("x,"))) {
+    if (!absl::SimpleAtoi(size, &shape.emplace_back()) || shape.back() < 0) return std::nullopt;
+  }
+  return shape;
+}
+
+}  // namespace plait

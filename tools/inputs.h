@@ -1,0 +1,31 @@
+// Gathers the inputs of a function from the files that the command line names.
+
+#ifndef PLAIT_TOOLS_INPUTS_H_
+#define PLAIT_TOOLS_INPUTS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "api/session.h"
+#include "tools/options.h"
+
+namespace plait {
+
+enum class IfMissing : uint8_t {
+  kRefuse,
+  kMakeUp,  // From the seed, with a note on stderr.
+};
+
+// The inputs, in the order of `function.inputs()`, each of a type that it accepts.
+absl::StatusOr<std::vector<Tensor>> GatherInputs(const Function& function,
+                                                 const CliOptions& options, IfMissing if_missing);
+
+// Reads "1x128", or "" for a scalar.
+std::optional<Shape> ParseShape(std::string_view text);
+
+}  // namespace plait
+
+#endif  // PLAIT_TOOLS_INPUTS_H_
