@@ -1,0 +1,36 @@
+package(default_visibility = ["//:graph_users"])
+
+cc_library(
+    name = "graph",
+    srcs = [
+        "build_ssa.cc",
+        "dump.cc",
+        "graph.cc",
+        "renaming.cc",
+        "renaming.h",
+        "rewriter.cc",
+        "validate_program.cc",
+    ],
+    hdrs = [
+        "build_ssa.h",
+        "dump.h",
+        "graph.h",
+        "rewriter.h",
+        "validate_program.h",
+    ],
+    deps = [
+        "//formats:program",
+        "//ops",
+        "//ops/reference",
+    ],
+)
+
+cc_library(
+    name = "pipeline",
+    srcs = ["pipeline.cc"],
+    hdrs = ["pipeline.h"],
+    deps = [
+        ":graph",
+        "//graph/passes",
+    ],
+)

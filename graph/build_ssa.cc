@@ -1,0 +1,151 @@
+#include "graph/build_ssa.h"
+
+#include <utility>
+
+#include "device/error.h"
+#include "graph/renaming.h"
+#include "ops/registry.h"
+
+namespace plait {
+namespace {
+
+constexpr std::string_view kGeneratorName = "plait.generator";
+
+class SsaBuilder final : public OpBuilder {
+ public:
+  SsaBuilder(Graph& graph, const Renaming& renaming, Place place)
+      : graph_(graph),
+        program_(*graph.program),
+        renaming_(renaming),
+        default_place_(place),
+        done_(renaming.ops.size(), kNoValue) {}
+
+  absl::Status Build(absl::Span<const std::string> fetch) {
+    AddSources();
+    for (int index : renaming_.order) RETURN_IF_ERROR(graph_.Blame({index}, AddUserOp(index)));
+    AddCommits();
+    for (const std::string& name : fetch) {
+      const auto found = renaming_.latest.find(name);
+      if (found == renaming_.latest.end()) {
+        return Invalid("there is no value named \"", name, "\" to return");
+      }
+      graph_.outputs.push_back(values_[found->second]);
+    }
+    return status();
+  }
+
+  Value Constant(Tensor value) override { return graph_.AddConstant(std::move(value)); }
+
+ private:
+  absl::StatusOr<Values> Append(const OpDef& def, OpCall call) override {
+    OpHandle& op = graph_.ops.emplace_back(site_);
+    op.def = &def;
+    op.attrs = std::move(call.attrs);
+    op.inputs = std::move(call.inputs);
+    for (int i = 0; i < call.num_outputs; ++i) op.outputs.push_back(graph_.AddVar({}));
+    return op.outputs;
+  }
+
+  void AddSources() {
+    for (const NamedTensor& constant : program_.constants) {
+      values_.push_back(Constant(constant.value));
+      graph_.vars.back().name = constant.name;
+    }
+    for (int slot = 0; const StateVariable& state : program_.state) {
+      values_.push_back(graph_.AddVar({{state.type, {}, state.name}, VarKind::kState, 0, slot++}));
+    }
+    for (int slot = 0; const Input& input : graph_.block->inputs) {
+      values_.push_back(graph_.AddVar({{{}, {}, input.name}, VarKind::kInput, 0, slot++}));
+      graph_.inputs.push_back(values_.back());
+    }
+    values_.resize(renaming_.definitions.size(), kNoValue);
+  }
+
+  absl::Status AddUserOp(int index) {
+    const plait::Op& op = graph_.block->ops[index];
+    const Renaming::RenamedOp& renamed = renaming_.ops[index];
+    site_ = {.origins = {index}, .place = default_place_};
+    if (!op.device.empty()) {
+      ASSIGN_OR_RETURN(site_.place, Place::Parse(op.device));
+    }
+    for (int before : renamed.after) site_.waits.push_back(done_[before]);
+
+    OpCall call{{}, op.attrs, static_cast<int>(renamed.writes.size())};
+    for (int read : renamed.reads) {
+      call.inputs.push_back(read == Renaming::kNone ? kNoValue : values_[read]);
+    }
+    const OpDef& def = *FindOp(op.type);
+    if (def.is_random != nullptr && def.is_random(call)) {
+      if (std::ssize(call.inputs) >= def.inputs.max) {
+        return Invalid("takes at most ", def.inputs.max - 1, " inputs, not ", call.inputs.size());
+      }
+      call.inputs.resize(def.inputs.max - 1, kNoValue);
+      call.inputs.push_back(Generator());
+      call.attrs = call.attrs.With({{"key", int64_t{index}}});
+    }
+    const Values results = EmitAt(program_.opset, def, std::move(call));
+    RETURN_IF_ERROR(status());
+
+    for (size_t i = 0; i < results.size(); ++i) {
+      values_[renamed.writes[i]] = results[i];
+      // An op that expands to nothing returns a value that has a name already.
+      if (VarHandle& var = graph_.vars[results[i]]; var.name.empty()) {
+        var.name = renaming_.definitions[renamed.writes[i]].variable;
+        var.version = renaming_.definitions[renamed.writes[i]].version;
+      }
+    }
+    if (renamed.awaited) {
+      done_[index] = Op("plait.Done", results);
+      graph_.vars[done_[index]].kind = VarKind::kDummy;
+    }
+    return absl::OkStatus();
+  }
+
+  Value Generator() {
+    if (generator_ == kNoValue) {
+      const int slot = static_cast<int>(program_.state.size());
+      generator_ =
+          graph_.AddVar({{GeneratorState(0).type, {}, kGeneratorName}, VarKind::kState, 0, slot});
+    }
+    return generator_;
+  }
+
+  void AddCommits() {
+    for (int slot = 0; slot < std::ssize(program_.state); ++slot) {
+      const int last = renaming_.latest.at(program_.state[slot].name);
+      if (renaming_.definitions[last].version > 0) graph_.commits.push_back({slot, values_[last]});
+    }
+    if (generator_ != kNoValue) {
+      site_ = {.place = default_place_};
+      graph_.commits.push_back(
+          {graph_.vars[generator_].slot, Op("Add", {generator_, IntList({0, 1})})});
+    }
+  }
+
+  Graph& graph_;
+  const Program& program_;
+  const Renaming& renaming_;
+  Place default_place_;
+  std::vector<Value> values_;  // By definition.
+  std::vector<Value> done_;    // By op: the dummy that `after` waits for.
+  Value generator_ = kNoValue;
+  OpHandle site_;  // The waits, origins and place of whatever is emitted now.
+};
+
+}  // namespace
+
+StateVariable GeneratorState(uint64_t seed) {
+  const Tensor value = Tensor::Vector<int64_t>({static_cast<int64_t>(seed), 0});
+  return {std::string(kGeneratorName), value.type(), value};
+}
+
+absl::StatusOr<Graph> BuildSsa(std::shared_ptr<const Program> program, const Block& block,
+                               absl::Span<const std::string> fetch, Place place) {
+  ASSIGN_OR_RETURN(const Renaming renaming, Rename(*program, block));
+  Graph graph{std::move(program), &block};
+  graph.ops.reserve(block.ops.size());
+  RETURN_IF_ERROR(SsaBuilder(graph, renaming, place).Build(fetch));
+  return graph;
+}
+
+}  // namespace plait

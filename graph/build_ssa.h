@@ -1,0 +1,29 @@
+// Turns one block of a program into an SSA graph with the same meaning.
+
+#ifndef PLAIT_GRAPH_BUILD_SSA_H_
+#define PLAIT_GRAPH_BUILD_SSA_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "graph/graph.h"
+
+namespace plait {
+
+// The state variable that random ops draw from, which follows the program's own: the seed, and the
+// number of runs that have drawn. Being state, it moves on only when a run commits.
+StateVariable GeneratorState(uint64_t seed);
+
+// The graph is untyped, and its ops have the meaning of the newest opset. Its outputs are the last
+// versions of the variables in `fetch`. An op that names no device is put on `place`.
+//
+// `program` has passed `ValidateProgram`, and holds `block`.
+absl::StatusOr<Graph> BuildSsa(std::shared_ptr<const Program> program, const Block& block,
+                               absl::Span<const std::string> fetch, Place place = {});
+
+}  // namespace plait
+
+#endif  // PLAIT_GRAPH_BUILD_SSA_H_

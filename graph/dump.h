@@ -1,0 +1,30 @@
+// A graph as text, one op to a line:
+//
+//   input x: f32[3,2]
+//   t: f32[3,2] = Relu(x)
+//   t@1: f32[2] = ReduceSum(t, [0]) {keepdims=0}
+//   commit total = t@1
+//   return t@1
+//
+// `t@1` is the second version of `t`, `%0` a value with no name, and `^0` a dummy. Small constants
+// are written out, and attributes at their defaults are not.
+
+#ifndef PLAIT_GRAPH_DUMP_H_
+#define PLAIT_GRAPH_DUMP_H_
+
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace plait {
+
+// With `origins`, a comment on each op names the user's ops that it came from.
+std::string Dump(const Graph& graph, bool origins = false);
+
+// What the dump calls each value.
+std::vector<std::string> Labels(const Graph& graph);
+
+}  // namespace plait
+
+#endif  // PLAIT_GRAPH_DUMP_H_

@@ -1,0 +1,17 @@
+package(default_visibility = ["//:graph_users"])
+
+cc_library(
+    name = "passes",
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = [
+            "*_test.cc",
+            "passes.h",
+        ],
+    ),
+    hdrs = ["passes.h"],
+    deps = ["//graph"],
+)

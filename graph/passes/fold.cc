@@ -1,0 +1,45 @@
+#include <algorithm>
+
+#include "graph/passes/match.h"
+#include "graph/passes/passes.h"
+#include "graph/rewriter.h"
+
+namespace plait {
+namespace {
+
+// Whether an op of this type copies its first input whenever it keeps that input's type.
+bool IsIdentityOnSameType(const OpHandle& op) {
+  static constexpr std::string_view kTypes[] = {"Cast",    "CastLike", "Expand", "Flatten",
+                                                "Reshape", "Squeeze",  "Tile"};
+  return std::ranges::find(kTypes, op.def->name) != std::end(kTypes);
+}
+
+Values Simplify(Rewriter& rewriter, const OpHandle& op) {
+  const Graph& graph = rewriter.graph();
+  const Value x = op.inputs[0];
+  const TensorType& result = graph.type(op.outputs[0]);
+  if (graph.type(x) == result && IsIdentityOnSameType(op)) return {x};
+  if (op.Is("CastLike")) {
+    return {rewriter.Op("Cast", {x}, {{"to", static_cast<int64_t>(result.dtype)}})};
+  }
+  if (op.Is("Pow") && result.dtype == DType::kFloat32) {
+    const std::optional<double> exponent = ScalarBeside(graph, op.inputs[1], x);
+    if (exponent == 2.0) return {rewriter.Op("Mul", {x, x})};
+    if (exponent == 3.0) return {rewriter.Op("Mul", {rewriter.Op("Mul", {x, x}), x})};
+  }
+  return {};
+}
+
+}  // namespace
+
+absl::Status Fold(Graph& graph) {
+  return Rewriter::Run(graph, [&](Rewriter& rewriter, const OpHandle& op) -> Values {
+    if (op.Is("Identity")) return op.inputs;
+    Values constants = rewriter.InferAndFold(op);
+    if (!constants.empty() || !rewriter.status().ok()) return constants;
+    return graph.typed && !op.inputs.empty() && op.inputs[0] != kNoValue ? Simplify(rewriter, op)
+                                                                         : Values();
+  });
+}
+
+}  // namespace plait

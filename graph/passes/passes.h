@@ -1,0 +1,50 @@
+// Every rewrite of the SSA graph. Each keeps the graph's meaning up to rounding, takes time close to
+// linear in its size, and removes the ops that nothing uses. Each has a source file of its own.
+
+#ifndef PLAIT_GRAPH_PASSES_PASSES_H_
+#define PLAIT_GRAPH_PASSES_PASSES_H_
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "graph/graph.h"
+
+namespace plait {
+
+// These need no types.
+
+// Computes the ops whose inputs are constant, and drops those that change nothing. In a typed graph
+// it infers every type as it goes, and so folds shape arithmetic too.
+absl::Status Fold(Graph& graph);
+
+// Merges ops that compute the same thing.
+absl::Status EliminateCommonSubexpressions(Graph& graph);
+
+// Moves a BatchNormalization into the constant weights of the Conv before it.
+absl::Status FoldBatchNorm(Graph& graph);
+
+// These need types.
+
+// Turn the forms that exporters spell out back into one op.
+absl::Status RecognizeLayerNorm(Graph& graph);
+absl::Status RecognizeGelu(Graph& graph);
+
+// Replaces each composite op that `has_kernel` refuses with its decomposition.
+absl::Status Decompose(Graph& graph, absl::FunctionRef<bool(const OpContext&)> has_kernel);
+
+// Gives float32 convolution and pooling channels-last images, and sinks the transpositions that
+// this takes, and all others, until they cancel or something needs them.
+absl::Status PropagateLayout(Graph& graph);
+
+// Turns a float32 MatMul into a "plait.MatMul", which reads and writes through transpositions.
+absl::Status FuseMatMulTransposes(Graph& graph);
+
+// Moves the elementwise work that follows a "plait.MatMul" or "plait.Conv" into it: bias, residual
+// and activation.
+absl::Status FuseEpilogues(Graph& graph);
+
+// Merges float32 elementwise ops that feed only each other into a "plait.Elementwise".
+absl::Status FuseElementwise(Graph& graph);
+
+}  // namespace plait
+
+#endif  // PLAIT_GRAPH_PASSES_PASSES_H_

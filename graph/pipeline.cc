@@ -1,0 +1,85 @@
+#include "graph/pipeline.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "device/error.h"
+#include "graph/passes/passes.h"
+
+namespace plait {
+namespace {
+
+absl::Status RunPasses(Graph& graph, std::initializer_list<absl::Status (*)(Graph&)> passes) {
+  for (const auto& pass : passes) RETURN_IF_ERROR(pass(graph));
+  return absl::OkStatus();
+}
+
+absl::Status CheckInput(const Input& declared, const TensorType& given) {
+  const std::string name = absl::StrCat("input \"", declared.name, "\"");
+  RETURN_IF_ERROR(Within(name, given.Validate()));
+  if (declared.Accepts(given)) return absl::OkStatus();
+  return Invalid(name, " has the wrong ", declared.dtype == given.dtype ? "shape" : "dtype",
+                 ": expected ", declared.TypeString(), ", but got ", given.ToString());
+}
+
+absl::Status CheckCommits(const Graph& graph) {
+  const std::vector<StateVariable>& state = graph.program->state;
+  for (const auto& [slot, value] : graph.commits) {
+    if (slot < std::ssize(state) && graph.type(value) != state[slot].type) {
+      return Invalid("state \"", state[slot].name, "\" is ", state[slot].type.ToString(),
+                     ", but the last value assigned to it is ", graph.type(value).ToString());
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Simplify(Graph& graph) {
+  // Merging comes first too, so that a weight that many ops transpose is transposed once.
+  return RunPasses(
+      graph, {EliminateCommonSubexpressions, Fold, EliminateCommonSubexpressions, FoldBatchNorm});
+}
+
+std::vector<int> ShapeGivingInputs(const Graph& graph) {
+  std::vector<bool> needed(graph.vars.size());
+  for (auto op = graph.ops.rbegin(); op != graph.ops.rend(); ++op) {
+    const bool folded = std::ranges::any_of(op->outputs, [&](Value v) { return needed[v]; });
+    for (int i = 0; i < std::ssize(op->inputs); ++i) {
+      if (op->inputs[i] == kNoValue || op->def->type_only_inputs.contains(i)) continue;
+      if (folded || op->def->static_inputs.contains(i)) needed[op->inputs[i]] = true;
+    }
+  }
+  std::vector<int> result;
+  for (int i = 0; i < std::ssize(graph.inputs); ++i) {
+    if (needed[graph.inputs[i]]) result.push_back(i);
+  }
+  return result;
+}
+
+absl::StatusOr<Graph> AssignTypes(Graph graph, absl::Span<const Tensor> inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    RETURN_IF_ERROR(CheckInput(graph.block->inputs[i], inputs[i].type()));
+    graph.vars[graph.inputs[i]].type = inputs[i].type();
+  }
+  for (int i : ShapeGivingInputs(graph)) {
+    ASSIGN_OR_RETURN(Tensor elements, inputs[i].Clone());
+    graph.vars[graph.inputs[i]].constant = std::make_shared<const Tensor>(std::move(elements));
+  }
+  graph.typed = true;
+  RETURN_IF_ERROR(Fold(graph));
+  RETURN_IF_ERROR(CheckCommits(graph));
+  return graph;
+}
+
+absl::Status Lower(Graph& graph, bool fuse, absl::FunctionRef<bool(const OpContext&)> has_kernel) {
+  if (!fuse) return Decompose(graph, has_kernel);
+  RETURN_IF_ERROR(RunPasses(graph, {RecognizeLayerNorm, RecognizeGelu}));
+  RETURN_IF_ERROR(Decompose(graph, has_kernel));
+  // The first round of epilogues gives each product its own bias before a region can take it. The
+  // second takes the regions that read a product more than once, such as x * sigmoid(x).
+  return RunPasses(graph, {PropagateLayout, EliminateCommonSubexpressions, FuseMatMulTransposes,
+                           FuseEpilogues, FuseElementwise, FuseEpilogues});
+}
+
+}  // namespace plait

@@ -1,0 +1,142 @@
+#include "graph/renaming.h"
+
+#include <algorithm>
+#include <cstdint>
+
+#include "device/error.h"
+
+namespace plait {
+namespace {
+
+constexpr int kNone = Renaming::kNone;
+
+absl::Status Declare(const auto& declarations, Renaming& renaming) {
+  for (const auto& declaration : declarations) {
+    const std::string& name = declaration.name;
+    if (name.empty()) return Invalid("a constant, state variable or input has no name");
+    if (!renaming.latest.emplace(name, renaming.definitions.size()).second) {
+      return Invalid("\"", name, "\" is declared twice");
+    }
+    renaming.definitions.push_back({name});
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RenameOp(const Op& op, int index, int constants, Renaming& renaming) {
+  Renaming::RenamedOp& renamed = renaming.ops[index];
+  for (const std::string& name : op.inputs) {
+    const auto found = renaming.latest.find(name);
+    if (found == renaming.latest.end() && !name.empty()) {
+      return Invalid("reads \"", name, "\", which is undefined: it is not an input, a constant or ",
+                     "state, and no earlier op assigns it");
+    }
+    renamed.reads.push_back(name.empty() ? kNone : found->second);
+  }
+  absl::Span<const std::string> outputs = op.outputs;
+  while (!outputs.empty() && outputs.back().empty()) outputs.remove_suffix(1);
+  for (const std::string& name : outputs) {
+    const int definition = static_cast<int>(renaming.definitions.size());
+    int version = 0;
+    if (!name.empty()) {
+      const auto [latest, fresh] = renaming.latest.emplace(name, definition);
+      if (latest->second < constants) return Invalid("assigns to the constant \"", name, "\"");
+      if (!fresh) version = renaming.definitions[latest->second].version + 1;
+      latest->second = definition;
+    }
+    renaming.definitions.push_back({name, version, index});
+    renamed.writes.push_back(definition);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ResolveAfter(const Block& block, Renaming& renaming) {
+  if (std::ranges::all_of(block.ops, [](const Op& op) { return op.after.empty(); })) {
+    return absl::OkStatus();
+  }
+  absl::flat_hash_map<std::string_view, int> named;  // kNone for a name that several ops have.
+  for (int i = 0; i < std::ssize(block.ops); ++i) {
+    const auto [entry, fresh] = named.emplace(block.ops[i].name, i);
+    if (!fresh) entry->second = kNone;
+  }
+  named.erase("");
+  for (int i = 0; i < std::ssize(block.ops); ++i) {
+    for (const std::string& name : block.ops[i].after) {
+      const auto found = named.find(name);
+      if (found == named.end() || found->second == kNone) {
+        return Invalid(Describe(block.ops[i], i), ": is to run after \"", name, "\", but ",
+                       found == named.end() ? "no op has" : "several ops have", " that name");
+      }
+      renaming.ops[i].after.push_back(found->second);
+      renaming.ops[found->second].awaited = true;
+    }
+  }
+  return absl::OkStatus();
+}
+
+struct PendingOp {
+  int op;
+  int next_edge = 0;
+};
+
+absl::Status CycleError(const Block& block, absl::Span<const PendingOp> path, int start) {
+  constexpr size_t kMostShown = 8;
+  while (path.front().op != start) path.remove_prefix(1);
+  std::string text;
+  for (const PendingOp& step : path.subspan(0, kMostShown)) {
+    absl::StrAppend(&text, Describe(block.ops[step.op], step.op), " waits for ");
+  }
+  if (path.size() > kMostShown) absl::StrAppend(&text, path.size() - kMostShown, " more, then ");
+  return Invalid("ordering cycle: ", text, Describe(block.ops[start], start));
+}
+
+// Depth first, with a stack of its own, since a chain may be a million ops long.
+absl::Status SortOps(const Block& block, Renaming& renaming) {
+  enum Mark : uint8_t { kNew, kOnPath, kPlaced };
+  std::vector<Mark> marks(block.ops.size(), kNew);
+  std::vector<PendingOp> path;
+  const auto enter = [&](int op) {
+    if (marks[op] != kNew) return;
+    marks[op] = kOnPath;
+    path.push_back({op});
+  };
+  for (int root = 0; root < std::ssize(block.ops); ++root) {
+    for (enter(root); !path.empty();) {
+      const Renaming::RenamedOp& op = renaming.ops[path.back().op];
+      const size_t edge = path.back().next_edge++;
+      int before = kNone;
+      if (edge < op.reads.size()) {
+        if (op.reads[edge] != kNone) before = renaming.definitions[op.reads[edge]].op;
+      } else if (edge < op.reads.size() + op.after.size()) {
+        before = op.after[edge - op.reads.size()];
+      } else {
+        marks[path.back().op] = kPlaced;
+        renaming.order.push_back(path.back().op);
+        path.pop_back();
+      }
+      if (before == kNone) continue;
+      if (marks[before] == kOnPath) return CycleError(block, path, before);
+      enter(before);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Renaming> Rename(const Program& program, const Block& block) {
+  Renaming renaming;
+  renaming.ops.resize(block.ops.size());
+  RETURN_IF_ERROR(Declare(program.constants, renaming));
+  RETURN_IF_ERROR(Declare(program.state, renaming));
+  RETURN_IF_ERROR(Declare(block.inputs, renaming));
+  const int constants = static_cast<int>(program.constants.size());
+  for (int i = 0; i < std::ssize(block.ops); ++i) {
+    const absl::Status status = RenameOp(block.ops[i], i, constants, renaming);
+    if (!status.ok()) return Within(Describe(block.ops[i], i), status);
+  }
+  RETURN_IF_ERROR(ResolveAfter(block, renaming));
+  RETURN_IF_ERROR(SortOps(block, renaming));
+  return renaming;
+}
+
+}  // namespace plait

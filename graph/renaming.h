@@ -1,0 +1,47 @@
+// The first half of building SSA: finds which assignment each read of a variable sees, and an order
+// for the ops that honours both those reads and `after`.
+
+#ifndef PLAIT_GRAPH_RENAMING_H_
+#define PLAIT_GRAPH_RENAMING_H_
+
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "formats/program.h"
+
+namespace plait {
+
+struct Renaming {
+  static constexpr int kNone = -1;
+  using Indices = absl::InlinedVector<int, 4>;
+
+  struct Definition {
+    std::string_view variable;
+    int version = 0;
+    int op = kNone;  // The op that assigns it.
+  };
+  struct RenamedOp {
+    Indices reads;   // Definitions, or kNone for an input that is left out.
+    Indices writes;  // Definitions, without those left out at the end.
+    Indices after;   // Ops.
+    bool awaited = false;
+  };
+
+  // The constants, the state and the inputs, each in declared order, and then the assignments.
+  std::vector<Definition> definitions;
+  std::vector<RenamedOp> ops;
+  // The block's own order, but for ops that an `after` holds back.
+  std::vector<int> order;
+  // The last definition of each variable.
+  absl::flat_hash_map<std::string_view, int> latest;
+};
+
+// The result points into `program`.
+absl::StatusOr<Renaming> Rename(const Program& program, const Block& block);
+
+}  // namespace plait
+
+#endif  // PLAIT_GRAPH_RENAMING_H_

@@ -1,0 +1,196 @@
+#include "graph/rewriter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "device/error.h"
+#include "glog/logging.h"
+#include "ops/reference/evaluate.h"
+
+namespace plait {
+namespace {
+
+// By how many bytes one sweep's folded results may outgrow their inputs. A typed graph is made for
+// each set of input shapes, so it gets less.
+constexpr int64_t kUntypedFoldingAllowance = int64_t{1} << 30;
+constexpr int64_t kTypedFoldingAllowance = int64_t{4} << 20;
+// Shape arithmetic must fold, whatever is left of the allowance.
+constexpr int64_t kAlwaysFoldedBytes = 1024;
+
+}  // namespace
+
+absl::Status Rewriter::Run(Graph& graph, Rule rule) { return Rewriter(graph).Sweep(rule); }
+
+Rewriter::Rewriter(Graph& graph)
+    : graph_(graph),
+      nodes_(graph.vars.size()),
+      folding_allowance_(graph.typed ? kTypedFoldingAllowance : kUntypedFoldingAllowance) {
+  order_.reserve(graph.ops.size());
+  for (OpHandle& op : graph.ops) Link(op);
+  for (Value output : graph.outputs) ++nodes_[output].uses;
+  for (const Commit& commit : graph.commits) ++nodes_[commit.value].uses;
+  for (OpHandle& op : graph.ops) RemoveIfUnused(op);
+}
+
+absl::Status Rewriter::Sweep(Rule rule) {
+  for (index_ = 0; index_ < std::ssize(graph_.ops); ++index_) {
+    OpHandle& op = graph_.ops[index_];
+    if (op.def == nullptr) continue;
+    for (Value& input : op.inputs) Forward(input);
+    absorbed_.clear();
+    const size_t first_emitted = emitted_.size();
+    const Values replacements = rule(*this, op);
+    RETURN_IF_ERROR(graph_.Blame(op.origins, status()));
+    if (replacements.empty()) {
+      order_.push_back(&op);
+    } else {
+      Replace(op, replacements);
+      RemoveIfUnused(op);
+    }
+    for (size_t i = first_emitted; i < emitted_.size(); ++i) RemoveIfUnused(emitted_[i]);
+  }
+  Finish();
+  return absl::OkStatus();
+}
+
+void Rewriter::Link(OpHandle& op) {
+  ForEachDependency(op, [&](Value value) { ++nodes_[value].uses; });
+  for (Value output : op.outputs) nodes_[output].producer = &op;
+}
+
+void Rewriter::Forward(Value& value) const {
+  if (value != kNoValue && nodes_[value].replacement != kNoValue) value = nodes_[value].replacement;
+}
+
+void Rewriter::Replace(const OpHandle& op, const Values& replacements) {
+  CHECK_EQ(replacements.size(), op.outputs.size());
+  for (size_t i = 0; i < replacements.size(); ++i) {
+    const VarHandle& old = graph_.vars[op.outputs[i]];
+    VarHandle& replacement = graph_.vars[replacements[i]];
+    CHECK(!graph_.typed || old.type == replacement.type) << "rewriting " << op.def->name;
+    if (replacement.name.empty()) {
+      replacement.name = old.name;
+      replacement.version = old.version;
+    }
+    nodes_[replacements[i]].uses += std::exchange(nodes_[op.outputs[i]].uses, 0);
+    nodes_[op.outputs[i]].replacement = replacements[i];
+  }
+}
+
+void Rewriter::RemoveIfUnused(OpHandle& op) {
+  const auto used = [&](Value value) { return nodes_[value].uses > 0; };
+  for (unused_.push_back(&op); !unused_.empty();) {
+    OpHandle& next = *unused_.back();
+    unused_.pop_back();
+    if (next.def == nullptr || std::ranges::any_of(next.outputs, used)) continue;
+    next.def = nullptr;
+    ForEachDependency(next, [&](Value value) {
+      Forward(value);
+      Node& node = nodes_[value];
+      if (--node.uses == 0 && node.producer != nullptr) unused_.push_back(node.producer);
+    });
+  }
+}
+
+void Rewriter::Finish() {
+  for (Value& output : graph_.outputs) Forward(output);
+  for (Commit& commit : graph_.commits) Forward(commit.value);
+  std::erase_if(order_, [](const OpHandle* op) { return op->def == nullptr; });
+  if (emitted_.empty() && order_.size() == graph_.ops.size()) return;
+
+  std::vector<OpHandle> ops;
+  ops.reserve(order_.size());
+  for (OpHandle* op : order_) ops.push_back(std::move(*op));
+  graph_.ops = std::move(ops);
+  for (size_t value = 0; value < nodes_.size(); ++value) {
+    if (nodes_[value].uses == 0) graph_.vars[value].constant = nullptr;
+  }
+}
+
+const OpHandle* Rewriter::Producer(Value value, std::string_view type) const {
+  const OpHandle* op = nodes_[value].producer;
+  const bool matches = op != nullptr && op->def != nullptr && op->Is(type) && op->waits.empty() &&
+                       op->place == graph_.ops[index_].place;
+  return matches ? op : nullptr;
+}
+
+const OpHandle* Rewriter::SoleProducer(Value value, std::string_view type) const {
+  return Uses(value) == 1 ? Producer(value, type) : nullptr;
+}
+
+void Rewriter::Absorb(const OpHandle& op) {
+  absorbed_.insert(absorbed_.end(), op.origins.begin(), op.origins.end());
+}
+
+Values Rewriter::InferAndFold(const OpHandle& op) {
+  bool known = !op.Is("plait.Done");
+  int64_t growth = 0;
+  for (int i = 0; i < std::ssize(op.inputs) && known; ++i) {
+    if (op.inputs[i] == kNoValue) continue;
+    if (const Tensor* constant = graph_.constant(op.inputs[i])) {
+      growth -= constant->bytes();
+    } else {
+      known = graph_.typed && op.def->type_only_inputs.contains(i);
+    }
+  }
+  if (!known && !graph_.typed) return {};
+
+  OpContext context = graph_.ContextOf(op);
+  const auto outputs = std::exchange(context.outputs, {});
+  absl::StatusOr<Types> types = InferTypes(context);
+  Fail(types.status());
+  if (!types.ok()) return {};
+  for (size_t i = 0; i < op.outputs.size(); ++i) {
+    growth += (*types)[i].bytes();
+    graph_.vars[op.outputs[i]].type = std::move((*types)[i]);
+  }
+  if (!known || growth > std::max(folding_allowance_, kAlwaysFoldedBytes)) return {};
+  folding_allowance_ -= std::max<int64_t>(growth, 0);
+
+  context.outputs = outputs;
+  absl::StatusOr<std::vector<Tensor>> results = reference::Evaluate(context);
+  Fail(results.status());
+  if (!results.ok()) return {};
+  Values constants;
+  for (Tensor& result : *results) constants.push_back(Constant(std::move(result)));
+  return constants;
+}
+
+Value Rewriter::Constant(Tensor value) {
+  nodes_.emplace_back();
+  return graph_.AddConstant(std::move(value));
+}
+
+Value Rewriter::Transpose(Value value, Dims permutation) {
+  if (std::ranges::is_sorted(permutation)) return value;
+  return Op("Transpose", {value}, {{"perm", Ints(permutation.begin(), permutation.end())}});
+}
+
+Value Rewriter::Reshape(Value value, Dims shape) {
+  if (!status().ok() || (graph_.typed && graph_.shape(value) == shape)) return value;
+  return Op("Reshape", {value, IntList(shape)}, {{"allowzero", int64_t{1}}});
+}
+
+absl::StatusOr<Values> Rewriter::Append(const OpDef& def, OpCall call) {
+  const OpHandle& site = graph_.ops[index_];
+  OpHandle op{&def, std::move(call.attrs), std::move(call.inputs), {}, site.waits, site.origins,
+              site.place};
+  if (!absorbed_.empty()) {
+    op.origins.insert(op.origins.end(), absorbed_.begin(), absorbed_.end());
+    std::ranges::sort(op.origins);
+    op.origins.erase(std::ranges::unique(op.origins).begin(), op.origins.end());
+  }
+  for (int i = 0; i < call.num_outputs; ++i) {
+    nodes_.emplace_back();
+    op.outputs.push_back(graph_.AddVar({}));
+  }
+  Values constants = InferAndFold(op);
+  RETURN_IF_ERROR(status());
+  if (!constants.empty()) return constants;
+
+  order_.push_back(&emitted_.emplace_back(std::move(op)));
+  Link(emitted_.back());
+  return emitted_.back().outputs;
+}
+
+}  // namespace plait

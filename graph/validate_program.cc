@@ -1,0 +1,70 @@
+#include "graph/validate_program.h"
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "device/error.h"
+#include "ops/registry.h"
+
+namespace plait {
+namespace {
+
+absl::Status CheckOpsExist(const Program& program) {
+  struct Uses {
+    std::string first;
+    int count = 0;
+  };
+  std::map<std::string_view, Uses> missing;
+  for (const Block& block : program.blocks) {
+    for (int i = 0; i < std::ssize(block.ops); ++i) {
+      const Op& op = block.ops[i];
+      if (FindOp(op.type) != nullptr && !op.type.starts_with("plait.")) continue;
+      if (Uses& uses = missing[op.type]; uses.count++ == 0) uses.first = Describe(op, i);
+    }
+  }
+  if (missing.empty()) return absl::OkStatus();
+  std::string list;
+  for (const auto& [type, uses] : missing) {
+    absl::StrAppend(&list, "\n  ", type, ": ", uses.first);
+    if (uses.count > 1) absl::StrAppend(&list, " and ", uses.count - 1, " more");
+  }
+  return Unsupported("unsupported ops:", list);
+}
+
+absl::Status CheckValues(const Program& program) {
+  const auto usable = [](const Tensor& t) { return t.buffer().place.is_host() && t.IsDense(); };
+  for (const NamedTensor& constant : program.constants) {
+    if (!usable(constant.value)) {
+      return Invalid("constant \"", constant.name, "\" is not a dense host tensor");
+    }
+  }
+  for (const StateVariable& state : program.state) {
+    RETURN_IF_ERROR(Within(absl::StrCat("state \"", state.name, "\""), state.type.Validate()));
+    if (state.initial && (state.initial->type() != state.type || !usable(*state.initial))) {
+      return Invalid("state \"", state.name, "\" needs a dense host value of type ",
+                     state.type.ToString());
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status ValidateProgram(const Program& program) {
+  if (program.blocks.empty()) return Invalid("the program has no blocks");
+  RETURN_IF_ERROR(CheckOpsExist(program));
+  if (program.opset < kOldestOpset || program.opset > kNewestOpset) {
+    return Unsupported("opset ", program.opset, " is not supported: Plait knows opsets ",
+                       kOldestOpset, " to ", kNewestOpset);
+  }
+  std::set<std::string_view> entries;
+  for (const Block& block : program.blocks) {
+    if (!block.name.empty() && !entries.insert(block.name).second) {
+      return Invalid("two entries are named \"", block.name, "\"");
+    }
+  }
+  return CheckValues(program);
+}
+
+}  // namespace plait

@@ -1,0 +1,17 @@
+// The checks on a program that concern no one entry.
+
+#ifndef PLAIT_GRAPH_VALIDATE_PROGRAM_H_
+#define PLAIT_GRAPH_VALIDATE_PROGRAM_H_
+
+#include "absl/status/status.h"
+#include "formats/program.h"
+
+namespace plait {
+
+// Checks the opset, the names of entries and the values of constants and state, and that Plait has
+// every op. All the ops that it lacks are listed in one message.
+absl::Status ValidateProgram(const Program& program);
+
+}  // namespace plait
+
+#endif  // PLAIT_GRAPH_VALIDATE_PROGRAM_H_

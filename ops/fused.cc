@@ -1,0 +1,168 @@
+// The ops that passes make, which programs may not name. Each decomposes into the ops that it was
+// made from, and that is its meaning.
+
+#include <utility>
+
+#include "device/error.h"
+#include "ops/channels_last.h"
+#include "ops/families.h"
+#include "ops/region.h"
+#include "ops/registry.h"
+
+namespace plait {
+namespace {
+
+// No permutation is the identity.
+Shape PermuteIfAny(const Shape& shape, Dims permutation) {
+  return permutation.empty() ? shape : Permute(shape, permutation);
+}
+
+Value TransposeIfAny(OpBuilder& builder, Value value, Dims permutation) {
+  if (permutation.empty()) return value;
+  return builder.Op("Transpose", {value}, {{"perm", Ints(permutation.begin(), permutation.end())}});
+}
+
+// An ONNX op with its operands transposed on the way in and out, and perhaps an epilogue.
+struct Wrapped {
+  std::string_view core;
+  int core_inputs;
+  // The permutation of input `i`, or of the output for -1.
+  Shape (*permutation)(const OpContext&, int i);
+
+  // Calls `use` with the core op, as it would be after the transpositions of its inputs.
+  template <typename Use>
+  auto WithCore(const OpContext& op, Use use) const {
+    std::array<ValueInfo, 2> inputs;
+    OpContext context{FindOp(core), op.attrs};
+    for (int i = 0; i < core_inputs; ++i) {
+      inputs[i].type = {op.dtype(i), PermuteIfAny(op.shape(i), permutation(op, i))};
+      context.inputs.push_back(&inputs[i]);
+    }
+    return use(context);
+  }
+
+  absl::StatusOr<Types> Infer(const OpContext& op) const {
+    ASSIGN_OR_RETURN(Types types, WithCore(op, InferTypes));
+    types[0].shape = PermuteIfAny(types[0].shape, permutation(op, -1));
+    return types;
+  }
+
+  Cost CostFor(const OpContext& op) const {
+    const TensorType product = {
+        op.output().dtype,
+        PermuteIfAny(op.output().shape, InversePermutation(permutation(op, -1)))};
+    Cost cost = WithCore(op, [&](OpContext context) {
+      context.outputs = {&product};
+      return CostOf(context);
+    });
+    if (op.attrs.Find("code") == nullptr) return cost;
+    cost.flops += EpilogueOf(op).FlopsPerElement() * static_cast<double>(product.elements());
+    for (int i = core_inputs; i < op.num_inputs(); ++i) {
+      cost.bytes += static_cast<double>(op.type(i).bytes());
+    }
+    return cost;
+  }
+
+  Values Decompose(OpBuilder& builder, const OpContext& op, const OpCall& call) const {
+    Values inputs;
+    for (int i = 0; i < core_inputs; ++i) {
+      inputs.push_back(TransposeIfAny(builder, call.inputs[i], permutation(op, i)));
+    }
+    std::vector<Attribute> attrs;
+    for (const Attribute& attribute : op.attrs.all()) {
+      if (FindOp(core)->attrs.Find(attribute.name) != nullptr) attrs.push_back(attribute);
+    }
+    const Value result = builder.Op(core, inputs, Attributes(std::move(attrs)));
+    Values operands = {TransposeIfAny(builder, result, permutation(op, -1))};
+    if (op.attrs.Find("code") == nullptr) return operands;
+    operands.insert(operands.end(), call.inputs.begin() + core_inputs, call.inputs.end());
+    return {EpilogueOf(op).Emit(builder, operands)};
+  }
+};
+
+// `defs` holds the core op already, whose attributes this one takes too.
+void AddWrapped(std::vector<OpDef>& defs, std::string_view name, Wrapped wrapped,
+                const Attributes& attrs) {
+  const OpDef& core = *std::ranges::find(defs, wrapped.core, &OpDef::name);
+  defs.push_back({
+      .name = name,
+      .inputs = {wrapped.core_inputs, attrs.Find("code") ? kVariadic : wrapped.core_inputs},
+      .attrs = core.attrs.With(attrs),
+      .required_attrs = core.required_attrs,
+      .optional_attrs = core.optional_attrs,
+      .infer = std::bind_front(&Wrapped::Infer, wrapped),
+      .decompose = std::bind_front(&Wrapped::Decompose, wrapped),
+      .cost = std::bind_front(&Wrapped::CostFor, wrapped),
+  });
+}
+
+Shape ImagePermutation(const OpContext& op, int i) {
+  if (i > 0) return {};
+  return i == 0 ? ToChannelsFirst(op.type(0).rank()) : ToChannelsLast(op.type(0).rank());
+}
+
+Shape MatMulPermutation(const OpContext& op, int i) {
+  const Ints& permutation = op.attrs.IntList(i == 0 ? "perm_a" : i == 1 ? "perm_b" : "perm_y");
+  return {permutation.begin(), permutation.end()};
+}
+
+absl::StatusOr<Types> InferElementwise(const OpContext& op) {
+  Shape shape;
+  for (const ValueInfo* input : op.inputs) {
+    std::optional<Shape> both = BroadcastShapes(shape, input->type.shape);
+    if (!both) return Invalid("the inputs do not broadcast together");
+    shape = *std::move(both);
+  }
+  return Types{{DType::kFloat32, std::move(shape)}};
+}
+
+Cost ElementwiseCost(const OpContext& op) {
+  const Region region = Region::Parse(op.attrs.String("code"), op.num_inputs());
+  int64_t bytes = op.output().bytes();
+  for (const ValueInfo* input : op.inputs) bytes += input->type.bytes();
+  return {region.FlopsPerElement() * static_cast<double>(op.output().elements()),
+          static_cast<double>(bytes)};
+}
+
+}  // namespace
+
+void RegisterFusedOps(std::vector<OpDef>& defs) {
+  const Attributes code = {{"code", std::string()}};
+
+  // A Region over float32 inputs that broadcast together.
+  defs.push_back({
+      .name = "plait.Elementwise",
+      .inputs = {1, kVariadic},
+      .attrs = code,
+      .infer = InferElementwise,
+      .decompose = [](OpBuilder& builder, const OpContext& op, const OpCall& call) -> Values {
+        return {Region::Parse(op.attrs.String("code"), op.num_inputs()).Emit(builder, call.inputs)};
+      },
+      .cost = ElementwiseCost,
+  });
+
+  AddWrapped(defs, "plait.MatMul", {"MatMul", 2, MatMulPermutation},
+             code.With({{"perm_a", Ints()}, {"perm_b", Ints()}, {"perm_y", Ints()}}));
+  // On channels-last images. Weights stay in ONNX's order, and a bias is part of the epilogue.
+  AddWrapped(defs, "plait.Conv", {"Conv", 2, ImagePermutation}, code);
+  AddWrapped(defs, "plait.MaxPool", {"MaxPool", 1, ImagePermutation}, {});
+  AddWrapped(defs, "plait.AveragePool", {"AveragePool", 1, ImagePermutation}, {});
+
+  // An Identity whose output never shares the bytes of its input.
+  defs.push_back({
+      .name = "plait.Copy",
+      .infer = [](const OpContext& op) { return Types{op.type(0)}; },
+      .decompose = [](OpBuilder& builder, const OpContext&, const OpCall& call) -> Values {
+        return {builder.Op("Identity", call.inputs)};
+      },
+  });
+
+  // Yields a dummy value once its inputs are computed.
+  defs.push_back({
+      .name = "plait.Done",
+      .inputs = {0, kVariadic},
+      .infer = [](const OpContext&) { return Types{{DType::kBool, {0}}}; },
+  });
+}
+
+}  // namespace plait

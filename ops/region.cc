@@ -1,0 +1,117 @@
+#include "ops/region.h"
+
+#include <algorithm>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "glog/logging.h"
+#include "ops/op_def.h"
+
+namespace plait {
+namespace {
+
+struct ScalarOpInfo {
+  std::string_view name;
+  int arity;
+  double flops;
+};
+
+constexpr ScalarOpInfo kScalarOps[] = {
+#define PLAIT_CASE(name, arity, flops) {#name, arity, flops},
+    PLAIT_FOR_EACH_SCALAR_OP(PLAIT_CASE)
+#undef PLAIT_CASE
+};
+
+const ScalarOpInfo& InfoOf(ScalarOp op) { return kScalarOps[static_cast<int>(op)]; }
+
+std::optional<ScalarOp> FindScalarOp(std::string_view name) {
+  const auto* found = std::ranges::find(kScalarOps, name, &ScalarOpInfo::name);
+  if (found == std::end(kScalarOps)) return std::nullopt;
+  return static_cast<ScalarOp>(found - kScalarOps);
+}
+
+}  // namespace
+
+int ArityOf(ScalarOp op) { return InfoOf(op).arity; }
+
+std::optional<ScalarOp> AsScalarOp(const OpContext& op) {
+  if (!op.def->elementwise || op.dtype(op.num_inputs() - 1) != DType::kFloat32) return std::nullopt;
+  const std::optional<ScalarOp> found = FindScalarOp(op.def->name);
+  if (!found || ArityOf(*found) != op.num_inputs()) return std::nullopt;
+  if (found == ScalarOp::kGelu && op.attrs.String("approximate") != "none") return std::nullopt;
+  return found;
+}
+
+Region Region::Of(ScalarOp op) {
+  Instruction instruction{op};
+  for (int i = 0; i < ArityOf(op); ++i) instruction.operands[i] = i;
+  return {ArityOf(op), {instruction}};
+}
+
+Region Region::Parse(std::string_view text, int inputs) {
+  Region region{inputs};
+  int operands = 0;
+  for (std::string_view word : absl::StrSplit(text, absl::ByAnyChar("(,) "), absl::SkipEmpty())) {
+    if (int number = 0; absl::SimpleAtoi(word, &number)) {
+      region.code.back().operands.at(operands++) = number;
+    } else {
+      const std::optional<ScalarOp> op = FindScalarOp(word);
+      CHECK(op.has_value()) << word;
+      region.code.push_back({*op});
+      operands = 0;
+    }
+  }
+  return region;
+}
+
+std::string Region::ToString() const {
+  std::string text;
+  for (const Instruction& instruction : code) {
+    absl::StrAppend(&text, text.empty() ? "" : " ", InfoOf(instruction.op).name);
+    for (int i = 0; i < ArityOf(instruction.op); ++i) {
+      absl::StrAppend(&text, i == 0 ? "(" : ",", static_cast<int>(instruction.operands[i]));
+    }
+    text += ')';
+  }
+  return text;
+}
+
+double Region::FlopsPerElement() const {
+  double flops = 0;
+  for (const Instruction& instruction : code) flops += InfoOf(instruction.op).flops;
+  return flops;
+}
+
+Value Region::Emit(OpBuilder& builder, absl::Span<const Value> operands) const {
+  const auto cast = [&](Value value, DType to) {
+    return builder.Op("Cast", {value}, {{"to", static_cast<int64_t>(to)}});
+  };
+  Values values(operands.begin(), operands.end());
+  for (const Instruction& instruction : code) {
+    Values arguments;
+    for (int i = 0; i < ArityOf(instruction.op); ++i) {
+      arguments.push_back(values[instruction.operands[i]]);
+    }
+    if (instruction.op == ScalarOp::kWhere) arguments[0] = cast(arguments[0], DType::kBool);
+    values.push_back(cast(builder.Op(InfoOf(instruction.op).name, arguments), DType::kFloat32));
+  }
+  return values.back();
+}
+
+std::optional<Region> AsRegion(const OpContext& op) {
+  if (op.def->name == "plait.Elementwise") {
+    return Region::Parse(op.attrs.String("code"), op.num_inputs());
+  }
+  const std::optional<ScalarOp> scalar = AsScalarOp(op);
+  if (!scalar || op.dtype(0) != DType::kFloat32 || op.output().dtype != DType::kFloat32) {
+    return std::nullopt;
+  }
+  return Region::Of(*scalar);
+}
+
+Region EpilogueOf(const OpContext& op) {
+  return Region::Parse(op.attrs.String("code"), op.num_inputs() - 1);
+}
+
+}  // namespace plait
