@@ -1,0 +1,106 @@
+// A convolution is a matrix product on the patches of its image, unless it is depthwise.
+
+#include <algorithm>
+#include <utility>
+
+#include "device/error.h"
+#include "ops/cpu/epilogue.h"
+#include "ops/cpu/families.h"
+#include "ops/cpu/gemm.h"
+#include "ops/cpu/planes.h"
+#include "ops/cpu/sliding_window.h"
+
+namespace plait::cpu {
+namespace {
+
+Dims KernelSizes(const OpContext& op) { return Dims(op.shape(1)).subspan(2); }
+
+// The output and the epilogue's inputs as [image, group, pixel, filter], with strides of 0 for the
+// image and the weights.
+GemmProblem OverPixels(const OpContext& op, int64_t groups) {
+  const Shape& output = op.output().shape;
+  const int64_t filters = output.back() / groups;
+  GemmProblem problem = {.shape = {output[0], groups, NumElements(SpatialSizes(output)), filters},
+                         .strides = {Strides(4, 0), Strides(4, 0)}};
+  for (int i = 2; i <= op.num_inputs(); ++i) {
+    const Strides strides = StridesOver(output, i < op.num_inputs() ? op.shape(i) : output);
+    const bool per_pixel = std::ranges::max(SpatialSizes(strides)) > 0;
+    const int64_t pixel_stride = !per_pixel ? 0 : strides.back() == 0 ? 1 : output.back();
+    problem.strides.push_back({strides[0], strides.back() * filters, pixel_stride, strides.back()});
+  }
+  return problem;
+}
+
+KernelOr CreateDepthwise(const OpContext& op, const Kernels& kernels) {
+  const Simd& simd = kernels.simd();
+  const int64_t channels = op.shape(0).back();
+  const int64_t taps = NumElements(KernelSizes(op));
+  const auto by_tap = [&simd, channels, taps](const float* weights, float* to) {
+    simd.copy({weights, 1, taps}, {to, channels, 1}, taps, channels);
+  };
+
+  KernelTraits traits = kernels.TraitsFor(op);
+  std::shared_ptr<const float> packed;
+  if (const Tensor* weights = op.constant(1)) {
+    const auto pack = [&](float* to) { by_tap(weights->data<float>(), to); };
+    ASSIGN_OR_RETURN(packed, kernels.weights().Get(*weights, "depthwise" + ToString(op.shape(1)),
+                                                   taps * channels, pack));
+  } else {
+    traits.scratch_bytes = op.type(1).bytes();
+  }
+
+  GemmProblem problem = OverPixels(op, 1);
+  const Planes planes(std::move(problem.shape), std::move(problem.strides));
+  return MakeKernel(traits, [&simd, by_tap, packed, planes, epilogue = Epilogue(op, planes),
+                             window = SlidingWindow(op, KernelSizes(op)),
+                             tasks = traits.tasks](const KernelArgs& args) {
+    if (packed == nullptr) by_tap(args.input<float>(1), static_cast<float*>(args.scratch));
+    const float* weights = packed ? packed.get() : static_cast<float*>(args.scratch);
+    RunTasks(args, tasks, [&](int task) {
+      window.ForEachRun(args, task, tasks, [&](WindowRun& run, int64_t pixel, Taps down, Taps across) {
+        const int64_t plane = planes.planes() == 1 ? 0 : pixel / planes.rows();
+        const int64_t row = pixel - plane * planes.rows();
+        run.weights = weights + down.begin * run.weight_row_stride + across.begin * run.channels;
+        run.finish = epilogue.FinishAt(args, planes, plane, row, 0);
+        simd.depthwise(run);
+        epilogue.Complete(simd, args, planes, plane, {row, row + run.pixels}, {0, run.channels});
+      });
+    });
+  });
+}
+
+KernelOr CreateConv(const OpContext& op, const Kernels& kernels) {
+  const int64_t channels = op.shape(0).back();
+  const int64_t groups = op.attrs.Int("group");
+  if (groups == channels && groups == op.shape(1)[0] && KernelSizes(op).size() <= 2) {
+    return CreateDepthwise(op, kernels);
+  }
+
+  GemmProblem problem = OverPixels(op, groups);
+  const int64_t pixels = problem.shape[2];
+  const int64_t taps = NumElements(KernelSizes(op));
+  const int64_t filter_floats = taps * channels / groups;
+  problem.strides[1] = {0, problem.shape[3] * filter_floats, 0, filter_floats};
+  problem.segments = taps;
+  problem.segment_depth = channels / groups;
+  problem.b_segment_stride = 1;
+  problem.b_depth_stride = taps;
+
+  const Window window = WindowOf(op, KernelSizes(op), 3);
+  const auto pointwise = [](const WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.output == axis.input;
+  };
+  if (std::ranges::all_of(window, pointwise)) {
+    problem.strides[0] = {pixels * channels, channels / groups, channels, 0};
+  } else {
+    problem.strides[0] = {pixels * groups, 1, groups, 0};
+    problem.patches.emplace(window, channels, groups);
+  }
+  return CreateGemm(op, kernels, std::move(problem));
+}
+
+}  // namespace
+
+void AddConvolution(std::vector<TunedKernel>& table) { table.push_back({"plait.Conv", CreateConv}); }
+
+}  // namespace plait::cpu

@@ -1,0 +1,30 @@
+// The tuned kernels, by family. Each family has a source file of its name.
+
+#ifndef PLAIT_OPS_CPU_FAMILIES_H_
+#define PLAIT_OPS_CPU_FAMILIES_H_
+
+#include <string_view>
+#include <vector>
+
+#include "ops/cpu/kernels.h"
+
+namespace plait::cpu {
+
+struct TunedKernel {
+  std::string_view op;
+  KernelOr (*create)(const OpContext&, const Kernels&);
+  // Null if it takes every use of the op. It is asked only when input 0 is not empty.
+  bool (*accepts)(const OpContext&) = nullptr;
+};
+
+void AddElementwise(std::vector<TunedKernel>& table);
+void AddMatMul(std::vector<TunedKernel>& table);
+void AddConvolution(std::vector<TunedKernel>& table);
+void AddPooling(std::vector<TunedKernel>& table);
+void AddNormalization(std::vector<TunedKernel>& table);
+void AddReduction(std::vector<TunedKernel>& table);
+void AddMovement(std::vector<TunedKernel>& table);
+
+}  // namespace plait::cpu
+
+#endif  // PLAIT_OPS_CPU_FAMILIES_H_

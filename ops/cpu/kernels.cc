@@ -1,0 +1,58 @@
+#include "ops/cpu/kernels.h"
+
+#include <cstring>
+
+#include "absl/base/no_destructor.h"
+#include "absl/container/flat_hash_map.h"
+#include "ops/cpu/families.h"
+#include "ops/cpu/work.h"
+#include "ops/reference/kernels.h"
+#include "ops/registry.h"
+
+namespace plait::cpu {
+namespace {
+
+const TunedKernel* FindTuned(const OpContext& op) {
+  static const absl::NoDestructor kTable([] {
+    std::vector<TunedKernel> kernels;
+    for (auto add : {AddElementwise, AddMatMul, AddConvolution, AddPooling, AddNormalization,
+                     AddReduction, AddMovement}) {
+      add(kernels);
+    }
+    absl::flat_hash_map<const OpDef*, TunedKernel> table;
+    for (const TunedKernel& kernel : kernels) table[FindOp(kernel.op)] = kernel;
+    return table;
+  }());
+  const auto found = kTable->find(op.def);
+  if (found == kTable->end() || op.type(0).elements() == 0) return nullptr;
+  const TunedKernel& kernel = found->second;
+  return kernel.accepts == nullptr || kernel.accepts(op) ? &kernel : nullptr;
+}
+
+}  // namespace
+
+Kernels::Kernels(KernelTier tier, int threads, DeviceContext& context)
+    : tier_(tier),
+      threads_(threads),
+      simd_(Simd::Select(tier == KernelTier::kPortable)),
+      weights_(context) {}
+
+bool Kernels::IsTuned(const OpContext& op) const {
+  return tier_ != KernelTier::kReference && FindTuned(op) != nullptr;
+}
+
+KernelOr Kernels::Create(const OpContext& op) const {
+  if (op.def->name == "plait.Copy") {
+    return MakeKernel({"memcpy"}, [bytes = op.output().bytes()](const KernelArgs& args) {
+      std::memcpy(args.output(), args.input(0), bytes);
+    });
+  }
+  const TunedKernel* tuned = tier_ == KernelTier::kReference ? nullptr : FindTuned(op);
+  return tuned != nullptr ? tuned->create(op, *this) : reference::CreateKernel(op);
+}
+
+KernelTraits Kernels::TraitsFor(const OpContext& op) const {
+  return {.library = "highway", .tasks = threads_ == 1 ? 1 : TasksFor(CostOf(op), threads_)};
+}
+
+}  // namespace plait::cpu

@@ -1,0 +1,44 @@
+// Chooses and makes the kernels of the host.
+
+#ifndef PLAIT_OPS_CPU_KERNELS_H_
+#define PLAIT_OPS_CPU_KERNELS_H_
+
+#include "device/device_context.h"
+#include "ops/cpu/simd.h"
+#include "ops/cpu/weight_cache.h"
+#include "ops/kernel.h"
+#include "ops/kernel_tier.h"
+#include "ops/op_context.h"
+
+namespace plait::cpu {
+
+// The kernels of one tier for one session. Thread-safe.
+class Kernels {
+ public:
+  // Packed weights are allocated from `context`.
+  Kernels(KernelTier tier, int threads, DeviceContext& context);
+
+  // Whether this tier has a kernel of its own for `op`.
+  bool IsTuned(const OpContext& op) const;
+
+  // The tier's own kernel, or else the reference one, which every primitive has.
+  KernelOr Create(const OpContext& op) const;
+
+  KernelTier tier() const { return tier_; }
+  int threads() const { return threads_; }
+  const Simd& simd() const { return simd_; }
+  WeightCache& weights() const { return weights_; }
+
+  // The traits of a Highway kernel for `op`, with as many tasks as its cost repays.
+  KernelTraits TraitsFor(const OpContext& op) const;
+
+ private:
+  KernelTier tier_;
+  int threads_;
+  Simd simd_;
+  mutable WeightCache weights_;
+};
+
+}  // namespace plait::cpu
+
+#endif  // PLAIT_OPS_CPU_KERNELS_H_

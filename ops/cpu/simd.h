@@ -1,0 +1,116 @@
+// The vector loops under the tuned kernels. They are written once, on Highway, and compiled for each
+// instruction set; a kernel picks up one table of them when it is made. They use one thread, take
+// strides in elements, and need no alignment unless they say so.
+
+#ifndef PLAIT_OPS_CPU_SIMD_H_
+#define PLAIT_OPS_CPU_SIMD_H_
+
+#include <cstdint>
+#include <limits>
+
+#include "ops/cpu/region_code.h"
+
+namespace plait::cpu {
+
+// A matrix of 32-bit words.
+template <typename T>
+struct Matrix {
+  T* at(int64_t row, int64_t column) const {
+    return data + row * row_stride + column * column_stride;
+  }
+  Matrix from(int64_t row, int64_t column) const {
+    return {at(row, column), row_stride, column_stride};
+  }
+
+  T* data;
+  int64_t row_stride;
+  int64_t column_stride;
+};
+using Source = Matrix<const float>;
+using Target = Matrix<float>;  // Its column stride is always 1.
+
+// The part of an epilogue that is done while a result is still in registers:
+// `clamp(result + bias[column] + residual[row, column], low, high)`.
+struct Finish {
+  const float* bias = nullptr;
+  const float* residual = nullptr;
+  int64_t residual_stride = 0;
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+};
+
+// `y = a * b`, or `y += a * b`, where `b` is one packed panel.
+struct PanelProduct {
+  int64_t rows, columns, depth;
+  Source a;  // Column stride 1.
+  const float* b;
+  Target y;
+  bool accumulate;
+  const Finish* finish;  // Null until the last block of the depth.
+  const float* next_b;   // The panel that comes next, to fetch while this one is used.
+};
+
+enum class Reduction : uint8_t { kSum, kMax, kMin };
+
+// Output pixels of one row whose windows all have the same taps inside the image. Channels are last.
+struct WindowRun {
+  int64_t pixels, channels;
+  const float* x;  // The first such tap of the first pixel.
+  int64_t pixel_stride;
+  int64_t tap_rows, tap_row_stride;
+  int64_t tap_columns, tap_column_stride;
+  const float* weights;  // Of that first tap, then `channels` further for each column.
+  int64_t weight_row_stride;
+  float scale;  // For an average.
+  float* y;
+  Finish finish;  // For a convolution.
+};
+
+struct Simd {
+  // The widest table that the processor runs, or with `portable` the baseline one.
+  static Simd Select(bool portable);
+
+  // A panel has at most this many columns, and its rows are padded with zeros to whole vectors.
+  int64_t PaddedWidth(int64_t columns) const { return (columns + lanes - 1) / lanes * lanes; }
+  int64_t lanes;
+  int64_t panel_columns;
+  void (*multiply_panel)(const PanelProduct&);
+
+  // Each input has a column stride of 0 or 1. `y` may lie exactly on an input.
+  void (*run_region)(const RegionCode&, const Source* inputs, Target y, int64_t rows,
+                     int64_t columns);
+
+  // On dense rows. `y` may be `x`, and `bias` may be null.
+  void (*softmax)(const float* x, float* y, int64_t rows, int64_t columns, bool log);
+  void (*layer_norm)(const float* x, const float* scale, const float* bias, float epsilon, float* y,
+                     int64_t rows, int64_t columns);
+  // `y[row] = scale * reduction(x[row, :])`, and `y[column] = scale * reduction(x[:, column])`.
+  void (*reduce_rows)(Reduction, float scale, Source x, float* y, int64_t rows, int64_t columns);
+  void (*reduce_columns)(Reduction, float scale, Source x, float* y, int64_t rows, int64_t columns);
+
+  void (*depthwise)(const WindowRun&);
+  void (*max_pool)(const WindowRun&);
+  void (*average_pool)(const WindowRun&);
+
+  // Copies bits from any strides. It is quick when one of them is 0 or 1.
+  void (*copy)(Source x, Target y, int64_t rows, int64_t columns);
+};
+
+// Each fills in its part of the table, and has a source file of that name.
+void SelectGemm(Simd& simd, bool portable);
+void SelectRegion(Simd& simd, bool portable);
+void SelectRows(Simd& simd, bool portable);
+void SelectWindow(Simd& simd, bool portable);
+void SelectCopy(Simd& simd, bool portable);
+
+inline Simd Simd::Select(bool portable) {
+  Simd simd{};
+  for (auto select : {SelectGemm, SelectRegion, SelectRows, SelectWindow, SelectCopy}) {
+    select(simd, portable);
+  }
+  return simd;
+}
+
+}  // namespace plait::cpu
+
+#endif  // PLAIT_OPS_CPU_SIMD_H_

@@ -1,0 +1,103 @@
+// Copies a matrix of 32-bit words: by rows, by repeating, or by transposing.
+
+#include <algorithm>
+#include <cstring>
+
+#include "ops/cpu/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/cpu/simd_copy.cc"
+#include "hwy/foreach_target.h"
+// Must follow foreach_target.h.
+#include "ops/cpu/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace plait::cpu::HWY_NAMESPACE {
+namespace {
+
+void CopyWords(Source x, Target y, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column) {
+      std::memcpy(y.data + row * y.row_stride + column, x.at(row, column), sizeof(float));
+    }
+  }
+}
+
+void CopyRows(Source x, Target y, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row, x.data += x.row_stride, y.data += y.row_stride) {
+    ForEachVector(columns, [&](int64_t i, auto access) PLAIT_INLINE {
+      access.Store(access.Load(x.data + i), y.data + i);
+    });
+  }
+}
+
+void RepeatColumn(Source x, Target y, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row, x.data += x.row_stride, y.data += y.row_stride) {
+    const Vector word = hn::BroadcastLane<0>(Partial{1}.Load(x.data));
+    ForEachVector(columns, [&](int64_t i, auto access) PLAIT_INLINE { access.Store(word, y.data + i); });
+  }
+}
+
+// Calls `body` with the start of each block of `size`. The last may overlap the one before it.
+template <typename Body>
+HWY_INLINE void ForEachBlock(int64_t count, int64_t size, Body body) {
+  for (int64_t i = 0; i < count; i += size) body(std::min(i, count - size));
+}
+
+// A few long columns become short, dense rows, as in a channel shuffle or an RGB image.
+void Interleave(Source x, Target y, int64_t rows, int64_t columns) {
+  ForEachBlock(rows, kLanes, [&](int64_t row) PLAIT_INLINE {
+    const auto column = [&](int i) PLAIT_INLINE { return Whole::Load(x.at(row, i)); };
+    float* to = y.data + row * columns;
+    if (columns == 2) return hn::StoreInterleaved2(column(0), column(1), kFloats, to);
+    hn::StoreInterleaved3(column(0), column(1), column(2), kFloats, to);
+  });
+}
+
+void Transpose(Source x, Target y, int64_t rows, int64_t columns) {
+  const hn::Full128<float> quad;
+  // Strips of columns, so that each cache line of the source is used up while it is near.
+  constexpr int64_t kStrip = 16;
+  const int64_t strip = std::min(kStrip, columns);
+  ForEachBlock(columns, strip, [&](int64_t first) PLAIT_INLINE {
+    ForEachBlock(rows, 4, [&](int64_t row) PLAIT_INLINE {
+      ForEachBlock(strip, 4, [&](int64_t offset) PLAIT_INLINE {
+        const int64_t column = first + offset;
+        const auto load = [&](int i) PLAIT_INLINE {
+          return hn::LoadU(quad, x.data + row + (column + i) * x.column_stride);
+        };
+        const auto low02 = hn::InterleaveLower(quad, load(0), load(2));
+        const auto low13 = hn::InterleaveLower(quad, load(1), load(3));
+        const auto high02 = hn::InterleaveUpper(quad, load(0), load(2));
+        const auto high13 = hn::InterleaveUpper(quad, load(1), load(3));
+        float* to = y.data + row * y.row_stride + column;
+        hn::StoreU(hn::InterleaveLower(quad, low02, low13), quad, to);
+        hn::StoreU(hn::InterleaveUpper(quad, low02, low13), quad, to + y.row_stride);
+        hn::StoreU(hn::InterleaveLower(quad, high02, high13), quad, to + 2 * y.row_stride);
+        hn::StoreU(hn::InterleaveUpper(quad, high02, high13), quad, to + 3 * y.row_stride);
+      });
+    });
+  });
+}
+
+void Copy(Source x, Target y, int64_t rows, int64_t columns) {
+  if (columns > 1 && x.column_stride == 1) return CopyRows(x, y, rows, columns);
+  if (columns > 1 && x.column_stride == 0) return RepeatColumn(x, y, rows, columns);
+  if (x.row_stride == 1 && rows >= 4 && columns >= 4) return Transpose(x, y, rows, columns);
+  if (x.row_stride == 1 && rows >= kLanes && columns > 1 && y.row_stride == columns) {
+    return Interleave(x, y, rows, columns);
+  }
+  CopyWords(x, y, rows, columns);
+}
+
+void FillCopy(Simd& simd) { simd.copy = Copy; }
+
+}  // namespace
+}  // namespace plait::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace plait::cpu {
+PLAIT_DEFINE_SELECTOR(Copy)
+}  // namespace plait::cpu
+#endif

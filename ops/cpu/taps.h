@@ -1,0 +1,63 @@
+// Which taps of a sliding window fall inside the image.
+
+#ifndef PLAIT_OPS_CPU_TAPS_H_
+#define PLAIT_OPS_CPU_TAPS_H_
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "ops/channels_last.h"
+#include "ops/cpu/work.h"
+#include "ops/op_context.h"
+#include "ops/window.h"
+
+namespace plait::cpu {
+
+struct Taps {
+  int64_t size() const { return end - begin; }
+  friend bool operator==(const Taps&, const Taps&) = default;
+
+  int64_t begin, end;
+  int64_t padded;  // How many fall inside the image or its padding.
+};
+
+// Where tap `tap` of output position `output` lies in the input.
+inline int64_t PositionOf(const WindowAxis& axis, int64_t output, int64_t tap) {
+  return output * axis.stride - axis.pad_begin + tap * axis.dilation;
+}
+
+inline Taps TapsAt(const WindowAxis& axis, int64_t output) {
+  const auto before = [&](int64_t limit) {
+    const int64_t room = std::max<int64_t>(limit - PositionOf(axis, output, 0), 0);
+    return std::min(axis.dilation == 1 ? room : DivideUp(room, axis.dilation), axis.kernel);
+  };
+  return {before(0), before(axis.input), before(axis.input + axis.pad_end)};
+}
+
+// Neighbouring outputs that have the same taps: one long run, with a few short ones at each edge.
+struct TapRun {
+  Range outputs;
+  Taps taps;
+};
+
+inline std::vector<TapRun> RunsAlong(const WindowAxis& axis) {
+  std::vector<TapRun> runs;
+  for (int64_t output = 0; output < axis.output; ++output) {
+    const Taps taps = TapsAt(axis, output);
+    if (runs.empty() || runs.back().taps != taps) runs.push_back({{output, output}, taps});
+    ++runs.back().outputs.end;
+  }
+  return runs;
+}
+
+// The window of an op on a channels-last image, with axes of size 1 put in front to make `axes`.
+inline Window WindowOf(const OpContext& op, Dims kernel, size_t axes) {
+  Window window = *ResolveWindow(op.attrs, SpatialSizes(op.shape(0)), kernel);
+  while (window.size() < axes) window.insert(window.begin(), {1, 1, 1, 1, 1, 0, 0});
+  return window;
+}
+
+}  // namespace plait::cpu
+
+#endif  // PLAIT_OPS_CPU_TAPS_H_
