@@ -1,0 +1,82 @@
+// Everything about a run that can be decided ahead of it, as plain data: what runs, in what partial
+// order, and on which bytes. It holds no addresses.
+
+#ifndef PLAIT_EXECUTOR_PLAN_H_
+#define PLAIT_EXECUTOR_PLAN_H_
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "graph/graph.h"
+#include "ops/kernel.h"
+
+namespace plait {
+
+enum class BufferKind : uint8_t { kArena, kInput, kOutput, kState, kConstant };
+
+struct PlanBuffer {
+  BufferKind kind;
+  int index;  // Among the inputs, the outputs, the state variables or `Plan::constants`.
+  int64_t bytes;
+};
+
+// The first of a plan's buffers.
+inline constexpr int kArenaBuffer = 0;
+
+// Bytes of a buffer. With no bytes, the rest means nothing.
+struct Location {
+  int buffer = kArenaBuffer;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+};
+
+// The elements of `part` are those of `whole` from byte `offset` on.
+struct Alias {
+  Value part;
+  Value whole;
+  int64_t offset;
+};
+
+struct Step {
+  int op;  // Its index in the graph, for messages.
+  // Null if there is nothing to do: the outputs are empty, or are aliases.
+  std::shared_ptr<const Kernel> kernel;
+  Values inputs;
+  Values outputs;
+  Values waits;
+  Location scratch;
+};
+
+// Steps that run one after another, on one thread, once every strand that lists this one as a
+// successor has finished.
+struct Strand {
+  int begin, end;
+  // Later strands, the one with the most work after it first.
+  absl::InlinedVector<int, 2> successors;
+};
+
+struct Plan {
+  int64_t arena_bytes() const { return buffers[kArenaBuffer].bytes; }
+
+  std::vector<PlanBuffer> buffers;
+  std::vector<Tensor> constants;
+  std::vector<Location> locations;  // By value.
+  std::vector<Alias> aliases;
+
+  std::vector<Step> steps;  // Strand by strand, so also an order that they can run in.
+  std::vector<Strand> strands;
+
+  // Each output is the whole of a buffer of its own.
+  Values outputs;
+  // Copied into state after every strand has succeeded.
+  std::vector<Commit> commits;
+
+  // The most bytes of the arena that are live at once when the graph's ops run one by one.
+  int64_t live_bytes = 0;
+};
+
+}  // namespace plait
+
+#endif  // PLAIT_EXECUTOR_PLAN_H_

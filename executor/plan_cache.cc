@@ -1,0 +1,63 @@
+#include "executor/plan_cache.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "device/error.h"
+#include "executor/planner.h"
+#include "graph/pipeline.h"
+
+namespace plait {
+
+PlanCache::PlanCache(Graph graph, int capacity, const cpu::Kernels& kernels, const CostModel& costs,
+                     Runtime& runtime)
+    : graph_(std::move(graph)),
+      shape_giving_(ShapeGivingInputs(graph_)),
+      capacity_(capacity),
+      kernels_(kernels),
+      costs_(costs),
+      runtime_(runtime) {}
+
+absl::StatusOr<std::shared_ptr<const Executor>> PlanCache::Get(absl::Span<const Tensor> inputs) {
+  if (auto found = Find(inputs)) return found;
+  const std::scoped_lock compiling(compile_mutex_);
+  if (auto found = Find(inputs)) return found;
+  ASSIGN_OR_RETURN(Entry entry, Compile(inputs));
+
+  Entry evicted;  // Destroyed once the lock is released.
+  const std::scoped_lock lock(entries_mutex_);
+  entries_.push_front(std::move(entry));
+  if (std::ssize(entries_) > capacity_) {
+    evicted = std::move(entries_.back());
+    entries_.pop_back();
+  }
+  return entries_.front().executor;
+}
+
+std::shared_ptr<const Executor> PlanCache::Find(absl::Span<const Tensor> inputs) {
+  const auto same_elements = [&](const Tensor& kept, int i) { return Identical(kept, inputs[i]); };
+  const std::scoped_lock lock(entries_mutex_);
+  const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
+    return std::ranges::equal(entry.types, inputs, {}, {}, &Tensor::type) &&
+           std::ranges::equal(entry.shape_givers, shape_giving_, same_elements);
+  });
+  if (found == entries_.end()) return nullptr;
+  entries_.splice(entries_.begin(), entries_, found);
+  return found->executor;
+}
+
+absl::StatusOr<PlanCache::Entry> PlanCache::Compile(absl::Span<const Tensor> inputs) const {
+  Entry entry;
+  for (const Tensor& input : inputs) entry.types.push_back(input.type());
+  for (int i : shape_giving_) {
+    ASSIGN_OR_RETURN(entry.shape_givers.emplace_back(), inputs[i].Clone());
+  }
+  ASSIGN_OR_RETURN(Graph graph, AssignTypes(graph_, inputs));
+  RETURN_IF_ERROR(Lower(graph, kernels_.tier() != KernelTier::kReference,
+                        [&](const OpContext& op) { return kernels_.IsTuned(op); }));
+  ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, kernels_, costs_));
+  ASSIGN_OR_RETURN(entry.executor, Executor::Create(std::move(graph), std::move(plan), runtime_));
+  return entry;
+}
+
+}  // namespace plait

@@ -1,0 +1,33 @@
+// Decides which values share bytes, so that reshapes, slices and concatenations cost nothing.
+
+#ifndef PLAIT_EXECUTOR_STORAGE_H_
+#define PLAIT_EXECUTOR_STORAGE_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "executor/plan.h"
+#include "graph/graph.h"
+
+namespace plait {
+
+struct Storage {
+  // A value lies `offset` bytes into its root. A root is an input, state, a constant, an output, or
+  // else a value that needs room in the arena.
+  struct Position {
+    Value root;
+    int64_t offset;
+  };
+
+  std::vector<Position> positions;  // By value.
+  std::vector<Alias> aliases;
+  std::vector<bool> does_nothing;  // By op: its outputs are empty, or are aliases.
+};
+
+// Adds a "plait.Copy" wherever a value cannot lie where it is needed. Afterwards each output is a
+// computed root of its own, and nothing that is committed lies in state.
+Storage AssignStorage(Graph& graph);
+
+}  // namespace plait
+
+#endif  // PLAIT_EXECUTOR_STORAGE_H_

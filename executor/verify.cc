@@ -1,0 +1,261 @@
+// Plays the steps out in one order, keeping for each byte its last write and the reads since. If each
+// access is ordered after those that it conflicts with, every other order gives the same result.
+
+#include "executor/verify.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+#include <set>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+
+namespace plait {
+namespace {
+
+constexpr int kNobody = -1;
+
+template <typename... Pieces>
+absl::Status Unsound(const Pieces&... pieces) {
+  return absl::InternalError(absl::StrCat("the plan is unsound: ", pieces...));
+}
+
+// Happens-before between steps: a bitset over strands, and a position within one. The step after the
+// last stands for the end of the run.
+class Order {
+ public:
+  absl::Status Derive(const Plan& plan) {
+    const int strands = static_cast<int>(plan.strands.size());
+    words_ = strands / 64 + 1;
+    before_.assign(static_cast<size_t>(strands) * words_, 0);
+    for (int s = 0; s < strands; ++s) {
+      const Strand& strand = plan.strands[s];
+      if (strand.begin != std::ssize(strand_of_) || strand.end < strand.begin) {
+        return Unsound("strand ", s, " does not begin where the one before it ends");
+      }
+      strand_of_.resize(strand.end, s);
+      for (int next : strand.successors) {
+        if (next <= s || next >= strands) {
+          return Unsound("the edge from strand ", s, " to ", next, " could deadlock");
+        }
+        for (int w = 0; w < words_; ++w) before_[next * words_ + w] |= before_[s * words_ + w];
+        before_[next * words_ + s / 64] |= uint64_t{1} << s % 64;
+      }
+    }
+    if (strand_of_.size() != plan.steps.size()) return Unsound("the strands do not hold every step");
+    return absl::OkStatus();
+  }
+
+  bool Precedes(int a, int b) const {
+    if (a >= b || b == std::ssize(strand_of_)) return a < b;
+    const int s = strand_of_[a];
+    return s == strand_of_[b] || (before_[strand_of_[b] * words_ + s / 64] >> s % 64 & 1) != 0;
+  }
+
+ private:
+  int words_ = 0;
+  std::vector<uint64_t> before_;
+  std::vector<int> strand_of_;
+};
+
+// What one buffer holds, as runs of bytes with one history.
+class Contents {
+ public:
+  struct History {
+    int writer = kNobody;
+    Value family = kNoValue;  // Of the value written, or none for scratch.
+    absl::InlinedVector<int, 2> readers;
+  };
+
+  // Calls `visit` on each run within `where`, until it fails.
+  template <typename Visitor>
+  absl::Status ForEachRun(const Location& where, Visitor visit) {
+    const int64_t end = where.offset + where.bytes;
+    SplitAt(end);
+    for (auto run = SplitAt(where.offset); run->first < end; ++run) RETURN_IF_ERROR(visit(run->second));
+    return absl::OkStatus();
+  }
+
+  // `where` has just been visited.
+  void Overwrite(const Location& where, History history) {
+    auto run = runs_.find(where.offset);
+    run->second = std::move(history);
+    for (++run; run->first < where.offset + where.bytes;) run = runs_.erase(run);
+  }
+
+ private:
+  using Runs = absl::btree_map<int64_t, History>;  // By first byte. The last run has no end.
+
+  Runs::iterator SplitAt(int64_t offset) {
+    const auto holder = std::prev(runs_.upper_bound(offset));
+    return holder->first == offset ? holder : runs_.emplace(offset, History(holder->second)).first;
+  }
+
+  Runs runs_ = {{0, {}}};
+};
+
+class Verifier {
+ public:
+  explicit Verifier(const Plan& plan)
+      : plan_(plan), families_(plan.locations.size()), makers_(plan.locations.size(), kNobody) {}
+
+  absl::Status Run() {
+    RETURN_IF_ERROR(order_.Derive(plan_));
+    for (const Location& location : plan_.locations) RETURN_IF_ERROR(CheckBounds(location));
+    RETURN_IF_ERROR(JoinAliases());
+    for (int step = 0; step < std::ssize(plan_.steps); ++step) {
+      for (Value output : plan_.steps[step].outputs) {
+        if (std::exchange(makers_[output], step) != kNobody) return Unsound("value ", output, " is made twice");
+      }
+    }
+    for (int step = 0; step < std::ssize(plan_.steps); ++step) RETURN_IF_ERROR(Play(step));
+    return CheckEnd();
+  }
+
+ private:
+  BufferKind KindOf(const Location& where) const { return plan_.buffers[where.buffer].kind; }
+  bool IsWritable(const Location& where) const {
+    return KindOf(where) == BufferKind::kArena || KindOf(where) == BufferKind::kOutput;
+  }
+
+  absl::Status CheckBounds(const Location& where) const {
+    const bool inside = where.buffer >= 0 && where.buffer < std::ssize(plan_.buffers) &&
+                        where.offset >= 0 && where.bytes > 0 &&
+                        where.offset + where.bytes <= plan_.buffers[where.buffer].bytes;
+    return inside || where.bytes == 0 ? absl::OkStatus() : Unsound("a value lies outside its buffer");
+  }
+
+  // Values that aliases connect form a family, within which the same address means the same element.
+  Value FamilyOf(Value value) {
+    while (families_[value] != value) value = families_[value] = families_[families_[value]];
+    return value;
+  }
+
+  absl::Status JoinAliases() {
+    std::iota(families_.begin(), families_.end(), 0);
+    for (const auto& [part, whole, offset] : plan_.aliases) {
+      const Location& inner = plan_.locations[part];
+      const Location& outer = plan_.locations[whole];
+      if (inner.buffer != outer.buffer || inner.offset != outer.offset + offset || offset < 0 ||
+          offset + inner.bytes > outer.bytes) {
+        return Unsound("value ", part, " does not lie within value ", whole, ", its alias");
+      }
+      families_[FamilyOf(part)] = FamilyOf(whole);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Play(int index) {
+    const Step& step = plan_.steps[index];
+    for (const Values* needed : {&step.inputs, &step.waits}) {
+      for (Value value : *needed) {
+        if (value != kNoValue && makers_[value] != kNobody && !order_.Precedes(makers_[value], index)) {
+          return Unsound("step ", index, " may start before step ", makers_[value], ", which it needs");
+        }
+      }
+    }
+    if (step.kernel == nullptr) return absl::OkStatus();
+
+    for (Value input : step.inputs) {
+      if (input != kNoValue) RETURN_IF_ERROR(Read(index, input));
+    }
+    if (step.scratch.bytes < step.kernel->traits().scratch_bytes) {
+      return Unsound("step ", index, " has too little scratch");
+    }
+    RETURN_IF_ERROR(CheckBounds(step.scratch));
+    RETURN_IF_ERROR(Write(index, step.scratch, kNoValue));
+    for (Value output : step.outputs) {
+      RETURN_IF_ERROR(Write(index, plan_.locations[output], FamilyOf(output)));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Read(int step, Value value) {
+    const Location& where = plan_.locations[value];
+    if (where.bytes == 0 || !IsWritable(where)) return absl::OkStatus();
+    return contents_[where.buffer].ForEachRun(where, [&](Contents::History& history) {
+      if (history.family != FamilyOf(value) || !order_.Precedes(history.writer, step)) {
+        return Unsound("step ", step, " may not find value ", value, " where it reads it");
+      }
+      // A write that follows this read follows the reads before it too.
+      const auto implied = [&](int r) { return r == step || order_.Precedes(r, step); };
+      history.readers.erase(std::ranges::remove_if(history.readers, implied).begin(), history.readers.end());
+      history.readers.push_back(step);
+      return absl::OkStatus();
+    });
+  }
+
+  // Whether the inputs of `step` that meet `where` are all ones that its kernel may write on top of.
+  bool MayOverwrite(const Step& step, const Location& where) const {
+    for (int i = 0; i < std::ssize(step.inputs); ++i) {
+      if (step.inputs[i] == kNoValue) continue;
+      const Location& read = plan_.locations[step.inputs[i]];
+      if (read.buffer != where.buffer || read.bytes == 0 || read.offset >= where.offset + where.bytes ||
+          where.offset >= read.offset + read.bytes) {
+        continue;
+      }
+      if (&where != &plan_.locations[step.outputs[0]] || !step.kernel->traits().overwritable.contains(i) ||
+          read.offset != where.offset || read.bytes != where.bytes) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  absl::Status Write(int step, const Location& where, Value family) {
+    if (where.bytes == 0) return absl::OkStatus();
+    if (!IsWritable(where)) return Unsound("step ", step, " writes to an input, a constant or state");
+    if (!MayOverwrite(plan_.steps[step], where)) return Unsound("step ", step, " overwrites its input");
+    Contents& contents = contents_[where.buffer];
+    RETURN_IF_ERROR(contents.ForEachRun(where, [&](const Contents::History& history) {
+      if (history.writer != kNobody &&
+          (!order_.Precedes(history.writer, step) || (family != kNoValue && history.family == family))) {
+        return Unsound("steps ", history.writer, " and ", step, " write the same bytes");
+      }
+      for (int reader : history.readers) {
+        if (reader != step && !order_.Precedes(reader, step)) {
+          return Unsound("step ", step, " may overwrite what step ", reader, " reads");
+        }
+      }
+      return absl::OkStatus();
+    }));
+    contents.Overwrite(where, {step, family});
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckEnd() {
+    const int end = static_cast<int>(plan_.steps.size());
+    for (int i = 0; i < std::ssize(plan_.outputs); ++i) {
+      const Location& where = plan_.locations[plan_.outputs[i]];
+      const PlanBuffer& buffer = plan_.buffers[where.buffer];
+      if (buffer.kind != BufferKind::kOutput || buffer.index != i || buffer.bytes != where.bytes) {
+        return Unsound("output ", i, " does not fill a buffer of its own");
+      }
+      RETURN_IF_ERROR(Read(end, plan_.outputs[i]));
+    }
+    std::set<int> committed;
+    for (const auto& [state, value] : plan_.commits) {
+      const Location& where = plan_.locations[value];
+      if (!committed.insert(state).second || (where.bytes > 0 && KindOf(where) == BufferKind::kState)) {
+        return Unsound("the commit of state ", state, " depends on the order of commits");
+      }
+      RETURN_IF_ERROR(Read(end, value));
+    }
+    return absl::OkStatus();
+  }
+
+  const Plan& plan_;
+  Order order_;
+  std::vector<Value> families_;
+  std::vector<int> makers_;                  // By value: the step that has it as an output.
+  absl::btree_map<int, Contents> contents_;  // By buffer.
+};
+
+}  // namespace
+
+absl::Status Verify(const Plan& plan) { return Verifier(plan).Run(); }
+
+}  // namespace plait

@@ -1,0 +1,51 @@
+#include "report/plan_text.h"
+
+#include <array>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "graph/dump.h"
+
+namespace plait {
+namespace {
+
+// "arena[64:128]", "output 0[0:16]".
+std::string Where(const Plan& plan, const Location& location) {
+  static constexpr std::array kKinds = {"arena", "input", "output", "state", "constant"};
+  if (location.bytes == 0) return "nowhere";
+  const PlanBuffer& buffer = plan.buffers[location.buffer];
+  return absl::StrCat(kKinds[static_cast<int>(buffer.kind)],
+                      buffer.kind == BufferKind::kArena ? "" : absl::StrCat(" ", buffer.index), "[",
+                      location.offset, ":", location.offset + location.bytes, "]");
+}
+
+std::string How(const Step& step) {
+  if (step.kernel == nullptr) return "free";
+  const KernelTraits& traits = step.kernel->traits();
+  return absl::StrCat(traits.library, traits.tasks > 1 ? absl::StrCat(" x", traits.tasks) : "");
+}
+
+}  // namespace
+
+std::string PlanText(const Graph& graph, const Plan& plan) {
+  const std::vector<std::string> labels = Labels(graph);
+  const auto result = [&](std::string* out, Value value) {
+    absl::StrAppend(out, labels[value], " in ", Where(plan, plan.locations[value]));
+  };
+  std::string text;
+  for (int index = 0; const Strand& strand : plan.strands) {
+    absl::StrAppend(&text, "strand ", index++, strand.successors.empty() ? "" : ", then ",
+                    absl::StrJoin(strand.successors, ", "), "\n");
+    for (int i = strand.begin; i < strand.end; ++i) {
+      const Step& step = plan.steps[i];
+      absl::StrAppendFormat(&text, "  %-20s %-12s %s", graph.ops[step.op].def->name, How(step),
+                            absl::StrJoin(step.outputs, ", ", result));
+      if (step.scratch.bytes > 0) absl::StrAppend(&text, ", scratch in ", Where(plan, step.scratch));
+      text += '\n';
+    }
+  }
+  return text;
+}
+
+}  // namespace plait
