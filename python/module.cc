@@ -1,0 +1,55 @@
+// The extension module `plait._plait`. Its types are declared for checkers in plait/_plait.pyi.
+
+#include <string>
+#include <vector>
+
+#include "formats/program_file.h"
+#include "python/array.h"
+#include "python/error.h"
+#include "python/gil.h"
+#include "python/session.h"
+#include "python/text.h"
+#include "tools/cli.h"
+
+namespace plait::python {
+namespace {
+
+Program Load(nb::handle file) {
+  const std::string path = Argument("path", ToPath(file));
+  return OrRaise(WithoutGil([&] { return LoadProgram(path); }));
+}
+
+Program FromText(nb::handle source) {
+  const std::string text = Argument("text", ToText(source));
+  return OrRaise(WithoutGil([&] { return ParseProgramText(text); }));
+}
+
+void Save(const Program& program, nb::handle file) {
+  const std::string path = Argument("path", ToPath(file));
+  OrRaise(WithoutGil([&] { return SaveProgram(program, path); }));
+}
+
+int Cli(nb::handle command_line) {
+  std::vector<std::string> words;
+  for (nb::handle word : command_line) words.push_back(Argument("argv", ToPath(word)));
+  std::vector<const char*> argv;
+  for (const std::string& word : words) argv.push_back(word.c_str());
+  return WithoutGil([&] { return RunCli(static_cast<int>(argv.size()), argv.data()); });
+}
+
+void DefineModule(nb::module_& module) {
+  nb::set_leak_warnings(false);
+  ImportNumPy();
+  DefineError(module);
+  nb::class_<Program>(module, "Program", "A program in memory. It never changes.")
+      .def_static("load", &Load, nb::arg("path").none(), "Reads a .onnx, .pb or .pbtxt file.")
+      .def_static("from_text", &FromText, nb::arg("text").none(), "Parses the text of a .pbtxt.")
+      .def("save", &Save, nb::arg("path").none(), "Writes a .pb or .pbtxt file.");
+  DefineSession(module);
+  module.def("run_cli", &Cli, nb::arg("argv"));
+}
+
+}  // namespace
+}  // namespace plait::python
+
+NB_MODULE(_plait, module) { plait::python::DefineModule(module); }

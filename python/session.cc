@@ -1,0 +1,202 @@
+#include "python/session.h"
+
+#include <limits>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/fixed_array.h"
+#include "api/session.h"
+#include "python/array.h"
+#include "python/error.h"
+#include "python/gil.h"
+#include "python/text.h"
+
+// Arguments arrive as plain handles, so that one of the wrong type raises `plait.Error` too.
+
+namespace plait::python {
+namespace {
+
+// A function with its names as Python strings, so that a run converts no text.
+struct BoundFunction {
+  explicit BoundFunction(Function* function) : function(function) {
+    for (const Input& input : function->inputs()) input_names.push_back(FromName(input.name));
+    for (const std::string& name : function->output_names()) output_names.push_back(FromName(name));
+  }
+
+  Function* function;
+  std::vector<nb::object> input_names;
+  std::vector<nb::object> output_names;
+};
+
+template <typename T>
+absl::StatusOr<T> ToCount(nb::handle value) {
+  if (!PyIndex_Check(value.ptr())) return WrongType("an int", value);
+  ASSIGN_OR_RETURN(nb::object number, Own(PyNumber_Index(value.ptr())));
+  constexpr T kMost = std::numeric_limits<T>::max();
+  if (number < nb::int_(0) || number > nb::int_(kMost)) {
+    return Invalid("expected a number from 0 to ", kMost);
+  }
+  return nb::cast<T>(number);
+}
+
+absl::StatusOr<nb::object> ToDict(nb::handle mapping) {
+  if (PyDict_CheckExact(mapping.ptr())) return nb::borrow(mapping);
+  if (!nb::hasattr(mapping, "keys")) return WrongType("a dict of arrays by name", mapping);
+  return Own(PyObject_CallOneArg(reinterpret_cast<PyObject*>(&PyDict_Type), mapping.ptr()));
+}
+
+// Says which names in `feeds` are missing or unknown.
+absl::Status WrongNames(const Function& function, nb::handle feeds) {
+  std::vector<NamedTensor> named;
+  for (nb::handle key : feeds) named.push_back({Argument("a key of feeds", ToText(key)), {}});
+  RETURN_IF_ERROR(function.Arrange(named).status());
+  return Invalid("the keys of feeds are not the plain names of the inputs");
+}
+
+class BoundSession {
+ public:
+  BoundSession(nb::handle model, nb::handle device, nb::handle threads, nb::handle kernels,
+               nb::handle seed) {
+    SessionOptions options;
+    options.device = OrRaise(Place::Parse(Argument("device", ToText(device))));
+    options.threads = Argument("threads", ToCount<int>(threads));
+    options.kernels = OrRaise(ParseKernelTier(Argument("kernels", ToText(kernels))));
+    options.seed = Argument("seed", ToCount<uint64_t>(seed));
+    if (const Program* program = nullptr; nb::try_cast(model, program) && program != nullptr) {
+      source_ = program->source;
+      session_ = OrRaise(WithoutGil([&] { return Session::Create(*program, options); }));
+    } else {
+      source_ = Argument("model", ToPath(model));
+      session_ = OrRaise(WithoutGil([&] { return Session::Load(source_, options); }));
+    }
+    default_ = &Bind("", {});
+  }
+
+  nb::list InputNames() const { return ToList(default_->input_names); }
+  nb::list OutputNames() const { return ToList(default_->output_names); }
+  nb::list EntryNames() const { return FromNames(session_->entry_names()); }
+  nb::list StateNames() const { return FromNames(session_->state_names()); }
+  int threads() const { return session_->threads(); }
+
+  nb::dict Run(nb::handle feeds, nb::handle fetch, nb::handle entry) {
+    const BoundFunction& bound = Select(entry, fetch);
+    const nb::object dict = Argument("feeds", ToDict(feeds));
+    const absl::Span<const Input> declared = bound.function->inputs();
+    if (PyDict_GET_SIZE(dict.ptr()) != std::ssize(declared)) {
+      Raise(WrongNames(*bound.function, dict));
+    }
+
+    // Another thread may take an array out of `feeds` during the run.
+    absl::FixedArray<nb::object> holders(declared.size());
+    std::vector<Tensor> inputs;
+    inputs.reserve(declared.size());
+    for (size_t i = 0; i < declared.size(); ++i) {
+      const nb::object value = nb::borrow(PyDict_GetItem(dict.ptr(), bound.input_names[i].ptr()));
+      if (!value.is_valid()) Raise(WrongNames(*bound.function, dict));
+      absl::StatusOr<Tensor> tensor = IsNumber(value)
+                                          ? NumberToTensor(value, declared[i].dtype, holders[i])
+                                          : ToTensor(value, holders[i]);
+      if (!tensor.ok()) RaiseAbout("input", declared[i].name, tensor.status());
+      inputs.push_back(*std::move(tensor));
+    }
+
+    const std::vector<Tensor> outputs =
+        OrRaise(WithoutGil([&] { return bound.function->Run(inputs); }));
+    nb::dict results;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      results[bound.output_names[i]] = OrRaise(ToArray(outputs[i]));
+    }
+    return results;
+  }
+
+  nb::object GetState(nb::handle key) const {
+    return OrRaise(ToArray(ReadState(Argument("state", ToText(key)))));
+  }
+
+  void SetState(nb::handle key, nb::handle value) {
+    const std::string name = Argument("state", ToText(key));
+    nb::object holder;
+    const absl::StatusOr<Tensor> tensor =
+        IsNumber(value) ? NumberToTensor(value, ReadState(name).dtype(), holder)
+                        : ToTensor(value, holder);
+    if (!tensor.ok()) RaiseAbout("state", name, tensor.status());
+    OrRaise(WithoutGil([&] { return session_->SetState(name, *tensor); }));
+  }
+
+ private:
+  static nb::list ToList(absl::Span<const nb::object> items) {
+    nb::list list;
+    for (const nb::object& item : items) list.append(item);
+    return list;
+  }
+
+  const BoundFunction& Select(nb::handle entry, nb::handle fetch) {
+    if (entry.is_none() && fetch.is_none()) return *default_;
+    return Bind(entry.is_none() ? "" : Argument("entry", ToText(entry)),
+                fetch.is_none() ? std::vector<std::string>() : Argument("fetch", ToTexts(fetch)));
+  }
+
+  const BoundFunction& Bind(const std::string& entry, const std::vector<std::string>& fetch) {
+    Function* function = OrRaise(WithoutGil([&] { return session_->GetFunction(entry, fetch); }));
+    return functions_.try_emplace(function, function).first->second;
+  }
+
+  Tensor ReadState(const std::string& name) const {
+    return OrRaise(WithoutGil([&] { return session_->GetState(name); }));
+  }
+
+  [[noreturn]] void RaiseAbout(std::string_view kind, std::string_view name,
+                               const absl::Status& error) const {
+    Raise(Within(source_, Within(absl::StrCat(kind, " \"", name, "\""), error)));
+  }
+
+  std::string source_;
+  std::unique_ptr<Session> session_;
+  std::map<const Function*, BoundFunction> functions_;  // Guarded by the GIL.
+  const BoundFunction* default_ = nullptr;
+};
+
+struct BoundState {
+  BoundSession* session;
+};
+
+}  // namespace
+
+void DefineSession(nb::module_& module) {
+  const auto any = [](const char* name) { return nb::arg(name).none(); };
+
+  nb::class_<BoundState>(module, "State", "A session's state variables, by name.")
+      .def("keys", [](BoundState state) { return state.session->StateNames(); })
+      .def("__iter__", [](BoundState state) { return nb::iter(state.session->StateNames()); })
+      .def("__len__", [](BoundState state) { return state.session->StateNames().size(); })
+      .def(
+          "__getitem__",
+          [](BoundState state, nb::handle name) { return state.session->GetState(name); },
+          any("name"))
+      .def(
+          "__setitem__",
+          [](BoundState state, nb::handle name, nb::handle value) {
+            state.session->SetState(name, value);
+          },
+          any("name"), any("value"));
+
+  nb::class_<BoundSession>(module, "Session", nb::is_weak_referenceable(),
+                           "A loaded program and its state. Any number of threads may share it.")
+      .def(nb::init<nb::handle, nb::handle, nb::handle, nb::handle, nb::handle>(), any("model"),
+           any("device") = "cpu", any("threads") = 0, any("kernels") = "tuned", any("seed") = 0)
+      .def("run", &BoundSession::Run, any("feeds"), any("fetch") = nb::none(),
+           any("entry") = nb::none(),
+           "Runs an entry, and returns its outputs, or the variables in `fetch`, by name.")
+      .def_prop_ro("input_names", &BoundSession::InputNames)
+      .def_prop_ro("output_names", &BoundSession::OutputNames)
+      .def_prop_ro("entry_names", &BoundSession::EntryNames)
+      .def_prop_ro("threads", &BoundSession::threads)
+      .def_prop_ro(
+          "state", [](BoundSession& session) { return BoundState{&session}; }, nb::rv_policy::move,
+          nb::keep_alive<0, 1>());
+}
+
+}  // namespace plait::python

@@ -1,0 +1,409 @@
+"""The Python package, as a user meets it."""
+
+import gc
+import os
+import re
+import subprocess
+import sys
+import threading
+import types
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import plait
+
+DTYPES = [
+    *map(np.dtype, ["bool", "float16", "float32", "float64"]),
+    *(np.dtype(f"{kind}int{bits}") for kind in ("", "u") for bits in (8, 16, 32, 64)),
+    np.dtype(ml_dtypes.bfloat16),
+]
+
+ACCUMULATOR = """
+version: 1 opset: 21
+state { name: "total" dtype: FLOAT32 shape: [2] }
+state { name: "rate" dtype: FLOAT32 floats: [1] }
+constants { name: "axes" dtype: INT64 shape: [1] ints: [0] }
+blocks {
+  inputs { name: "x" dtype: FLOAT32 shape: [-1, 2] }
+  ops { type: "Neg" inputs: "total" outputs: "before" }
+  ops { type: "Relu" inputs: "x" outputs: "positive" }
+  ops {
+    type: "ReduceSum" inputs: ["positive", "axes"] outputs: "sum"
+    attrs { key: "keepdims" value { i: 0 } }
+  }
+  ops { type: "Add" inputs: ["total", "sum"] outputs: "total" }
+  outputs: ["total", "before"]
+}
+blocks {
+  name: "scale"
+  inputs { name: "z" dtype: FLOAT32 shape: [2] }
+  ops { type: "Mul" inputs: ["z", "rate"] outputs: "scaled" }
+  outputs: "scaled"
+}
+"""
+X = np.array([[1, -2], [3, 4]], np.float32)
+
+
+def program(op, *inputs, dtype="float32"):
+    """`y = op(*inputs)`, for inputs of any shape."""
+    declarations = "".join(
+        f'inputs {{ name: "{name}" dtype: {np.dtype(dtype).name.upper()} any_rank: true }}'
+        for name in inputs
+    )
+    body = f'ops {{ type: "{op}" inputs: {list(inputs)} outputs: "y" }} outputs: "y"'
+    return plait.Program.from_text(f"version: 1 opset: 21 blocks {{ {declarations} {body} }}")
+
+
+def echo(value, dtype="float32"):
+    return plait.Session(program("Identity", "x", dtype=dtype)).run({"x": value})["y"]
+
+
+def assert_same(actual, expected):
+    assert type(actual) is np.ndarray
+    np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def raises(message):
+    return pytest.raises(plait.Error, match=re.escape(message))
+
+
+def python(code, *arguments):
+    command = [sys.executable, "-c", code, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
+
+
+class OnlyDLPack:
+    def __init__(self, array):
+        self.__dlpack__ = array.__dlpack__
+        self.__dlpack_device__ = array.__dlpack_device__
+
+
+@pytest.fixture
+def session():
+    return plait.Session(plait.Program.from_text(ACCUMULATOR))
+
+
+class TestLoading:
+    @pytest.mark.parametrize("path_type", [str, Path])
+    @pytest.mark.parametrize("name", ["a b.pb", "modèle.pbtxt", "not utf-8 \udcff.pb"])
+    def test_a_saved_program_runs_from_its_path(self, tmp_path, path_type, name):
+        path = path_type(tmp_path / name)
+        plait.Program.from_text(ACCUMULATOR).save(path)
+        for model in (path, plait.Program.load(path)):
+            assert plait.Session(model).run({"x": X})["total"].tolist() == [4, 4]
+
+    def test_names_are_in_declared_order(self, session):
+        assert plait.Session(program("Sub", "b", "a")).input_names == ["b", "a"]
+        assert session.output_names == list(session.run({"x": X})) == ["total", "before"]
+        assert session.entry_names == ["scale"]
+
+    @pytest.mark.parametrize("kernels", ["tuned", "portable", "reference"])
+    def test_options(self, kernels):
+        session = plait.Session(program("Neg", "x"), device="cpu", threads=1, kernels=kernels)
+        assert session.threads == 1
+        assert_same(session.run({"x": X})["y"], -X)
+
+    def test_the_seed_decides_random_values(self):
+        def draw(seed):
+            session = plait.Session(program("RandomUniformLike", "x"), seed=seed)
+            return session.run({"x": X})["y"].tolist()
+
+        assert draw(2**64 - 1) == draw(2**64 - 1) != draw(0)
+
+    @pytest.mark.parametrize(
+        ("options", "message"),
+        [
+            ({"model": None}, "model: expected a path, got NoneType"),
+            ({"model": b"\x08\x07"}, "model: expected a path, got bytes"),
+            ({"model": "a\0.pb"}, "null byte"),
+            ({"model": "absent.onnx"}, "absent.onnx"),
+            ({"model": "absent\udcff.onnx"}, "absent\\xff.onnx"),
+            ({"device": "abacus"}, "abacus"),
+            ({"device": 0}, "device: expected a str, got int"),
+            ({"kernels": "fast"}, "fast"),
+            ({"threads": "2"}, "threads: expected an int, got str"),
+            ({"threads": -1}, "threads: expected a number from 0"),
+            ({"threads": 2**32}, "threads: expected a number from 0"),
+            ({"seed": 2**64}, "seed: expected a number from 0"),
+        ],
+    )
+    def test_bad_arguments(self, options, message):
+        with raises(message):
+            plait.Session(**{"model": program("Neg", "x")} | options)
+
+    def test_bad_programs(self, tmp_path):
+        with raises("nonsense"):
+            plait.Program.from_text("version: 1 nonsense: 2")
+        with raises("text: expected a str, got bytes"):
+            plait.Program.from_text(ACCUMULATOR.encode())
+        with raises("Frobnicate"):
+            plait.Session(program("Frobnicate", "x"))
+        with raises("model.xyz"):
+            program("Neg", "x").save(tmp_path / "model.xyz")
+
+
+class TestInputs:
+    @pytest.mark.parametrize("dtype", DTYPES, ids=str)
+    def test_every_dtype(self, dtype):
+        x = np.array([[0, 1, 100], [7, 0, 3]]).astype(dtype)
+        assert_same(echo(x, dtype), x)
+        assert_same(echo(x.T, dtype), x.T)
+        assert_same(echo(x[0, 1], dtype), np.array(x[0, 1]))
+        assert_same(echo(True, dtype), np.ones((), dtype))
+        if dtype != ml_dtypes.bfloat16:  # NumPy cannot export it.
+            assert_same(echo(OnlyDLPack(x[:, ::2]), dtype), x[:, ::2])
+
+    def test_long_long_is_int64(self):
+        assert echo(np.array([-5], np.longlong), "int64").tolist() == [-5]
+
+    @pytest.mark.parametrize(
+        "view",
+        [
+            pytest.param(np.asfortranarray, id="column-major"),
+            pytest.param(lambda x: x[::-1, 1::2, ::-3], id="reversed"),
+            pytest.param(lambda x: np.broadcast_to(x[0, 0], (5, 4)), id="broadcast"),
+            pytest.param(lambda x: x.astype(">f4")[:, ::2], id="big-endian"),
+            pytest.param(lambda x: np.frombuffer(x.tobytes(), x.dtype), id="read-only"),
+            pytest.param(
+                lambda x: np.frombuffer(b"." + x.tobytes(), x.dtype, offset=1), id="unaligned"
+            ),
+            pytest.param(
+                lambda x: np.rec.fromarrays([x, x.astype("i1")], names="a,b")["a"], id="field"
+            ),
+            pytest.param(lambda x: x[:, :0], id="empty"),
+            pytest.param(lambda x: x[1, 2, 3, ...], id="rank 0"),
+            pytest.param(lambda x: x.reshape(1, 2, 1, 3, 1, 2, 2).T, id="rank 7"),
+        ],
+    )
+    def test_any_layout(self, view):
+        x = view(np.arange(24, dtype=np.float32).reshape(2, 3, 4))
+        before = x.copy()
+        y = plait.Session(program("Neg", "x")).run({"x": x})["y"]
+        assert_same(y, np.array(-before, np.float32))
+        np.testing.assert_array_equal(x, before)
+
+    def test_any_mapping_in_any_order(self):
+        feeds = types.MappingProxyType({"b": 1.0, "a": 5.0})
+        assert plait.Session(program("Sub", "a", "b")).run(feeds)["y"] == 4
+
+    def test_no_reference_is_kept(self, session):
+        x = X.copy()
+        watched = weakref.ref(x)
+        session.run({"x": x})
+        session.run({"x": OnlyDLPack(x)})
+        with pytest.raises(plait.Error):
+            session.run({"x": x.ravel()})
+        del x
+        gc.collect()
+        assert watched() is None
+
+    @pytest.mark.parametrize(
+        ("arguments", "message"),
+        [
+            ([None], "feeds: expected a dict"),
+            ([[X]], "feeds: expected a dict"),
+            ([{}], '"x"'),
+            ([{"w": X}], '"w"'),
+            ([{"x": X, "extra": X}], '"extra"'),
+            ([{0: X}], "a key of feeds: expected a str, got int"),
+            ([{"x": X.tolist()}], 'input "x": expected a NumPy array'),
+            ([{"x": None}], "got NoneType"),
+            ([{"x": X.astype(np.float64)}], "f64[2,2]"),
+            ([{"x": X.ravel()}], "f32[4]"),
+            ([{"x": X.astype(np.complex64)}], "dtype complex64"),
+            ([{"x": X.astype(object)}], "dtype object"),
+            ([{"x": OnlyDLPack(X.astype(np.complex64))}], "DLPack type 5"),
+            ([{"x": OnlyDLPack(X.astype(">f4"))}], "cannot be exported"),
+            ([{"x": np.zeros((1,) * 33, np.float32)}], 'input "x"'),
+            ([{"x": X}, "sum"], "fetch: expected a list of str, got str"),
+            ([{"x": X}, [3]], "fetch: expected a str, got int"),
+            ([{"x": X}, ["nothing"]], "nothing"),
+            ([{"x": X}, None, 3], "entry: expected a str, got int"),
+            ([{"x": X}, None, "nowhere"], "nowhere"),
+        ],
+    )
+    def test_a_bad_call_is_refused_and_changes_nothing(self, session, arguments, message):
+        with raises(message):
+            session.run(*arguments)
+        assert session.run({"x": X})["total"].tolist() == [4, 4]
+
+    @pytest.mark.parametrize(
+        ("number", "dtype"), [(1.5, "int64"), (300, "int8"), (-1, "uint8"), (2, "bool")]
+    )
+    def test_a_number_must_fit(self, number, dtype):
+        with raises('input "x"'):
+            echo(number, dtype)
+
+    @pytest.mark.full
+    def test_torch_tensors(self):
+        import torch
+
+        x = torch.arange(6.0).reshape(2, 3).T
+        assert_same(echo(x), x.numpy())
+        assert_same(echo(x.clone().requires_grad_()), x.numpy())
+        assert_same(echo(x.bfloat16(), "bfloat16"), x.numpy().astype(ml_dtypes.bfloat16))
+        with raises('input "x"'):
+            echo(x.to("meta"))
+
+
+class TestResults:
+    def test_fetch_and_entry(self, session):
+        fetched = session.run({"x": X}, fetch=["sum", "positive"])
+        assert list(fetched) == ["sum", "positive"]
+        assert_same(fetched["positive"], np.maximum(X, 0))
+        assert_same(session.run({"z": X[0]}, entry="scale")["scaled"], X[0])
+
+    def test_they_are_the_callers(self, session):
+        first = session.run({"x": X})["total"]
+        second = session.run({"x": X})["total"]
+        second += 100
+        assert first.tolist() == [4, 4]
+        assert session.state["total"].tolist() == [8, 8]
+        assert not np.shares_memory(echo(X), X)
+
+    def test_they_are_not_copies_and_outlive_the_session(self):
+        session = plait.Session(program("Neg", "x"))
+        x = np.arange(1 << 22, dtype=np.float32)
+        y = session.run({"x": x})["y"]
+        watched = weakref.ref(session)
+        del session
+        assert watched() is None
+        assert not y.flags.owndata
+        assert_same(y, -x)
+
+
+class TestState:
+    def test_it_is_kept_between_runs_and_apart_between_sessions(self):
+        model = plait.Program.from_text(ACCUMULATOR)
+        used, unused = plait.Session(model), plait.Session(model)
+        used.run({"x": X})
+        assert used.run({"x": X})["before"].tolist() == [-4, -4]
+        assert {name: value.tolist() for name, value in dict(unused.state).items()} == {
+            "total": [0, 0],
+            "rate": 1,
+        }
+
+    def test_it_lists_its_names(self, session):
+        assert list(session.state) == ["total", "rate"]
+        assert len(session.state) == 2
+        assert "rate" in session.state
+        assert "x" not in session.state
+
+    def test_values_are_copied_both_ways(self, session):
+        value = X.copy()
+        session.state["total"] = value[:, 0]
+        value[:] = 0
+        session.state["total"][:] = 0
+        assert session.run({"x": X})["total"].tolist() == [5, 7]
+
+    def test_a_number_takes_the_variables_dtype(self, session):
+        session.state["rate"] = 0.5
+        assert_same(session.run({"z": X[0]}, entry="scale")["scaled"], X[0] / 2)
+
+    def test_it_keeps_the_session_alive(self):
+        state = plait.Session(plait.Program.from_text(ACCUMULATOR)).state
+        gc.collect()
+        assert state["rate"] == 1
+
+    def test_bad_uses(self, session):
+        with raises("absent"):
+            session.state["absent"]
+        with raises("expected a str"):
+            session.state[0]
+        for name, value in [("absent", X), ("total", X), ("total", X[0].astype(int)), ("rate", "")]:
+            with raises(name):
+                session.state[name] = value
+
+
+def other_threads_run_during(call):
+    """Whether `call` ever gives up the GIL. Nothing else here does, with switching turned off."""
+    gate, observed = threading.Lock(), []
+
+    def observe():
+        with gate:
+            observed.append(True)
+
+    observer = threading.Thread(target=observe)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(3600)
+    try:
+        with gate:
+            observer.start()
+        for _ in range(10_000):
+            call()
+            if observed:
+                return True
+        return False
+    finally:
+        sys.setswitchinterval(interval)
+        observer.join()
+
+
+class TestThreads:
+    def test_the_observer_stays_out_of_a_call_that_holds_the_gil(self):
+        assert not other_threads_run_during(lambda: sum(range(1000)))
+
+    def test_running_releases_the_gil(self):
+        session = plait.Session(program("MatMul", "a", "b"), threads=1)
+        feeds = dict.fromkeys("ab", np.ones((512, 512), np.float32))
+        assert other_threads_run_during(lambda: session.run(feeds))
+
+    def test_loading_releases_the_gil(self, tmp_path):
+        path = str(tmp_path / "wide.pbtxt")
+        program("Sum", *(f"x{i}" for i in range(500))).save(path)
+        assert other_threads_run_during(lambda: plait.Program.load(path))
+        assert other_threads_run_during(lambda: plait.Session(path))
+
+    def test_threads_share_a_session(self, session):
+        with ThreadPoolExecutor(4) as pool:
+            totals = pool.map(lambda _: session.run({"x": X})["total"][0], range(400))
+        assert sorted(totals) == list(range(4, 1604, 4))
+
+    def test_the_process_can_exit_while_a_daemon_thread_runs(self):
+        code = """if True:
+            import sys, threading, numpy, plait
+            session = plait.Session(plait.Program.from_text(sys.argv[1]))
+            feeds, running = {"x": numpy.ones((1000, 2), "f4")}, threading.Event()
+            def serve():
+                while session.run(feeds):
+                    running.set()
+            threading.Thread(target=serve, daemon=True).start()
+            running.wait()
+        """
+        result = python(code, ACCUMULATOR)
+        assert (result.returncode, result.stderr) == (0, "")
+
+
+class TestPackage:
+    @pytest.mark.parametrize("plait_first", [True, False])
+    @pytest.mark.parametrize(
+        "others",
+        ["onnx, onnxruntime", pytest.param("torch, openvino", marks=pytest.mark.full)],
+    )
+    def test_it_imports_beside_other_libraries(self, others, plait_first):
+        code = f"""if True:
+            import {f"plait, {others}" if plait_first else f"{others}, plait"}, numpy, sys
+            session = plait.Session(plait.Program.from_text(sys.argv[1]))
+            print(session.run({{"x": numpy.ones((3, 2), "f4")}})["total"])
+        """
+        result = python(code, ACCUMULATOR)
+        assert (result.returncode, result.stdout) == (0, "[3. 3.]\n"), result.stderr
+
+    def test_it_loads_nothing_from_the_toolchain(self):
+        libraries = subprocess.check_output(["ldd", plait._plait.__file__], text=True)
+        assert "libtbb-plait" in libraries
+        assert "not found" not in libraries
+        assert os.environ["PLAIT_LIBRARIES"] not in libraries
+
+    @pytest.mark.parametrize("arguments", [["devices"], ["run", "absent é.onnx"], ["--nonsense"]])
+    def test_its_command_is_the_cli(self, arguments):
+        def outcome(*program):
+            result = subprocess.run([*program, *arguments], capture_output=True, check=False)
+            return result.returncode, result.stdout, result.stderr
+
+        assert outcome(sys.executable, "-m", "plait") == outcome(os.environ["PLAIT_CLI"])
