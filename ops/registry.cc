@@ -14,11 +14,12 @@ namespace {
 struct Registry {
   Registry() {
     for (auto family : {RegisterActivationOps, RegisterConstantOps, RegisterConvolutionOps,
-                        RegisterElementwiseOps, RegisterFusedOps, RegisterIndexingOps,
+                        RegisterElementwiseOps, RegisterIndexingOps,
                         RegisterMatMulOps, RegisterNormalizationOps, RegisterRandomOps,
                         RegisterReductionOps, RegisterShapeOps, RegisterSliceOps}) {
       family(ops);
     }
+    RegisterFusedOps(ops);  // Last, since they take the attributes of the ops that they wrap.
     std::ranges::sort(ops, {}, &OpDef::name);
     for (OpDef& def : ops) {
       CHECK(by_name.emplace(def.name, &def).second) << def.name << " is defined twice";
