@@ -13,10 +13,10 @@ namespace {
 
 struct Registry {
   Registry() {
-    for (auto family : {RegisterActivationOps, RegisterConstantOps, RegisterConvolutionOps,
-                        RegisterElementwiseOps, RegisterIndexingOps,
-                        RegisterMatMulOps, RegisterNormalizationOps, RegisterRandomOps,
-                        RegisterReductionOps, RegisterShapeOps, RegisterSliceOps}) {
+    for (auto family :
+         {RegisterActivationOps, RegisterConstantOps, RegisterConvolutionOps,
+          RegisterElementwiseOps, RegisterIndexingOps, RegisterMatMulOps, RegisterNormalizationOps,
+          RegisterRandomOps, RegisterReductionOps, RegisterShapeOps, RegisterSliceOps}) {
       family(ops);
     }
     RegisterFusedOps(ops);  // Last, since they take the attributes of the ops that they wrap.

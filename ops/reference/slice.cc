@@ -55,7 +55,7 @@ std::unique_ptr<Kernel> CreateConcat(const OpContext& op) {
 }
 
 // The position, among `count`, that padding at `position` repeats.
-using Source = int64_t (*)(int64_t position, int64_t count);
+using PadSource = int64_t (*)(int64_t position, int64_t count);
 
 int64_t Edge(int64_t position, int64_t count) { return position < 0 ? 0 : count - 1; }
 
@@ -131,7 +131,7 @@ class PadKernel final : public Kernel {
   int64_t element_size_, output_bytes_;
   bool has_value_;
   bool keeps_any_ = false;
-  Source source_ = nullptr;  // Null to pad with a constant.
+  PadSource source_ = nullptr;  // Null to pad with a constant.
 };
 
 }  // namespace
