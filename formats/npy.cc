@@ -19,7 +19,7 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 
 // NumPy's code without the byte order, such as "f4".
-std::string TypeCode(DType dtype) {
+std::string NumpyCode(DType dtype) {
   // The short names of the others begin with NumPy's letter for their kind.
   return absl::StrCat(dtype == DType::kBFloat16 ? "V" : Name(dtype).substr(0, 1), SizeOf(dtype));
 }
@@ -28,7 +28,7 @@ absl::StatusOr<DType> ParseDescr(std::string_view descr) {
   const std::string_view code =
       descr.substr(std::min(descr.find_first_not_of("<>|="), descr.size()));
   for (DType dtype : kAllDTypes) {
-    if (code == TypeCode(dtype)) return dtype;
+    if (code == NumpyCode(dtype)) return dtype;
   }
   const std::string_view kind = code.starts_with('O')   ? " (pickled Python objects)"
                                 : code.starts_with('U') ? " (strings)"
@@ -88,7 +88,7 @@ struct Header {
 };
 
 absl::StatusOr<Header> ParseHeader(std::string_view text) {
-  const absl::Status damaged = Invalid("the .npy header is damaged");
+  absl::Status damaged = Invalid("the .npy header is damaged");
   std::optional<std::string_view> descr;
   std::optional<bool> fortran_order;
   std::optional<Shape> shape;
@@ -119,7 +119,7 @@ absl::StatusOr<Header> ParseHeader(std::string_view text) {
 absl::StatusOr<Tensor> ParseNpy(const Bytes& file) {
   std::string_view rest = file.view;
   if (!absl::ConsumePrefix(&rest, kMagic)) return NotInFormat("a .npy file", file.view);
-  const absl::Status truncated = Invalid("truncated: the file ends within its header");
+  absl::Status truncated = Invalid("truncated: the file ends within its header");
   if (rest.size() < 6) return truncated;
   const int version = static_cast<unsigned char>(rest[0]);
   if (version < 1 || version > 3) return Unsupported(".npy version ", version, " is not supported");
@@ -153,7 +153,7 @@ absl::StatusOr<Tensor> ReadNpy(const std::filesystem::path& path) {
 absl::StatusOr<StagedFile> StageNpy(const Tensor& tensor, const std::filesystem::path& path) {
   ASSIGN_OR_RETURN(const Tensor dense, tensor.Dense());
   std::string header =
-      absl::StrCat("{'descr': '", SizeOf(dense.dtype()) == 1 ? "|" : "<", TypeCode(dense.dtype()),
+      absl::StrCat("{'descr': '", SizeOf(dense.dtype()) == 1 ? "|" : "<", NumpyCode(dense.dtype()),
                    "', 'fortran_order': False, 'shape': (", absl::StrJoin(dense.shape(), ", "),
                    dense.rank() == 1 ? "," : "", "), }");
   // The magic, four bytes of version and length, and the header with its newline fill whole lines

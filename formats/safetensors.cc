@@ -76,7 +76,7 @@ absl::Status CheckCoverage(absl::Span<const Entry> entries, int64_t data_bytes) 
 }  // namespace
 
 absl::StatusOr<std::vector<NamedTensor>> ParseSafetensors(const Bytes& file) {
-  const absl::Status foreign = NotInFormat("a safetensors file", file.view);
+  absl::Status foreign = NotInFormat("a safetensors file", file.view);
   uint64_t length = 0;
   if (file.view.size() < sizeof length) return foreign;
   std::memcpy(&length, file.view.data(), sizeof length);

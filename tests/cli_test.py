@@ -285,19 +285,19 @@ class TestBadInput:
         assert {path.name: path.read_text() for path in Path("out").iterdir()} == {"a.npy": "old"}
 
     def test_a_failed_print_is_a_failure(self):
-        with Path(DIGITS).open() as read_only:
+        with DIGITS.open() as read_only:
             assert "standard output" in plait("devices", status=1, stdout=read_only).stderr
 
 
 class TestBench:
     def test_json(self):
-        result = plait("bench", DIGITS, "--json", "--steps", 7, "--shape", "image=5x39")
+        result = plait("bench", ACCUMULATOR, "--json", "--steps", 7, "--shape", "x=39x2")
         report = json.loads(result.stdout)
-        assert (report["runs"], report["inputs"]) == (7, {"image": "f32[5,39]"})
+        assert (report["runs"], report["inputs"]) == (7, {"x": "f32[39,2]"})
         assert 0 < report["min_ms"] <= report["median_ms"] <= report["p99_ms"]
         assert report["load_ms"] > report["plan_ms"] > 0
         assert report["arena_bytes"] >= report["live_bytes"] > 0
-        assert 'made up input "image": f32[5,39]' in result.stderr
+        assert 'made up input "x": f32[39,2]' in result.stderr
 
     def test_text(self):
         result = plait("bench", DIGITS, "--input", PICTURE, "--steps", 3, "--threads", 1)
@@ -357,7 +357,7 @@ class TestConvert:
 
 def test_check():
     assert plait("check", DIGITS, "--input", PICTURE).stdout.startswith("ok: ")
-    assert "made up" in plait("check", ACCUMULATOR).stderr
+    assert "made up" in plait("check", DIGITS).stderr
 
 
 def test_devices():
