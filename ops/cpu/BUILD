@@ -38,5 +38,6 @@ cc_library(
         "//device/cpu:thread_pool",
         "//ops",
         "//ops/reference",
+        "@libraries//:onednn",
     ],
 )

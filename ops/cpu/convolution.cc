@@ -1,4 +1,4 @@
-// A convolution is a matrix product on the patches of its image, unless it is depthwise.
+// Chooses between the ways to convolve: depthwise, by oneDNN, or as a matrix product.
 
 #include <algorithm>
 #include <utility>
@@ -7,6 +7,7 @@
 #include "ops/cpu/epilogue.h"
 #include "ops/cpu/families.h"
 #include "ops/cpu/gemm.h"
+#include "ops/cpu/onednn_convolution.h"
 #include "ops/cpu/planes.h"
 #include "ops/cpu/sliding_window.h"
 
@@ -42,7 +43,10 @@ KernelOr CreateDepthwise(const OpContext& op, const Kernels& kernels) {
   KernelTraits traits = kernels.TraitsFor(op);
   std::shared_ptr<const float> packed;
   if (const Tensor* weights = op.constant(1)) {
-    const auto pack = [&](float* to) { by_tap(weights->data<float>(), to); };
+    const auto pack = [&](float* to) {
+      by_tap(weights->data<float>(), to);
+      return absl::OkStatus();
+    };
     ASSIGN_OR_RETURN(packed, kernels.weights().Get(*weights, "depthwise" + ToString(op.shape(1)),
                                                    taps * channels, pack));
   } else {
@@ -69,11 +73,43 @@ KernelOr CreateDepthwise(const OpContext& op, const Kernels& kernels) {
   });
 }
 
+// oneDNN's own ReLU and clamp turn NaN into a number, so the epilogue is a second pass.
+KernelOr ThenEpilogue(std::unique_ptr<Kernel> product, const OpContext& op, const Simd& simd) {
+  GemmProblem problem = OverPixels(op, 1);
+  const Planes planes(std::move(problem.shape), std::move(problem.strides));
+  const KernelTraits traits = product->traits();
+  return MakeKernel(traits, [&simd, planes, epilogue = Epilogue(op, planes), tasks = traits.tasks,
+                             product = std::move(product)](const KernelArgs& args) -> absl::Status {
+    RETURN_IF_ERROR(product->Run(args));
+    RunTasks(args, tasks, [&](int task) {
+      planes.ForEachBlockInShare(task, tasks, [&](int64_t plane, Range rows, Range columns) {
+        const Target y = planes.Of(planes.operands() - 1, args.output<float>(), plane);
+        simd.finish(epilogue.FinishAt(args, planes, plane, rows.begin, columns.begin),
+                    y.from(rows.begin, columns.begin), rows.size(), columns.size());
+        epilogue.Complete(simd, args, planes, plane, rows, columns);
+      });
+    });
+    return absl::OkStatus();
+  });
+}
+
+// oneDNN saves the gathering of patches, but takes half a millisecond to prepare and a few
+// microseconds to call. Its instruction set can be capped only for the whole process.
+bool RepaysOneDnn(const OpContext& op, const Kernels& kernels) {
+  constexpr double kLeastFlops = 1e7;
+  return kernels.tier() == KernelTier::kTuned && op.constant(1) != nullptr &&
+         NumElements(KernelSizes(op)) > 1 && CostOf(op).flops >= kLeastFlops;
+}
+
 KernelOr CreateConv(const OpContext& op, const Kernels& kernels) {
   const int64_t channels = op.shape(0).back();
   const int64_t groups = op.attrs.Int("group");
   if (groups == channels && groups == op.shape(1)[0] && KernelSizes(op).size() <= 2) {
     return CreateDepthwise(op, kernels);
+  }
+  if (RepaysOneDnn(op, kernels)) {
+    ASSIGN_OR_RETURN(std::unique_ptr<Kernel> product, CreateOneDnnConvolution(op, kernels));
+    if (product != nullptr) return ThenEpilogue(std::move(product), op, kernels.simd());
   }
 
   GemmProblem problem = OverPixels(op, groups);

@@ -20,6 +20,9 @@ constexpr int64_t kBlockFloats = 64 << 10;
 // When all of `b` stays in that cache, short blocks keep `a` and the results in the first.
 constexpr int64_t kShortBlockRows = 48;
 
+// The size of the pieces when `count` is cut into as few as possible of at most `most`.
+int64_t EvenPiece(int64_t count, int64_t most) { return DivideUp(count, DivideUp(count, most)); }
+
 // `b` in the order that it is used: by block of the depth, then by panel, then by row.
 struct Packing {
   int64_t depth() const { return segments * segment_depth; }
@@ -32,9 +35,9 @@ struct Packing {
   template <typename Body>
   void ForEachPanel(Range share, Body body) const {
     for (int64_t k = 0; k < depth(); k += block_depth) {
-      for (int64_t n = share.begin; n < share.end; n += simd->panel_columns) {
+      for (int64_t n = share.begin; n < share.end; n += panel_columns) {
         body(Range{k, std::min(k + block_depth, depth())},
-             Range{n, std::min(n + simd->panel_columns, share.end)});
+             Range{n, std::min(n + panel_columns, share.end)});
       }
     }
   }
@@ -55,7 +58,7 @@ struct Packing {
   }
 
   const Simd* simd;
-  int64_t columns, segments, segment_depth, block_depth;
+  int64_t columns, panel_columns, segments, segment_depth, block_depth;
   int64_t column_stride, segment_stride, depth_stride;
 };
 
@@ -82,6 +85,7 @@ absl::StatusOr<std::shared_ptr<const float>> PackAll(const Tensor& b, const Pack
                           to + packing.Offset(block, panel.begin));
       });
     }
+    return absl::OkStatus();
   });
 }
 
@@ -113,12 +117,12 @@ class Gemm {
         packed_(std::move(packed)),
         patches_(std::move(problem.patches)),
         tasks_(tasks),
-        column_parts_(ColumnParts(planes_, simd_.panel_columns, tasks, patches_.has_value())) {
+        column_parts_(ColumnParts(planes_, packing_.panel_columns, tasks, patches_.has_value())) {
     const bool b_stays = packed_ != nullptr && packing.floats() <= kBlockFloats;
     block_rows_ = std::min(planes_.rows(),
                            b_stays ? kShortBlockRows : kBlockFloats / std::max<int64_t>(packing.block_depth, 128));
     if (patches_) gathered_floats_ = block_rows_ * simd_.PaddedWidth(packing.block_depth);
-    task_floats_ = gathered_floats_ + (packed_ ? 0 : packing.block_depth * simd_.panel_columns);
+    task_floats_ = gathered_floats_ + (packed_ ? 0 : packing.block_depth * packing_.panel_columns);
     task_floats_ = DivideUp(task_floats_, 16) * 16;
   }
 
@@ -133,7 +137,7 @@ class Gemm {
     RunTasks(args, tasks_, [&](int task) {
       const bool across = column_parts_ > 1;
       const Range columns = Share(planes_.columns(), across ? task % column_parts_ : 0,
-                                  column_parts_, simd_.panel_columns);
+                                  column_parts_, packing_.panel_columns);
       float* scratch = static_cast<float*>(args.scratch) + task * task_floats_;
       planes_.ForEachInShare(
           across ? task / column_parts_ : task, across ? tasks_ / column_parts_ : tasks_,
@@ -208,11 +212,14 @@ class Gemm {
 
 KernelOr CreateGemm(const OpContext& op, const Kernels& kernels, GemmProblem problem) {
   const int64_t depth = problem.segments * problem.segment_depth;
-  const Packing packing = {.simd = &kernels.simd(),
-                           .columns = problem.shape.back(),
+  const int64_t columns = problem.shape.back();
+  const Simd& simd = kernels.simd();
+  const Packing packing = {.simd = &simd,
+                           .columns = columns,
+                           .panel_columns = simd.PaddedWidth(EvenPiece(columns, simd.panel_columns)),
                            .segments = problem.segments,
                            .segment_depth = problem.segment_depth,
-                           .block_depth = DivideUp(depth, DivideUp(depth, kMostBlockDepth)),
+                           .block_depth = EvenPiece(depth, kMostBlockDepth),
                            .column_stride = problem.strides[kB].back(),
                            .segment_stride = problem.b_segment_stride,
                            .depth_stride = problem.b_depth_stride};

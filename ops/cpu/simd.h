@@ -75,6 +75,8 @@ struct Simd {
   int64_t lanes;
   int64_t panel_columns;
   void (*multiply_panel)(const PanelProduct&);
+  // For results that are in memory already.
+  void (*finish)(const Finish&, Target y, int64_t rows, int64_t columns);
 
   // Each input has a column stride of 0 or 1. `y` may lie exactly on an input.
   void (*run_region)(const RegionCode&, const Source* inputs, Target y, int64_t rows,

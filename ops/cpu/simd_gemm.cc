@@ -27,6 +27,15 @@ struct Lookahead {
 };
 
 template <int kRows, int kVectors>
+HWY_INLINE void FetchTile(const float* first, int64_t stride) {
+  PLAIT_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    PLAIT_UNROLL
+    for (int i = 0; i < kVectors * kLanes; i += 16) __builtin_prefetch(first + r * stride + i, 1);
+  }
+}
+
+template <int kRows, int kVectors>
 void MultiplyTile(const PanelProduct& p, int64_t row, Lookahead ahead) {
   const Partial last{p.columns - (kVectors - 1) * kLanes};
   const float* a[kRows];
@@ -36,6 +45,14 @@ void MultiplyTile(const PanelProduct& p, int64_t row, Lookahead ahead) {
     a[r] = p.a.data + (row + r) * p.a.row_stride;
     PLAIT_UNROLL
     for (int v = 0; v < kVectors; ++v) sums[r][v] = Splat(0);
+  }
+  // The rows of a tile lie too far apart for the processor to see them coming.
+  if (p.rows > kRows) {
+    FetchTile<kRows, kVectors>(p.y.data + row * p.y.row_stride, p.y.row_stride);
+    if (p.finish != nullptr && p.finish->residual != nullptr && p.finish->residual != p.y.data) {
+      const int64_t stride = p.finish->residual_stride;
+      FetchTile<kRows, kVectors>(p.finish->residual + row * stride, stride);
+    }
   }
 
   const float* b = p.b;
@@ -99,7 +116,18 @@ void MultiplyPanel(const PanelProduct& p) {
   kWidths[(p.columns - 1) / kLanes](p);
 }
 
+void FinishInPlace(const Finish& shared, Target y, int64_t rows, int64_t columns) {
+  const Finish finish = shared;  // A copy, which no store can alias.
+  for (int64_t row = 0; row < rows; ++row) {
+    ForEachVector(columns, [&](int64_t column, auto access) PLAIT_INLINE {
+      Vector one[1][1] = {{access.Load(y.data + row * y.row_stride + column)}};
+      FinishAndStore(one, &finish, row, column, y, access);
+    });
+  }
+}
+
 void FillGemm(Simd& simd) {
+  simd.finish = FinishInPlace;
   simd.lanes = kLanes;
   simd.panel_columns = kPanelVectors * kLanes;
   simd.multiply_panel = MultiplyPanel;

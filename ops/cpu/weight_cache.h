@@ -25,7 +25,7 @@ class WeightCache {
   // The `floats` that `pack` writes. `layout` must tell apart all the ways to pack one `source`.
   absl::StatusOr<std::shared_ptr<const float>> Get(const Tensor& source, std::string layout,
                                                    int64_t floats,
-                                                   absl::FunctionRef<void(float*)> pack);
+                                                   absl::FunctionRef<absl::Status(float*)> pack);
 
  private:
   DeviceContext& context_;
