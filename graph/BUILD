@@ -34,3 +34,31 @@ cc_library(
         "//graph/passes",
     ],
 )
+
+cc_library(
+    name = "testing",
+    testonly = True,
+    srcs = [
+        "test_notation.cc",
+        "testing.cc",
+    ],
+    hdrs = [
+        "test_notation.h",
+        "testing.h",
+    ],
+    deps = [
+        ":graph",
+        ":pipeline",
+        "@libraries//:gtest",
+    ],
+)
+
+cc_test(
+    name = "graph_test",
+    size = "small",
+    srcs = glob(["*_test.cc"]),
+    deps = [
+        ":testing",
+        "@libraries//:gtest_main",
+    ],
+)

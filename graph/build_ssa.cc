@@ -77,7 +77,9 @@ class SsaBuilder final : public OpBuilder {
     const OpDef& def = *FindOp(op.type);
     if (def.is_random != nullptr && def.is_random(call)) {
       if (std::ssize(call.inputs) >= def.inputs.max) {
-        return Invalid("takes at most ", def.inputs.max - 1, " inputs, not ", call.inputs.size());
+        const int most = def.inputs.max - 1;
+        return Invalid("takes at most ", most, most == 1 ? " input" : " inputs", ", not ",
+                       call.inputs.size());
       }
       call.inputs.resize(def.inputs.max - 1, kNoValue);
       call.inputs.push_back(Generator());

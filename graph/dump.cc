@@ -2,13 +2,22 @@
 
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "graph/build_ssa.h"
+#include "ops/region.h"
 
 namespace plait {
 namespace {
+
+std::string NameLabel(std::string_view name) {
+  const std::string escaped = absl::Utf8SafeCEscape(name);
+  const bool plain = escaped == name && name != "_" && !absl::ascii_isdigit(name[0]) &&
+                     name[0] != '-' && name.find_first_of(" ,=()[]{}#$%@^") == name.npos;
+  return plain ? escaped : absl::StrCat("\"", escaped, "\"");
+}
 
 std::string ConstantLabel(const Tensor& value) {
   const std::string elements = IsFloat(value.dtype()) ? absl::StrJoin(value.ToDoubles(), ",")
@@ -19,35 +28,57 @@ std::string ConstantLabel(const Tensor& value) {
 std::string ChangedAttributes(const OpHandle& op) {
   std::vector<Attribute> changed;
   for (const Attribute& attribute : op.attrs.all()) {
-    const AttrValue* standard = op.def->attrs.Find(attribute.name);
-    if (!standard || Attributes{attribute} != Attributes{{attribute.name, *standard}}) {
-      changed.push_back(attribute);
+    if (attribute.name == "code") continue;
+    const AttrValue* standard = op.def->defaults.Find(attribute.name);
+    if (standard && Attributes{attribute} == Attributes{{attribute.name, *standard}}) continue;
+    changed.push_back(attribute);
+    if (const auto* tensor = std::get_if<Tensor>(&attribute.value);
+        tensor && tensor->elements() == 1) {
+      changed.back().value = static_cast<float>(tensor->ToDoubles()[0]);
     }
   }
   return changed.empty() ? "" : absl::StrCat(" {", Attributes(std::move(changed)).ToString(), "}");
 }
 
+// The op on the labels of its inputs, with any region written as a formula.
+std::string CallText(const Graph& graph, const OpHandle& op, std::vector<std::string> inputs) {
+  std::string epilogue;
+  if (op.Is("plait.Elementwise")) {
+    inputs = {AsRegion(graph.ContextOf(op))->Formula(inputs)};
+  } else if (op.attrs.Find("code") != nullptr && !op.attrs.String("code").empty()) {
+    std::vector<std::string> operands = {"$"};
+    operands.insert(operands.end(), inputs.begin() + 2, inputs.end());
+    epilogue = " then " + EpilogueOf(graph.ContextOf(op)).Formula(operands);
+    inputs.resize(2);
+  }
+  return absl::StrCat(op.def->name, "(", absl::StrJoin(inputs, ", "), ")", ChangedAttributes(op),
+                      epilogue);
+}
+
 }  // namespace
 
 std::vector<std::string> Labels(const Graph& graph) {
-  constexpr int64_t kMostWrittenOut = 6;
+  constexpr int64_t kMostWrittenOut = 8;
   std::vector<std::string> labels(graph.vars.size());
   for (size_t value = 0; value < labels.size(); ++value) {
     const VarHandle& var = graph.vars[value];
-    if (var.constant && var.type.rank() <= 1 && var.type.elements() <= kMostWrittenOut) {
+    const bool constant = var.kind == VarKind::kConstant && var.constant;
+    if (constant && var.type.rank() <= 1 && var.type.elements() <= kMostWrittenOut) {
       labels[value] = ConstantLabel(*var.constant);
     } else if (!var.name.empty()) {
-      labels[value] = absl::Utf8SafeCEscape(var.name);
+      labels[value] = NameLabel(var.name);
       if (var.version > 0) absl::StrAppend(&labels[value], "@", var.version);
-    } else if (var.constant) {
+    } else if (constant) {
       labels[value] = var.type.ToString();
     }
   }
   int unnamed = 0;
+  int dummies = 0;
   for (const OpHandle& op : graph.ops) {
     for (Value output : op.outputs) {
       if (!labels[output].empty()) continue;
-      labels[output] = absl::StrCat(graph.vars[output].kind == VarKind::kDummy ? "^" : "%", unnamed++);
+      labels[output] = graph.vars[output].kind == VarKind::kDummy ? absl::StrCat("^", dummies++)
+                                                                  : absl::StrCat("%", unnamed++);
     }
   }
   return labels;
@@ -55,9 +86,7 @@ std::vector<std::string> Labels(const Graph& graph) {
 
 std::string Dump(const Graph& graph, bool origins) {
   const std::vector<std::string> labels = Labels(graph);
-  const auto use = [&](std::string* out, Value value) {
-    *out += value == kNoValue ? "_" : labels[value];
-  };
+  const auto use = [&](std::string* out, Value value) { *out += labels[value]; };
   const auto define = [&](std::string* out, Value value) {
     *out += labels[value];
     if (graph.typed && graph.vars[value].kind != VarKind::kDummy) {
@@ -68,8 +97,10 @@ std::string Dump(const Graph& graph, bool origins) {
   std::string text;
   if (!graph.inputs.empty()) text = "input " + absl::StrJoin(graph.inputs, ", ", define) + "\n";
   for (const OpHandle& op : graph.ops) {
-    absl::StrAppend(&text, absl::StrJoin(op.outputs, ", ", define), " = ", op.def->name, "(",
-                    absl::StrJoin(op.inputs, ", ", use), ")", ChangedAttributes(op));
+    std::vector<std::string> inputs;
+    for (Value input : op.inputs) inputs.push_back(input == kNoValue ? "_" : labels[input]);
+    absl::StrAppend(&text, absl::StrJoin(op.outputs, ", ", define), " = ",
+                    CallText(graph, op, std::move(inputs)));
     if (!op.waits.empty()) absl::StrAppend(&text, " after ", absl::StrJoin(op.waits, ", ", use));
     if (!op.place.is_host()) absl::StrAppend(&text, " on ", op.place.ToString());
     if (origins && !op.origins.empty()) absl::StrAppend(&text, "  # ", graph.Describe(op.origins));
@@ -78,7 +109,7 @@ std::string Dump(const Graph& graph, bool origins) {
   const std::vector<StateVariable>& state = graph.program->state;
   for (const auto& [slot, value] : graph.commits) {
     const std::string name = slot < std::ssize(state) ? state[slot].name : GeneratorState(0).name;
-    absl::StrAppend(&text, "commit ", absl::Utf8SafeCEscape(name), " = ", labels[value], "\n");
+    absl::StrAppend(&text, "commit ", NameLabel(name), " = ", labels[value], "\n");
   }
   return absl::StrCat(text, "return ", absl::StrJoin(graph.outputs, ", ", use), "\n");
 }

@@ -1,13 +1,14 @@
 // A graph as text, one op to a line:
 //
-//   input x: f32[3,2]
-//   t: f32[3,2] = Relu(x)
+//   input x: f32[3,4]
+//   t: f32[3,2] = plait.MatMul(x, w) then Relu(Add($, b))
 //   t@1: f32[2] = ReduceSum(t, [0]) {keepdims=0}
 //   commit total = t@1
 //   return t@1
 //
-// `t@1` is the second version of `t`, `%0` a value with no name, and `^0` a dummy. Small constants
-// are written out, and attributes at their defaults are not.
+// `t@1` is the second version of `t`, `%0` a value with no name, `^0` a dummy, `_` an input that is
+// left out, and `$` the product that an epilogue works on. A name that could be misread is quoted.
+// Small constants are written out, and attributes at their defaults are not.
 
 #ifndef PLAIT_GRAPH_DUMP_H_
 #define PLAIT_GRAPH_DUMP_H_

@@ -19,8 +19,8 @@ absl::Status Simplify(Graph& graph);
 // The inputs on whose elements some shape depends. A typed graph holds for those elements only.
 std::vector<int> ShapeGivingInputs(const Graph& graph);
 
-// Stage 2, once for each set of input types, given dense inputs. `AssignTypes` begins it: inputs are
-// held to their declarations, every value gets its type, and shape arithmetic is folded.
+// Stage 2, once for each set of input types, given dense inputs. `AssignTypes` begins it: inputs
+// are held to their declarations, every value gets its type, and shape arithmetic is folded.
 absl::StatusOr<Graph> AssignTypes(Graph graph, absl::Span<const Tensor> inputs);
 
 // The rest of stage 2. With `fuse` it rewrites the graph for the tuned kernels. Either way no

@@ -17,6 +17,18 @@ constexpr int64_t kTypedFoldingAllowance = int64_t{4} << 20;
 // Shape arithmetic must fold, whatever is left of the allowance.
 constexpr int64_t kAlwaysFoldedBytes = 1024;
 
+int64_t GrowthOnFolding(const Graph& graph, const OpHandle& op) {
+  int64_t bytes = 0;
+  for (Value output : op.outputs) bytes += graph.type(output).bytes();
+  Values inputs = op.inputs;
+  std::ranges::sort(inputs);
+  inputs.erase(std::ranges::unique(inputs).begin(), inputs.end());
+  for (Value input : inputs) {
+    if (input != kNoValue && graph.constant(input)) bytes -= graph.type(input).bytes();
+  }
+  return bytes;
+}
+
 }  // namespace
 
 absl::Status Rewriter::Run(Graph& graph, Rule rule) { return Rewriter(graph).Sweep(rule); }
@@ -39,7 +51,8 @@ absl::Status Rewriter::Sweep(Rule rule) {
     for (Value& input : op.inputs) Forward(input);
     absorbed_.clear();
     const size_t first_emitted = emitted_.size();
-    const Values replacements = rule(*this, op);
+    Values replacements = rule(*this, op);
+    for (Value& replacement : replacements) replacement = HoldBack(replacement, op.waits);
     RETURN_IF_ERROR(graph_.Blame(op.origins, status()));
     if (replacements.empty()) {
       order_.push_back(&op);
@@ -60,6 +73,13 @@ void Rewriter::Link(OpHandle& op) {
 
 void Rewriter::Forward(Value& value) const {
   if (value != kNoValue && nodes_[value].replacement != kNoValue) value = nodes_[value].replacement;
+}
+
+// Whatever read the op must still follow its waits, even if an older value stands in for it.
+Value Rewriter::HoldBack(Value value, const Values& waits) {
+  if (waits.empty() || !status().ok() || graph_.constant(value)) return value;
+  const OpHandle* producer = nodes_[value].producer;
+  return producer != nullptr && producer->waits == waits ? value : Op("Identity", {value});
 }
 
 void Rewriter::Replace(const OpHandle& op, const Values& replacements) {
@@ -124,14 +144,9 @@ void Rewriter::Absorb(const OpHandle& op) {
 
 Values Rewriter::InferAndFold(const OpHandle& op) {
   bool known = !op.Is("plait.Done");
-  int64_t growth = 0;
   for (int i = 0; i < std::ssize(op.inputs) && known; ++i) {
-    if (op.inputs[i] == kNoValue) continue;
-    if (const Tensor* constant = graph_.constant(op.inputs[i])) {
-      growth -= constant->bytes();
-    } else {
-      known = graph_.typed && op.def->type_only_inputs.contains(i);
-    }
+    if (op.inputs[i] == kNoValue || graph_.constant(op.inputs[i])) continue;
+    known = graph_.typed && op.def->type_only_inputs.contains(i);
   }
   if (!known && !graph_.typed) return {};
 
@@ -141,10 +156,11 @@ Values Rewriter::InferAndFold(const OpHandle& op) {
   Fail(types.status());
   if (!types.ok()) return {};
   for (size_t i = 0; i < op.outputs.size(); ++i) {
-    growth += (*types)[i].bytes();
     graph_.vars[op.outputs[i]].type = std::move((*types)[i]);
   }
-  if (!known || growth > std::max(folding_allowance_, kAlwaysFoldedBytes)) return {};
+  if (!known) return {};
+  const int64_t growth = GrowthOnFolding(graph_, op);
+  if (growth > std::max(folding_allowance_, kAlwaysFoldedBytes)) return {};
   folding_allowance_ -= std::max<int64_t>(growth, 0);
 
   context.outputs = outputs;
@@ -168,13 +184,15 @@ Value Rewriter::Transpose(Value value, Dims permutation) {
 
 Value Rewriter::Reshape(Value value, Dims shape) {
   if (!status().ok() || (graph_.typed && graph_.shape(value) == shape)) return value;
-  return Op("Reshape", {value, IntList(shape)}, {{"allowzero", int64_t{1}}});
+  const Attributes attrs = NumElements(shape) == 0 ? Attributes{{"allowzero", 1}} : Attributes();
+  return Op("Reshape", {value, IntList(shape)}, attrs);
 }
 
 absl::StatusOr<Values> Rewriter::Append(const OpDef& def, OpCall call) {
   const OpHandle& site = graph_.ops[index_];
-  OpHandle op{&def, std::move(call.attrs), std::move(call.inputs), {}, site.waits, site.origins,
-              site.place};
+  OpHandle op{
+      &def,      std::move(call.attrs), std::move(call.inputs), {}, site.waits, site.origins,
+      site.place};
   if (!absorbed_.empty()) {
     op.origins.insert(op.origins.end(), absorbed_.begin(), absorbed_.end());
     std::ranges::sort(op.origins);

@@ -63,6 +63,7 @@ class Rewriter final : public OpBuilder {
   absl::Status Sweep(Rule rule);
   void Link(OpHandle& op);
   void Forward(Value& value) const;
+  Value HoldBack(Value value, const Values& waits);
   void Replace(const OpHandle& op, const Values& replacements);
   void RemoveIfUnused(OpHandle& op);
   void Finish();

@@ -1,6 +1,9 @@
 // The ops that passes make, which programs may not name. Each decomposes into the ops that it was
 // made from, and that is its meaning.
 
+#include <algorithm>
+#include <array>
+#include <functional>
 #include <utility>
 
 #include "device/error.h"

@@ -1,9 +1,12 @@
 #include "ops/region.h"
 
 #include <algorithm>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "glog/logging.h"
 #include "ops/op_def.h"
@@ -75,6 +78,27 @@ std::string Region::ToString() const {
     text += ')';
   }
   return text;
+}
+
+std::string Region::Formula(absl::Span<const std::string> input_names) const {
+  std::vector<int> reads(registers());
+  for (const Instruction& instruction : code) {
+    for (int i = 0; i < ArityOf(instruction.op); ++i) ++reads[instruction.operands[i]];
+  }
+  std::vector<std::string> terms(input_names.begin(), input_names.end());
+  const auto append_term = [&](std::string* out, uint8_t operand) { *out += terms[operand]; };
+  std::string definitions;
+  for (int numbered = 0; const auto& [op, operands] : code) {
+    const auto used = absl::MakeSpan(operands).first(ArityOf(op));
+    std::string term =
+        absl::StrCat(InfoOf(op).name, "(", absl::StrJoin(used, ", ", append_term), ")");
+    if (reads[terms.size()] > 1) {
+      absl::StrAppend(&definitions, "$", ++numbered, " = ", term, "; ");
+      term = absl::StrCat("$", numbered);
+    }
+    terms.push_back(std::move(term));
+  }
+  return definitions + terms.back();
 }
 
 double Region::FlopsPerElement() const {

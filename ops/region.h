@@ -20,8 +20,8 @@ int ArityOf(ScalarOp op);
 // the result of a comparison and the condition of Where, which are bool.
 std::optional<ScalarOp> AsScalarOp(const OpContext& op);
 
-// Registers 0 to `inputs - 1` hold the inputs, and each instruction defines the next one. The result
-// is the last register. Every register is float32: a truth value is 1 or 0.
+// Registers 0 to `inputs - 1` hold the inputs, and each instruction defines the next one. The
+// result is the last register. Every register is float32: a truth value is 1 or 0.
 struct Region {
   // One instruction, on as many inputs as it has operands.
   static Region Of(ScalarOp op);
@@ -30,6 +30,9 @@ struct Region {
   static Region Parse(std::string_view text, int inputs);
   // "Add(0,1) Relu(2)".
   std::string ToString() const;
+  // For people, with a name for each input: "Relu(Add(x, b))". A result that is read more than once
+  // is numbered: "$1 = Add(x, b); Mul($1, Sigmoid($1))".
+  std::string Formula(absl::Span<const std::string> input_names) const;
 
   int registers() const { return inputs + static_cast<int>(code.size()); }
   double FlopsPerElement() const;
@@ -41,7 +44,8 @@ struct Region {
   absl::InlinedVector<Instruction, 8> code;
 };
 
-// The region that a "plait.Elementwise", or an op that `AsScalarOp` takes, computes from its inputs.
+// The region that a "plait.Elementwise", or an op that `AsScalarOp` takes, computes from its
+// inputs.
 std::optional<Region> AsRegion(const OpContext& op);
 
 // What a "plait.MatMul" or "plait.Conv" does to its product. The product is the region's input 0,

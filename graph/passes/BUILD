@@ -15,3 +15,14 @@ cc_library(
     hdrs = ["passes.h"],
     deps = ["//graph"],
 )
+
+cc_test(
+    name = "passes_test",
+    size = "small",
+    srcs = glob(["*_test.cc"]),
+    deps = [
+        ":passes",
+        "//graph:testing",
+        "@libraries//:gtest_main",
+    ],
+)

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "graph/passes/passes.h"
 #include "graph/rewriter.h"
@@ -13,9 +14,14 @@ bool ArePerFilter(const Graph& graph, absl::Span<const Value> values, const Tens
       values, [&](Value value) { return graph.constant(value) && graph.type(value) == vector; });
 }
 
+bool IsFinite(const Tensor& constant) {
+  return std::ranges::all_of(constant.span<const float>(),
+                             [](float x) { return std::isfinite(x); });
+}
+
 Values FoldIntoConv(Rewriter& rewriter, const OpHandle& norm) {
   if (!norm.Is("BatchNormalization") || norm.outputs.size() != 1) return {};
-  if (norm.attrs.Int("training_mode") != 0) return {};
+  if (norm.attrs.Int("training_mode") != 0 || norm.attrs.Int("spatial") != 1) return {};
   const Graph& graph = rewriter.graph();
   const OpHandle* conv = rewriter.SoleProducer(norm.inputs[0], "Conv");
   const Tensor* weights = conv ? graph.constant(conv->inputs[1]) : nullptr;
@@ -33,6 +39,8 @@ Values FoldIntoConv(Rewriter& rewriter, const OpHandle& norm) {
   const Value epsilon = rewriter.Constant(Tensor::Scalar(norm.attrs.Float("epsilon")));
   const Value deviation = rewriter.Op("Sqrt", {rewriter.Op("Add", {variance, epsilon})});
   const Value factor = rewriter.Op("Div", {scale, deviation});
+  // An infinite factor would make a NaN of each sum whose terms differ in sign.
+  if (!rewriter.status().ok() || !IsFinite(*graph.constant(factor))) return {};
   const Value centred = conv->inputs.size() > 2 ? rewriter.Op("Sub", {conv->inputs[2], mean})
                                                 : rewriter.Op("Neg", {mean});
   const Value bias = rewriter.Op("Add", {rewriter.Op("Mul", {centred, factor}), shift});

@@ -8,8 +8,8 @@
 namespace plait {
 namespace {
 
-// A convolution's kernel sees an image as one row per pixel, so an operand must vary over all of the
-// spatial axes or over none.
+// A convolution's kernel sees an image as one row per pixel, so an operand must vary over all of
+// the spatial axes or over none.
 bool VariesEvenlyOverPixels(const Shape& operand, const Shape& image) {
   const Strides strides = BroadcastStrides(operand, RowMajorStrides(operand), image);
   bool varies = false;

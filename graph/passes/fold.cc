@@ -9,8 +9,8 @@ namespace {
 
 // Whether an op of this type copies its first input whenever it keeps that input's type.
 bool IsIdentityOnSameType(const OpHandle& op) {
-  static constexpr std::string_view kTypes[] = {"Cast",    "CastLike", "Expand", "Flatten",
-                                                "Reshape", "Squeeze",  "Tile"};
+  static constexpr std::string_view kTypes[] = {"Cast",     "CastLike", "Expand",  "Flatten",
+                                                "Identity", "Reshape",  "Squeeze", "Tile"};
   return std::ranges::find(kTypes, op.def->name) != std::end(kTypes);
 }
 
@@ -34,7 +34,7 @@ Values Simplify(Rewriter& rewriter, const OpHandle& op) {
 
 absl::Status Fold(Graph& graph) {
   return Rewriter::Run(graph, [&](Rewriter& rewriter, const OpHandle& op) -> Values {
-    if (op.Is("Identity")) return op.inputs;
+    if (op.Is("Identity") && !graph.typed) return op.inputs;
     Values constants = rewriter.InferAndFold(op);
     if (!constants.empty() || !rewriter.status().ok()) return constants;
     return graph.typed && !op.inputs.empty() && op.inputs[0] != kNoValue ? Simplify(rewriter, op)

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 #include "graph/rewriter.h"
@@ -22,8 +23,8 @@ struct Transposed {
   Shape permutation;
 };
 
-// Where the ops that work along some axes say which. If that operand is left out, it means the first
-// so many: as many as `count_input` has elements over `per_axis`, or all of them.
+// Where the ops that work along some axes say which. If that operand is left out, it means the
+// first so many: as many as `count_input` has elements over `per_axis`, or all of them.
 struct AxesOperand {
   std::string_view type;
   int input;
@@ -31,14 +32,21 @@ struct AxesOperand {
   int per_axis = 1;
 };
 
-constexpr AxesOperand kAxesOperands[] = {{"Slice", 3, 1},   {"Pad", 3, 1, 2}, {"ReduceMean", 1},
-                                         {"ReduceSum", 1},  {"ReduceMax", 1}, {"ReduceMin", 1},
+constexpr AxesOperand kAxesOperands[] = {{"Slice", 3, 1},  {"Pad", 3, 1, 2}, {"ReduceMean", 1},
+                                         {"ReduceSum", 1}, {"ReduceMax", 1}, {"ReduceMin", 1},
                                          {"ReduceProd", 1}};
+
+// For a value, the last transposition of it that the pass has emitted.
+using Transpositions = absl::flat_hash_map<Value, Value>;
 
 class LayoutRule {
  public:
-  LayoutRule(Rewriter& rewriter, const OpHandle& op)
-      : rewriter_(rewriter), graph_(rewriter.graph()), op_(op), result_(graph_.type(op.outputs[0])) {}
+  LayoutRule(Rewriter& rewriter, Transpositions& emitted, const OpHandle& op)
+      : rewriter_(rewriter),
+        emitted_(emitted),
+        graph_(rewriter.graph()),
+        op_(op),
+        result_(graph_.type(op.outputs[0])) {}
 
   Values Apply() {
     if (op_.inputs.empty() || op_.inputs[0] == kNoValue || result_.elements() == 0) return {};
@@ -69,10 +77,20 @@ class LayoutRule {
 
   Transposed Look(Value value) const { return Compose(value, Identity(graph_.type(value).rank())); }
 
+  // A value that holds `wanted` already, or kNoValue.
+  Value Existing(const Transposed& wanted) const {
+    const auto found = emitted_.find(wanted.source);
+    if (found == emitted_.end() || !IsTransposed(found->second)) return kNoValue;
+    return Look(found->second).permutation == wanted.permutation ? found->second : kNoValue;
+  }
+
   Value Transpose(Value value, Dims permutation) {
     if (value == kNoValue) return value;
     const Transposed merged = Compose(value, permutation);
-    return rewriter_.Transpose(merged.source, merged.permutation);
+    if (const Value existing = Existing(merged); existing != kNoValue) return existing;
+    const Value result = rewriter_.Transpose(merged.source, merged.permutation);
+    if (result != kNoValue && result != merged.source) emitted_[merged.source] = result;
+    return result;
   }
 
   static bool MovesBytes(Dims shape, Shape permutation) {
@@ -83,11 +101,13 @@ class LayoutRule {
   // Whether undoing `permutation` on `value` costs nothing at run time.
   bool IsFreeToUndo(Value value, Dims permutation) const {
     const Transposed undone = Compose(value, InversePermutation(permutation));
-    return graph_.constant(value) || !MovesBytes(graph_.shape(undone.source), undone.permutation);
+    return graph_.constant(value) || Existing(undone) != kNoValue ||
+           !MovesBytes(graph_.shape(undone.source), undone.permutation);
   }
 
   // Emits the op on other inputs, and transposes its results back.
-  Values Reissue(std::string_view type, Values inputs, const Attributes& changes, Dims permutation) {
+  Values Reissue(std::string_view type, Values inputs, const Attributes& changes,
+                 Dims permutation) {
     Values outputs = rewriter_.Emit(
         type, {std::move(inputs), op_.attrs.With(changes), static_cast<int>(op_.outputs.size())});
     for (Value& output : outputs) output = Transpose(output, permutation);
@@ -165,7 +185,8 @@ class LayoutRule {
     const auto leader = std::ranges::find_if(data, [&](Value v) { return IsTransposed(v); });
     if (leader == data.end()) return {};
     const Shape permutation = Look(*leader).permutation;
-    if (!std::ranges::all_of(data, [&](Value v) { return IsFreeToUndo(v, permutation); })) return {};
+    if (!std::ranges::all_of(data, [&](Value v) { return IsFreeToUndo(v, permutation); }))
+      return {};
     for (Value& input : data) input = Transpose(input, InversePermutation(permutation));
     return Reissue(op_.def->name, inputs, {{"axis", permutation[Axis(op_.attrs.Int("axis"))]}},
                    permutation);
@@ -185,13 +206,14 @@ class LayoutRule {
     for (int64_t& axis : axes) axis = permutation[Axis(axis)];
     inputs[0] = source;
     inputs[where.input] = rewriter_.IntList(axes);
-    if (op_.attrs.Find("keepdims") == nullptr) return Reissue(op_.def->name, inputs, {}, permutation);
+    if (op_.attrs.Find("keepdims") == nullptr)
+      return Reissue(op_.def->name, inputs, {}, permutation);
     const Value kept = Reissue(op_.def->name, inputs, {{"keepdims", int64_t{1}}}, permutation)[0];
     return {rewriter_.Reshape(kept, result_.shape)};
   }
 
-  // A reshape maps runs of axes to runs of axes. The runs keep the order that they have in memory, so
-  // only the axes within a run may have to move now.
+  // A reshape maps runs of axes to runs of axes. The runs keep the order that they have in memory,
+  // so only the axes within a run may have to move now.
   Values SinkThroughReshape() {
     if (const OpHandle* earlier = rewriter_.Producer(op_.inputs[0], "Reshape")) {
       return {rewriter_.Reshape(earlier->inputs[0], result_.shape)};
@@ -237,6 +259,7 @@ class LayoutRule {
   }
 
   Rewriter& rewriter_;
+  Transpositions& emitted_;
   const Graph& graph_;
   const OpHandle& op_;
   const TensorType& result_;
@@ -245,8 +268,10 @@ class LayoutRule {
 }  // namespace
 
 absl::Status PropagateLayout(Graph& graph) {
-  return Rewriter::Run(
-      graph, [](Rewriter& rewriter, const OpHandle& op) { return LayoutRule(rewriter, op).Apply(); });
+  Transpositions emitted;
+  return Rewriter::Run(graph, [&](Rewriter& rewriter, const OpHandle& op) {
+    return LayoutRule(rewriter, emitted, op).Apply();
+  });
 }
 
 }  // namespace plait

@@ -1,5 +1,5 @@
-// Every rewrite of the SSA graph. Each keeps the graph's meaning up to rounding, takes time close to
-// linear in its size, and removes the ops that nothing uses. Each has a source file of its own.
+// Every rewrite of the SSA graph. Each keeps the graph's meaning up to rounding, takes time close
+// to linear in its size, and removes the ops that nothing uses. Each has a source file of its own.
 
 #ifndef PLAIT_GRAPH_PASSES_PASSES_H_
 #define PLAIT_GRAPH_PASSES_PASSES_H_
