@@ -15,3 +15,17 @@ cc_library(
         "//report",
     ],
 )
+
+cc_test(
+    name = "session_test",
+    size = "small",
+    srcs = ["session_test.cc"],
+    tags = ["tsan"],
+    deps = [
+        ":session",
+        "//device:counting_allocator",
+        "//device/cpu:test_thread_pool",
+        "//tests:random_costs",
+        "@libraries//:gtest_main",
+    ],
+)

@@ -17,11 +17,12 @@ namespace {
 class PlannedFunction final : public Function {
  public:
   PlannedFunction(const Program& program, const Block& block, std::vector<std::string> output_names,
-                  std::unique_ptr<PlanCache> plans)
+                  std::unique_ptr<PlanCache> plans, DeviceContext& context)
       : program_(program),
         block_(block),
         output_names_(std::move(output_names)),
-        plans_(std::move(plans)) {}
+        plans_(std::move(plans)),
+        context_(context) {}
 
   absl::Span<const Input> inputs() const override { return block_.inputs; }
   absl::Span<const std::string> output_names() const override { return output_names_; }
@@ -63,8 +64,8 @@ class PlannedFunction final : public Function {
       if (error <= tolerance) continue;
       const OpHandle& op = executor.graph().ops[index];
       report.failures.push_back(absl::StrFormat("%s: %s is off by %.3g, where %.3g is allowed",
-                                                executor.graph().Describe(op.origins),
-                                                op.def->name, error, tolerance));
+                                                executor.graph().Describe(op.origins), op.def->name,
+                                                error, tolerance));
     }
     return report;
   }
@@ -87,16 +88,19 @@ class PlannedFunction final : public Function {
       return Invalid("expected ", block_.inputs.size(), " inputs, but got ", inputs.size());
     }
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (inputs[i].buffer().place.is_host()) continue;
-      return Invalid("input \"", block_.inputs[i].name, "\" is not in host memory");
+      if (!inputs[i].buffer().place.is_host()) return Invalid(Label(i), " is not in host memory");
+      if (inputs[i].IsDense()) continue;
+      const absl::StatusOr<Tensor> copy = inputs[i].Clone(&context_);
+      if (!copy.ok()) return Within(Label(i), copy.status());
+      if (copies.empty()) copies.assign(inputs.begin(), inputs.end());
+      copies[i] = *copy;
     }
-    if (!std::ranges::all_of(inputs, &Tensor::IsDense)) {
-      for (const Tensor& input : inputs) {
-        ASSIGN_OR_RETURN(copies.emplace_back(), input.Dense());
-      }
-      inputs = copies;
-    }
+    if (!copies.empty()) inputs = copies;
     return plans_->Get(inputs);
+  }
+
+  std::string Label(size_t input) const {
+    return absl::StrCat("input \"", block_.inputs[input].name, "\"");
   }
 
   std::string_view source() const override { return program_.source; }
@@ -105,6 +109,7 @@ class PlannedFunction final : public Function {
   const Block& block_;
   std::vector<std::string> output_names_;
   std::unique_ptr<PlanCache> plans_;
+  DeviceContext& context_;
 };
 
 }  // namespace
@@ -113,18 +118,21 @@ absl::StatusOr<std::vector<Tensor>> Function::Arrange(absl::Span<const NamedTens
   absl::flat_hash_map<std::string_view, const Tensor*> unused;
   std::vector<std::string> faults;
   for (const auto& [name, value] : feeds) {
-    if (!unused.emplace(name, &value).second) faults.push_back("input \"" + name + "\" is given twice");
+    if (!unused.emplace(name, &value).second)
+      faults.push_back("input \"" + name + "\" is given twice");
   }
   std::vector<Tensor> arranged;
   for (const Input& input : inputs()) {
     if (const auto fed = unused.extract(input.name)) {
       arranged.push_back(*fed.mapped());
     } else {
-      faults.push_back(absl::StrCat("input \"", input.name, "\" (", input.TypeString(), ") is missing"));
+      faults.push_back(
+          absl::StrCat("input \"", input.name, "\" (", input.TypeString(), ") is missing"));
     }
   }
   for (const NamedTensor& feed : feeds) {
-    if (unused.erase(feed.name) > 0) faults.push_back("there is no input named \"" + feed.name + "\"");
+    if (unused.erase(feed.name) > 0)
+      faults.push_back("there is no input named \"" + feed.name + "\"");
   }
   if (!faults.empty()) return Within(source(), Invalid(absl::StrJoin(faults, "; ")));
   return arranged;
@@ -132,8 +140,9 @@ absl::StatusOr<std::vector<Tensor>> Function::Arrange(absl::Span<const NamedTens
 
 std::unique_ptr<Function> MakeFunction(const Program& program, const Block& block,
                                        std::vector<std::string> output_names,
-                                       std::unique_ptr<PlanCache> plans) {
-  return std::make_unique<PlannedFunction>(program, block, std::move(output_names), std::move(plans));
+                                       std::unique_ptr<PlanCache> plans, DeviceContext& context) {
+  return std::make_unique<PlannedFunction>(program, block, std::move(output_names),
+                                           std::move(plans), context);
 }
 
 }  // namespace plait

@@ -12,10 +12,10 @@
 
 namespace plait {
 
-// `program` holds `block`, and outlives the function.
+// `program` holds `block`. It and `context`, where strided inputs are copied, outlive the function.
 std::unique_ptr<Function> MakeFunction(const Program& program, const Block& block,
                                        std::vector<std::string> output_names,
-                                       std::unique_ptr<PlanCache> plans);
+                                       std::unique_ptr<PlanCache> plans, DeviceContext& context);
 
 }  // namespace plait
 

@@ -36,6 +36,10 @@ absl::StatusOr<SessionOptions> Complete(SessionOptions options) {
     ASSIGN_OR_RETURN(options.context,
                      (*FindPlatform(options.device.kind))->CreateContext(options.device.index));
   }
+  if (options.context->place() != options.device) {
+    return Invalid("the context is on ", options.context->place().ToString(),
+                   ", but the device is ", options.device.ToString());
+  }
   if (options.pool == nullptr) {
     options.pool = SharedThreadPool(options.threads > 0 ? options.threads : AvailableCpus());
   }
@@ -45,8 +49,8 @@ absl::StatusOr<SessionOptions> Complete(SessionOptions options) {
 
 class ProgramSession final : public Session {
  public:
-  static absl::StatusOr<std::unique_ptr<Session>> Open(const std::shared_ptr<const Program>& program,
-                                                       const SessionOptions& given) {
+  static absl::StatusOr<std::unique_ptr<Session>> Open(
+      const std::shared_ptr<const Program>& program, const SessionOptions& given) {
     RETURN_IF_ERROR(ValidateProgram(*program));
     ASSIGN_OR_RETURN(SessionOptions options, Complete(given));
     std::vector<StateVariable> variables = program->state;
@@ -72,9 +76,11 @@ class ProgramSession final : public Session {
   absl::StatusOr<Function*> GetFunction(std::string_view entry,
                                         absl::Span<const std::string> fetch) override {
     const std::vector<Block>& blocks = program_->blocks;
-    const auto block = entry.empty() ? blocks.begin() : std::ranges::find(blocks, entry, &Block::name);
+    const auto block =
+        entry.empty() ? blocks.begin() : std::ranges::find(blocks, entry, &Block::name);
     if (block == blocks.end()) return NoSuch("entry", entry, entry_names());
-    const absl::StatusOr<Function*> function = FunctionOf(*block, fetch.empty() ? block->outputs : fetch);
+    const absl::StatusOr<Function*> function =
+        FunctionOf(*block, fetch.empty() ? block->outputs : fetch);
     if (!function.ok()) return Within(program_->source, function.status());
     return function;
   }
@@ -91,8 +97,13 @@ class ProgramSession final : public Session {
   absl::Status SetState(std::string_view name, const Tensor& value) override {
     ASSIGN_OR_RETURN(const Tensor* variable, FindState(name));
     if (value.type() != variable->type()) {
-      return Within(program_->source, Invalid("state \"", name, "\" is ", variable->type().ToString(),
-                                              ", but the value given is ", value.type().ToString()));
+      return Within(program_->source,
+                    Invalid("state \"", name, "\" is ", variable->type().ToString(),
+                            ", but the value given is ", value.type().ToString()));
+    }
+    if (!value.buffer().place.is_host()) {
+      return Within(program_->source,
+                    Invalid("the value given for state \"", name, "\" is not in host memory"));
     }
     State& state = *runtime_.state;
     state.Commit(state.LeaseToWrite(), [&] { variable->CopyFrom(value); });
@@ -126,7 +137,8 @@ class ProgramSession final : public Session {
   absl::StatusOr<Function*> FunctionOf(const Block& block, absl::Span<const std::string> fetch) {
     std::pair key(&block, std::vector(fetch.begin(), fetch.end()));
     const std::scoped_lock lock(functions_mutex_);
-    if (const auto found = functions_.find(key); found != functions_.end()) return found->second.get();
+    if (const auto found = functions_.find(key); found != functions_.end())
+      return found->second.get();
 
     absl::StatusOr<Graph> graph = Compile(block, fetch);
     if (!graph.ok()) {
@@ -135,13 +147,16 @@ class ProgramSession final : public Session {
     }
     auto plans = std::make_unique<PlanCache>(*std::move(graph), options_.max_cached_plans, kernels_,
                                              *options_.cost_model, runtime_);
-    return (functions_[key] = MakeFunction(*program_, block, key.second, std::move(plans))).get();
+    return (functions_[key] =
+                MakeFunction(*program_, block, key.second, std::move(plans), *options_.context))
+        .get();
   }
 
   absl::StatusOr<Graph> Compile(const Block& block, absl::Span<const std::string> fetch) const {
     ASSIGN_OR_RETURN(Graph graph, BuildSsa(program_, block, fetch, options_.device));
     for (const OpHandle& op : graph.ops) {
-      if (op.place != options_.device) RETURN_IF_ERROR(graph.Blame(op.origins, FindDevice(op.place)));
+      if (op.place == options_.device) continue;
+      RETURN_IF_ERROR(graph.Blame(op.origins, FindDevice(op.place)));
     }
     RETURN_IF_ERROR(Simplify(graph));
     return graph;

@@ -98,8 +98,9 @@ class Session {
                                                        const SessionOptions& options = {});
   virtual ~Session() = default;
 
-  // The function for an entry, or for the first block if `entry` is empty. It returns the last value
-  // of each variable in `fetch`, or the entry's outputs if that is empty. The session owns it.
+  // The function for an entry, or for the first block if `entry` is empty. It returns the last
+  // value of each variable in `fetch`, or the entry's outputs if that is empty. The session owns
+  // it.
   virtual absl::StatusOr<Function*> GetFunction(std::string_view entry = "",
                                                 absl::Span<const std::string> fetch = {}) = 0;
 

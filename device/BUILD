@@ -30,3 +30,22 @@ cc_library(
         "//device/cpu",
     ],
 )
+
+cc_library(
+    name = "counting_allocator",
+    testonly = True,
+    hdrs = ["counting_allocator.h"],
+    deps = [":device"],
+)
+
+cc_test(
+    name = "device_test",
+    size = "small",
+    srcs = ["device_test.cc"],
+    tags = ["tsan"],
+    deps = [
+        ":counting_allocator",
+        ":platforms",
+        "@libraries//:gtest_main",
+    ],
+)

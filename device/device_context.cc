@@ -29,9 +29,9 @@ absl::StatusOr<Buffer> DeviceContext::Allocate(size_t bytes, MemoryKind kind) {
   const bool fits = stats.in_use <= stats.cap && bytes <= stats.cap - stats.in_use;
   void* handle = fits ? account->allocator->Allocate(bytes, kBufferAlignment) : nullptr;
   if (handle == nullptr) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat(place_.ToString(), " is out of memory: ", bytes, " bytes were asked for, with ",
-                     stats.in_use, " in use", fits ? "" : absl::StrCat(" and a cap of ", stats.cap)));
+    return absl::ResourceExhaustedError(absl::StrCat(
+        place_.ToString(), " is out of memory: ", bytes, " bytes were asked for, with ",
+        stats.in_use, " in use", fits ? "" : absl::StrCat(" and a cap of ", stats.cap)));
   }
   stats.in_use += bytes;
   stats.peak = std::max(stats.peak, stats.in_use);

@@ -58,3 +58,19 @@ cc_library(
         "//graph:pipeline",
     ],
 )
+
+cc_test(
+    name = "executor_test",
+    srcs = glob(["*_test.cc"]) + [
+        "testing.cc",
+        "testing.h",
+    ],
+    tags = ["tsan"],
+    deps = [
+        ":executor",
+        "//device/cpu:test_thread_pool",
+        "//tests:random_costs",
+        "//tests:random_program",
+        "@libraries//:gtest_main",
+    ],
+)

@@ -93,18 +93,22 @@ class ArenaPlanner {
   void TryInPlace(int op) {
     const Step& step = steps_[op];
     const int born = step.kernel ? BlockOf(step.outputs[0]) : kNone;
-    const auto fills = [&](Value value) { return graph_.type(value).bytes() == blocks_[born].bytes; };
+    const auto fills = [&](Value value) {
+      return graph_.type(value).bytes() == blocks_[born].bytes;
+    };
     if (born == kNone || !fills(step.outputs[0])) return;
     const InputSet overwritable = step.kernel->traits().overwritable;
 
     for (int i = 0; i < std::ssize(step.inputs); ++i) {
       const int dying = overwritable.contains(i) ? BlockOf(step.inputs[i]) : kNone;
-      if (dying == kNone || blocks_[dying].committed || blocks_[dying].bytes != blocks_[born].bytes) continue;
+      if (dying == kNone || blocks_[dying].committed || blocks_[dying].bytes != blocks_[born].bytes)
+        continue;
       bool free = std::ranges::all_of(blocks_[dying].last_uses, [&](int use) {
         return use == op || schedule_.HappensBefore(use, op);
       });
       for (int j = 0; j < std::ssize(step.inputs); ++j) {
-        if (BlockOf(step.inputs[j]) == dying) free &= overwritable.contains(j) && fills(step.inputs[j]);
+        if (BlockOf(step.inputs[j]) == dying)
+          free &= overwritable.contains(j) && fills(step.inputs[j]);
       }
       if (!free) continue;
       blocks_[dying].heir = born;
@@ -114,9 +118,10 @@ class ArenaPlanner {
     }
   }
 
-  // Packing needs a line of time, which is the order of the ops. On it, a block must last until every
-  // op from there on is known to follow its uses. While lanes run side by side that would stop all
-  // reuse, so the blocks that only one lane touches are first packed into a pool for that lane.
+  // Packing needs a line of time, which is the order of the ops. On it, a block must last until
+  // every op from there on is known to follow its uses. While lanes run side by side that would
+  // stop all reuse, so the blocks that only one lane touches are first packed into a pool for that
+  // lane.
   void PlaceBlocks(ArenaLayout& layout) {
     struct Pool {
       std::vector<Lifetime> lifetimes;
@@ -141,7 +146,8 @@ class ArenaPlanner {
     }
 
     const auto settle = [](const Pool& pool, const Packed& packed, int64_t base) {
-      for (size_t i = 0; i < pool.blocks.size(); ++i) pool.blocks[i]->offset = base + packed.offsets[i];
+      for (size_t i = 0; i < pool.blocks.size(); ++i)
+        pool.blocks[i]->offset = base + packed.offsets[i];
     };
     std::erase_if(pools, [](const Pool& pool) { return pool.blocks.empty(); });
     std::vector<Packed> packed_pools;

@@ -18,7 +18,8 @@ double ToleranceFor(DType dtype) {
   return dtype == DType::kFloat64 ? 1e-12 : dtype == DType::kFloat32 ? 1e-4 : 1e-2;
 }
 
-absl::StatusOr<KernelError> CheckStep(const Graph& graph, const Step& step, const KernelArgs& args) {
+absl::StatusOr<KernelError> CheckStep(const Graph& graph, const Step& step,
+                                      const KernelArgs& args) {
   OpContext op = graph.ContextOf(graph.ops[step.op]);
   std::vector<ValueInfo> inputs(op.num_inputs());
   for (int i = 0; i < op.num_inputs(); ++i) {

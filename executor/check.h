@@ -21,8 +21,8 @@ struct KernelError {
 absl::StatusOr<std::vector<KernelError>> CheckKernels(const Executor& executor,
                                                       absl::Span<const Tensor> inputs);
 
-// The norm of the difference over the norm of `expected`. It is infinite unless the two have the same
-// type and the same NaNs and infinities, and for integers unless they are equal.
+// The norm of the difference over the norm of `expected`. It is infinite unless the two have the
+// same type and the same NaNs and infinities, and for integers unless they are equal.
 double RelativeError(const Tensor& actual, const Tensor& expected);
 
 }  // namespace plait

@@ -16,7 +16,8 @@ bool Moves(const PlanBuffer& buffer) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Graph graph, Plan plan, Runtime& runtime) {
+absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Graph graph, Plan plan,
+                                                           Runtime& runtime) {
   RETURN_IF_ERROR(Verify(plan));
   return std::unique_ptr<Executor>(new Executor(std::move(graph), std::move(plan), runtime));
 }
@@ -27,7 +28,8 @@ Executor::Executor(Graph graph, Plan plan, Runtime& runtime)
       runtime_(runtime),
       strand_predecessors_(plan_.strands.size()) {
   const auto add_operands = [&](const Values& values) {
-    for (Value value : values) operands_.push_back(value == kNoValue ? Location() : plan_.locations[value]);
+    for (Value value : values)
+      operands_.push_back(value == kNoValue ? Location() : plan_.locations[value]);
   };
   for (const Strand& strand : plan_.strands) {
     strand_calls_.push_back(calls_.size());
@@ -187,7 +189,8 @@ absl::Status Executor::RunConcurrently(Frame& frame) const {
 absl::Status Executor::RunStrand(int strand, const Frame& frame) const {
   for (size_t i = strand_calls_[strand], end = strand_calls_[strand + 1]; i < end; ++i) {
     const absl::Status status = calls_[i].kernel->Run(ArgsOf(calls_[i], frame));
-    if (!status.ok()) [[unlikely]] return Blame(i, status);
+    if (!status.ok()) [[unlikely]]
+      return Blame(i, status);
   }
   return absl::OkStatus();
 }

@@ -65,7 +65,8 @@ void Locate(const Graph& graph, const Storage& storage, const ArenaLayout& layou
     buffers[root] = static_cast<int>(plan.buffers.size());
     plan.buffers.push_back({kind, static_cast<int>(index), graph.type(root).bytes()});
   };
-  for (size_t i = 0; i < graph.outputs.size(); ++i) add_buffer(graph.outputs[i], BufferKind::kOutput, i);
+  for (size_t i = 0; i < graph.outputs.size(); ++i)
+    add_buffer(graph.outputs[i], BufferKind::kOutput, i);
 
   plan.locations.resize(graph.vars.size());
   const auto locate = [&](Value value) {

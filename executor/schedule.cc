@@ -26,10 +26,12 @@ class Dealer {
       int best = 0;
       double start = std::numeric_limits<double>::infinity();
       // On a tie, a job stays with the last of its inputs.
-      const int preferred = job.predecessors.empty() ? 0 : deal_.lane[std::ranges::max(job.predecessors)];
+      const int preferred =
+          job.predecessors.empty() ? 0 : deal_.lane[std::ranges::max(job.predecessors)];
       for (int i = 0; i < (job.nanos > 0 ? lanes_ : 1); ++i) {
         const int lane = (preferred + i) % lanes_;
-        if (const double time = StartOn(lane, job); time < start) std::tie(best, start) = std::pair(lane, time);
+        if (const double time = StartOn(lane, job); time < start)
+          std::tie(best, start) = std::pair(lane, time);
       }
       Place(job, best, start);
     }
@@ -77,11 +79,13 @@ class Dealer {
 
 }  // namespace
 
-Schedule Schedule::Create(absl::Span<const Job> jobs, int lanes, int threads, double handoff_nanos) {
+Schedule Schedule::Create(absl::Span<const Job> jobs, int lanes, int threads,
+                          double handoff_nanos) {
   double alone = 0;
   for (const Job& job : jobs) alone += job.nanos / job.width;
   // Dearer handoffs give fewer strands.
-  for (double handoff = handoff_nanos; lanes > 1 && 2 * handoff < alone; handoff = 4 * handoff + 1) {
+  for (double handoff = handoff_nanos; lanes > 1 && 2 * handoff < alone;
+       handoff = 4 * handoff + 1) {
     Deal deal = Dealer(jobs, std::min(lanes, kMostLanes), threads, handoff).Run();
     if (deal.nanos + handoff > 0.85 * alone) break;
     Schedule schedule(jobs, std::move(deal.lane));
@@ -152,7 +156,8 @@ void Schedule::OrderSuccessors(absl::Span<const Job> jobs) {
   std::vector<double> remaining(strands_.size());
   for (size_t i = strands_.size(); i-- > 0;) {
     Strand& strand = strands_[i];
-    std::ranges::stable_sort(strand.successors, std::greater(), [&](int s) { return remaining[s]; });
+    std::ranges::stable_sort(strand.successors, std::greater(),
+                             [&](int s) { return remaining[s]; });
     if (!strand.successors.empty()) remaining[i] = remaining[strand.successors[0]];
     for (int job : strand.jobs) remaining[i] += jobs[job].nanos / jobs[job].width;
   }

@@ -15,8 +15,8 @@
 namespace plait {
 
 struct Job {
-  double nanos = 0;  // On one thread.
-  int width = 1;     // How many threads its kernel uses.
+  double nanos = 0;                          // On one thread.
+  int width = 1;                             // How many threads its kernel uses.
   absl::InlinedVector<int, 4> predecessors;  // Earlier jobs.
 };
 

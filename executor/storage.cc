@@ -17,7 +17,8 @@ class StorageAssigner {
   Storage Run() && {
     for (OpHandle& op : std::exchange(graph_.ops, {})) {
       const auto empty = [&](Value value) { return Bytes(value) == 0; };
-      const bool does_nothing = std::ranges::all_of(op.outputs, empty) || TryViews(op) || TryParts(op);
+      const bool does_nothing =
+          std::ranges::all_of(op.outputs, empty) || TryViews(op) || TryParts(op);
       Add(std::move(op), does_nothing);
     }
     for (Value& output : graph_.outputs) {
@@ -77,7 +78,8 @@ class StorageAssigner {
 
   bool TryParts(OpHandle& op) {
     const auto offsets = op.def->parts ? op.def->parts(graph_.ContextOf(op)) : std::nullopt;
-    if (!offsets || std::ranges::none_of(op.inputs, [&](Value v) { return IsMovable(v); })) return false;
+    if (!offsets || std::ranges::none_of(op.inputs, [&](Value v) { return IsMovable(v); }))
+      return false;
     for (size_t i = 0; i < op.inputs.size(); ++i) {
       Value& part = op.inputs[i];
       if (Bytes(part) > 0 && !IsMovable(part)) part = Copy(part, op);

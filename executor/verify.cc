@@ -1,5 +1,6 @@
-// Plays the steps out in one order, keeping for each byte its last write and the reads since. If each
-// access is ordered after those that it conflicts with, every other order gives the same result.
+// Plays the steps out in one order, keeping for each byte its last write and the reads since. If
+// each access is ordered after those that it conflicts with, every other order gives the same
+// result.
 
 #include "executor/verify.h"
 
@@ -7,6 +8,7 @@
 #include <cstdint>
 #include <numeric>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "absl/container/btree_map.h"
@@ -23,8 +25,8 @@ absl::Status Unsound(const Pieces&... pieces) {
   return absl::InternalError(absl::StrCat("the plan is unsound: ", pieces...));
 }
 
-// Happens-before between steps: a bitset over strands, and a position within one. The step after the
-// last stands for the end of the run.
+// Happens-before between steps: a bitset over strands, and a position within one. The step after
+// the last stands for the end of the run.
 class Order {
  public:
   absl::Status Derive(const Plan& plan) {
@@ -45,7 +47,8 @@ class Order {
         before_[next * words_ + s / 64] |= uint64_t{1} << s % 64;
       }
     }
-    if (strand_of_.size() != plan.steps.size()) return Unsound("the strands do not hold every step");
+    if (strand_of_.size() != plan.steps.size())
+      return Unsound("the strands do not hold every step");
     return absl::OkStatus();
   }
 
@@ -75,7 +78,8 @@ class Contents {
   absl::Status ForEachRun(const Location& where, Visitor visit) {
     const int64_t end = where.offset + where.bytes;
     SplitAt(end);
-    for (auto run = SplitAt(where.offset); run->first < end; ++run) RETURN_IF_ERROR(visit(run->second));
+    for (auto run = SplitAt(where.offset); run->first < end; ++run)
+      RETURN_IF_ERROR(visit(run->second));
     return absl::OkStatus();
   }
 
@@ -108,9 +112,11 @@ class Verifier {
     RETURN_IF_ERROR(JoinAliases());
     for (int step = 0; step < std::ssize(plan_.steps); ++step) {
       for (Value output : plan_.steps[step].outputs) {
-        if (std::exchange(makers_[output], step) != kNobody) return Unsound("value ", output, " is made twice");
+        if (std::exchange(makers_[output], step) != kNobody)
+          return Unsound("value ", output, " is made twice");
       }
     }
+    RETURN_IF_ERROR(FindSources());
     for (int step = 0; step < std::ssize(plan_.steps); ++step) RETURN_IF_ERROR(Play(step));
     return CheckEnd();
   }
@@ -125,10 +131,12 @@ class Verifier {
     const bool inside = where.buffer >= 0 && where.buffer < std::ssize(plan_.buffers) &&
                         where.offset >= 0 && where.bytes > 0 &&
                         where.offset + where.bytes <= plan_.buffers[where.buffer].bytes;
-    return inside || where.bytes == 0 ? absl::OkStatus() : Unsound("a value lies outside its buffer");
+    return inside || where.bytes == 0 ? absl::OkStatus()
+                                      : Unsound("a value lies outside its buffer");
   }
 
-  // Values that aliases connect form a family, within which the same address means the same element.
+  // Values that aliases connect form a family, within which the same address means the same
+  // element.
   Value FamilyOf(Value value) {
     while (families_[value] != value) value = families_[value] = families_[families_[value]];
     return value;
@@ -148,19 +156,36 @@ class Verifier {
     return absl::OkStatus();
   }
 
+  // A buffer that no step may write holds one value, which no step makes.
+  absl::Status FindSources() {
+    sources_.assign(plan_.buffers.size(), kNoValue);
+    for (Value value = 0; value < std::ssize(plan_.locations); ++value) {
+      const Location& where = plan_.locations[value];
+      if (makers_[value] != kNobody || where.bytes == 0 || IsWritable(where)) continue;
+      if (where.bytes != plan_.buffers[where.buffer].bytes ||
+          std::exchange(sources_[where.buffer], FamilyOf(value)) != kNoValue) {
+        return Unsound("value ", value, " does not fill a buffer of its own");
+      }
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status Play(int index) {
     const Step& step = plan_.steps[index];
     for (const Values* needed : {&step.inputs, &step.waits}) {
       for (Value value : *needed) {
-        if (value != kNoValue && makers_[value] != kNobody && !order_.Precedes(makers_[value], index)) {
-          return Unsound("step ", index, " may start before step ", makers_[value], ", which it needs");
+        if (value != kNoValue && makers_[value] != kNobody &&
+            !order_.Precedes(makers_[value], index)) {
+          return Unsound("step ", index, " may start before step ", makers_[value],
+                         ", which it needs");
         }
       }
     }
     if (step.kernel == nullptr) return absl::OkStatus();
 
     for (Value input : step.inputs) {
-      if (input != kNoValue) RETURN_IF_ERROR(Read(index, input));
+      if (input == kNoValue) continue;
+      RETURN_IF_ERROR(Read(index, input));
     }
     if (step.scratch.bytes < step.kernel->traits().scratch_bytes) {
       return Unsound("step ", index, " has too little scratch");
@@ -175,30 +200,39 @@ class Verifier {
 
   absl::Status Read(int step, Value value) {
     const Location& where = plan_.locations[value];
-    if (where.bytes == 0 || !IsWritable(where)) return absl::OkStatus();
+    const auto missing = [&] {
+      return Unsound("step ", step, " may not find value ", value, " where it reads it");
+    };
+    if (where.bytes == 0) return absl::OkStatus();
+    if (!IsWritable(where)) {
+      return sources_[where.buffer] == FamilyOf(value) ? absl::OkStatus() : missing();
+    }
     return contents_[where.buffer].ForEachRun(where, [&](Contents::History& history) {
       if (history.family != FamilyOf(value) || !order_.Precedes(history.writer, step)) {
-        return Unsound("step ", step, " may not find value ", value, " where it reads it");
+        return missing();
       }
       // A write that follows this read follows the reads before it too.
       const auto implied = [&](int r) { return r == step || order_.Precedes(r, step); };
-      history.readers.erase(std::ranges::remove_if(history.readers, implied).begin(), history.readers.end());
+      history.readers.erase(std::ranges::remove_if(history.readers, implied).begin(),
+                            history.readers.end());
       history.readers.push_back(step);
       return absl::OkStatus();
     });
   }
 
-  // Whether the inputs of `step` that meet `where` are all ones that its kernel may write on top of.
+  // Whether the inputs of `step` that meet `where` are all ones that its kernel may write on top
+  // of.
   bool MayOverwrite(const Step& step, const Location& where) const {
     for (int i = 0; i < std::ssize(step.inputs); ++i) {
       if (step.inputs[i] == kNoValue) continue;
       const Location& read = plan_.locations[step.inputs[i]];
-      if (read.buffer != where.buffer || read.bytes == 0 || read.offset >= where.offset + where.bytes ||
-          where.offset >= read.offset + read.bytes) {
+      if (read.buffer != where.buffer || read.bytes == 0 ||
+          read.offset >= where.offset + where.bytes || where.offset >= read.offset + read.bytes) {
         continue;
       }
-      if (&where != &plan_.locations[step.outputs[0]] || !step.kernel->traits().overwritable.contains(i) ||
-          read.offset != where.offset || read.bytes != where.bytes) {
+      if (&where != &plan_.locations[step.outputs[0]] ||
+          !step.kernel->traits().overwritable.contains(i) || read.offset != where.offset ||
+          read.bytes != where.bytes) {
         return false;
       }
     }
@@ -207,12 +241,14 @@ class Verifier {
 
   absl::Status Write(int step, const Location& where, Value family) {
     if (where.bytes == 0) return absl::OkStatus();
-    if (!IsWritable(where)) return Unsound("step ", step, " writes to an input, a constant or state");
-    if (!MayOverwrite(plan_.steps[step], where)) return Unsound("step ", step, " overwrites its input");
+    if (!IsWritable(where))
+      return Unsound("step ", step, " writes to an input, a constant or state");
+    if (!MayOverwrite(plan_.steps[step], where))
+      return Unsound("step ", step, " overwrites its input");
     Contents& contents = contents_[where.buffer];
     RETURN_IF_ERROR(contents.ForEachRun(where, [&](const Contents::History& history) {
-      if (history.writer != kNobody &&
-          (!order_.Precedes(history.writer, step) || (family != kNoValue && history.family == family))) {
+      if (history.writer != kNobody && (!order_.Precedes(history.writer, step) ||
+                                        (family != kNoValue && history.family == family))) {
         return Unsound("steps ", history.writer, " and ", step, " write the same bytes");
       }
       for (int reader : history.readers) {
@@ -239,7 +275,8 @@ class Verifier {
     std::set<int> committed;
     for (const auto& [state, value] : plan_.commits) {
       const Location& where = plan_.locations[value];
-      if (!committed.insert(state).second || (where.bytes > 0 && KindOf(where) == BufferKind::kState)) {
+      if (!committed.insert(state).second ||
+          (where.bytes > 0 && KindOf(where) == BufferKind::kState)) {
         return Unsound("the commit of state ", state, " depends on the order of commits");
       }
       RETURN_IF_ERROR(Read(end, value));
@@ -251,6 +288,7 @@ class Verifier {
   Order order_;
   std::vector<Value> families_;
   std::vector<int> makers_;                  // By value: the step that has it as an output.
+  std::vector<Value> sources_;               // By read-only buffer: the family that it holds.
   absl::btree_map<int, Contents> contents_;  // By buffer.
 };
 

@@ -18,3 +18,13 @@ cc_library(
         "//device/cpu",
     ],
 )
+
+cc_test(
+    name = "tensor_test",
+    size = "small",
+    srcs = ["tensor_test.cc"],
+    deps = [
+        ":tensor",
+        "@libraries//:gtest_main",
+    ],
+)

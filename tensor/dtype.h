@@ -14,19 +14,19 @@ using Float16 = _Float16;
 using BFloat16 = __bf16;
 
 // Enumerator, C++ type, ONNX's number for it, short name.
-#define PLAIT_FOR_EACH_DTYPE(X)    \
-  X(kFloat32, float, 1, "f32")     \
-  X(kUint8, uint8_t, 2, "u8")      \
-  X(kInt8, int8_t, 3, "i8")        \
-  X(kUint16, uint16_t, 4, "u16")   \
-  X(kInt16, int16_t, 5, "i16")     \
-  X(kInt32, int32_t, 6, "i32")     \
-  X(kInt64, int64_t, 7, "i64")     \
-  X(kBool, bool, 9, "bool")        \
-  X(kFloat16, Float16, 10, "f16")  \
-  X(kFloat64, double, 11, "f64")   \
-  X(kUint32, uint32_t, 12, "u32")  \
-  X(kUint64, uint64_t, 13, "u64")  \
+#define PLAIT_FOR_EACH_DTYPE(X)   \
+  X(kFloat32, float, 1, "f32")    \
+  X(kUint8, uint8_t, 2, "u8")     \
+  X(kInt8, int8_t, 3, "i8")       \
+  X(kUint16, uint16_t, 4, "u16")  \
+  X(kInt16, int16_t, 5, "i16")    \
+  X(kInt32, int32_t, 6, "i32")    \
+  X(kInt64, int64_t, 7, "i64")    \
+  X(kBool, bool, 9, "bool")       \
+  X(kFloat16, Float16, 10, "f16") \
+  X(kFloat64, double, 11, "f64")  \
+  X(kUint32, uint32_t, 12, "u32") \
+  X(kUint64, uint64_t, 13, "u64") \
   X(kBFloat16, BFloat16, 16, "bf16")
 
 // Numbered as in ONNX, so that an attribute such as Cast's `to` needs no second table.

@@ -81,6 +81,8 @@ absl::Status TensorType::Validate() const {
   return absl::OkStatus();
 }
 
-std::string TensorType::ToString() const { return absl::StrCat(Name(dtype), plait::ToString(shape)); }
+std::string TensorType::ToString() const {
+  return absl::StrCat(Name(dtype), plait::ToString(shape));
+}
 
 }  // namespace plait

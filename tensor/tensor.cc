@@ -1,5 +1,6 @@
 #include "tensor/tensor.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "absl/status/status_macros.h"
@@ -58,14 +59,14 @@ std::vector<int64_t> Tensor::ToInts() const { return Convert<int64_t>(*this); }
 std::vector<double> Tensor::ToDoubles() const { return Convert<double>(*this); }
 
 bool Tensor::IsDense() const {
-  int64_t expected = 1;
+  uint64_t expected = 1;  // Unsigned, since a caller's view may be too large to count.
   bool row_major = true;
   for (int axis = rank(); axis-- > 0;) {
     row_major &= shape()[axis] == 1 || strides_[axis] == expected;
     expected *= shape()[axis];
   }
   const bool aligned = (reinterpret_cast<uintptr_t>(data()) & (SizeOf(dtype()) - 1)) == 0;
-  return expected == 0 || (row_major && aligned);
+  return (row_major && aligned) || std::ranges::count(shape(), 0) > 0;
 }
 
 absl::StatusOr<Tensor> Tensor::Dense(DeviceContext* context) const {
@@ -113,8 +114,8 @@ Tensor Tensor::Broadcast(Shape shape) const {
 }
 
 bool Identical(const Tensor& a, const Tensor& b) {
-  return a.type() == b.type() &&
-         (a.bytes() == 0 || a.data() == b.data() || std::memcmp(a.data(), b.data(), a.bytes()) == 0);
+  return a.type() == b.type() && (a.bytes() == 0 || a.data() == b.data() ||
+                                  std::memcmp(a.data(), b.data(), a.bytes()) == 0);
 }
 
 }  // namespace plait

@@ -52,7 +52,7 @@ class Tensor {
   }
   template <typename T>
   static Tensor Scalar(T value) {
-    return Of<T>({}, {value});
+    return FromBytes({DTypeOf<T>()}, &value, sizeof value);
   }
 
   const TensorType& type() const { return type_; }

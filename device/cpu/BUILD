@@ -25,3 +25,23 @@ cc_library(
         "@libraries//:tbb",
     ],
 )
+
+cc_library(
+    name = "test_thread_pool",
+    testonly = True,
+    srcs = ["test_thread_pool.cc"],
+    hdrs = ["test_thread_pool.h"],
+    deps = [":thread_pool"],
+)
+
+cc_test(
+    name = "cpu_test",
+    size = "small",
+    srcs = ["cpu_test.cc"],
+    tags = ["tsan"],
+    deps = [
+        ":cpu",
+        ":test_thread_pool",
+        "@libraries//:gtest_main",
+    ],
+)

@@ -21,7 +21,8 @@ size_t PhysicalMemory() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)
 class HeapAllocator final : public Allocator {
  public:
   void* Allocate(size_t bytes, size_t alignment) override {
-    // Arenas and weights are swept on every run, and huge pages spare those sweeps their TLB misses.
+    // Arenas and weights are swept on every run, and huge pages spare those sweeps their TLB
+    // misses.
     constexpr size_t kHugePage = size_t{2} << 20;
     const bool huge = bytes >= kHugePage;
     void* memory = nullptr;

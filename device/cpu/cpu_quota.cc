@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstdint>
 #include <fstream>
 #include <string_view>
@@ -40,7 +41,7 @@ std::optional<int> CgroupCpuQuota(const std::string& mount, const std::string& g
       std::ifstream(folder + "/cpu.cfs_period_us") >> period;
     }
     if (quota > 0 && period > 0) {
-      const int cpus = static_cast<int>(std::max<int64_t>(quota / period, 1));
+      const int cpus = static_cast<int>(std::clamp<int64_t>(quota / period, 1, INT_MAX));
       tightest = std::min(tightest.value_or(cpus), cpus);
     }
     if (path.find('/') == std::string::npos) return tightest;
@@ -49,7 +50,8 @@ std::optional<int> CgroupCpuQuota(const std::string& mount, const std::string& g
 
 int AvailableCpus() {
   cpu_set_t mask;
-  const int allowed = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : CPU_SETSIZE;
+  const int allowed =
+      sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : CPU_SETSIZE;
   return std::min(allowed, CgroupCpuQuota("/sys/fs/cgroup", OwnGroup()).value_or(allowed));
 }
 

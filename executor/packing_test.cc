@@ -1,0 +1,78 @@
+#include "executor/packing.h"
+
+#include <algorithm>
+#include <random>
+#include <vector>
+
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+
+namespace plait {
+namespace {
+
+using ::testing::ElementsAre;
+
+TEST(Packing, NeedsNoBytesForNoBlocks) {
+  EXPECT_EQ(Pack({}).bytes, 0);
+  EXPECT_EQ(PeakBytes({}), 0);
+}
+
+TEST(Packing, LetsAChainTakeTurnsInTwoPlaces) {
+  EXPECT_THAT(Pack({{8, 0, 1}, {8, 1, 2}, {8, 2, 3}, {8, 3, 4}}).offsets, ElementsAre(0, 8, 0, 8));
+}
+
+TEST(Packing, PutsSmallBlocksWhereALargeOneWas) {
+  EXPECT_THAT(Pack({{3, 1, 1}, {8, 0, 0}, {5, 1, 2}, {2, 0, 2}}).offsets, ElementsAre(5, 0, 0, 8));
+}
+
+std::vector<Lifetime> RandomLifetimes(int count, std::mt19937& random) {
+  const auto below = [&](int bound) { return static_cast<int>(random() % bound); };
+  const int times = 1 + below(count + 1);
+  const int longest = 1 + below(times);
+  std::vector<Lifetime> blocks(count);
+  for (Lifetime& block : blocks) {
+    const int first = below(times);
+    block = {int64_t{64} * (1 + below(1 << below(8))), first, first + below(longest)};
+  }
+  return blocks;
+}
+
+int64_t CountPeak(const std::vector<Lifetime>& blocks) {
+  int64_t peak = 0;
+  for (const Lifetime& born : blocks) {
+    int64_t live = 0;
+    for (const auto [bytes, first, last] : blocks) {
+      if (first <= born.first && born.first <= last) live += bytes;
+    }
+    peak = std::max(peak, live);
+  }
+  return peak;
+}
+
+TEST(Packing, KeepsLiveBlocksApartAndWastesLittle) {
+  std::mt19937 random(1);
+  int64_t used = 0;
+  int64_t needed = 0;
+  for (int trial = 0; trial < 1000; ++trial) {
+    const std::vector<Lifetime> blocks =
+        RandomLifetimes(trial % 100 == 0 ? 2000 : trial % 60, random);
+    const auto [offsets, bytes] = Pack(blocks);
+    for (size_t a = 0; a < blocks.size(); ++a) {
+      ASSERT_TRUE(offsets[a] >= 0 && offsets[a] % 64 == 0 && offsets[a] + blocks[a].bytes <= bytes);
+      for (size_t b = 0; b < a; ++b) {
+        const bool in_time = blocks[a].first <= blocks[b].last && blocks[b].first <= blocks[a].last;
+        const bool in_space =
+            offsets[a] < offsets[b] + blocks[b].bytes && offsets[b] < offsets[a] + blocks[a].bytes;
+        ASSERT_FALSE(in_time && in_space)
+            << "blocks " << a << " and " << b << " of trial " << trial;
+      }
+    }
+    ASSERT_EQ(PeakBytes(blocks), CountPeak(blocks));
+    used += bytes;
+    needed += PeakBytes(blocks);
+  }
+  EXPECT_LT(used, 1.1 * needed);
+}
+
+}  // namespace
+}  // namespace plait

@@ -1,0 +1,53 @@
+package(
+    default_testonly = True,
+    default_visibility = ["//:executor_users"],
+)
+
+# It must not depend on //graph.
+cc_library(
+    name = "interpreter",
+    srcs = ["interpreter.cc"],
+    hdrs = ["interpreter.h"],
+    deps = ["//ops/reference"],
+)
+
+cc_library(
+    name = "random_program",
+    srcs = ["random_program.cc"],
+    hdrs = ["random_program.h"],
+    deps = [":interpreter"],
+)
+
+cc_library(
+    name = "random_costs",
+    hdrs = ["random_costs.h"],
+    deps = ["//executor:planner"],
+)
+
+cc_test(
+    name = "random_programs_test",
+    srcs = ["random_programs_test.cc"],
+    tags = ["tsan"],
+    deps = [
+        ":interpreter",
+        ":random_costs",
+        ":random_program",
+        "//api:session",
+        "//device:counting_allocator",
+        "//device/cpu:test_thread_pool",
+        "@libraries//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "steady_state_test",
+    size = "small",
+    srcs = ["steady_state_test.cc"],
+    tags = ["no_sanitizer"],
+    deps = [
+        "//api:session",
+        "//device:counting_allocator",
+        "//device/cpu:test_thread_pool",
+        "@libraries//:gtest_main",
+    ],
+)
