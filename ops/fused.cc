@@ -83,11 +83,11 @@ struct Wrapped {
   }
 };
 
-// `defs` holds the core op already, whose attributes this one takes too.
-void AddWrapped(std::vector<OpDef>& defs, std::string_view name, Wrapped wrapped,
+// `ops` holds the core op already, whose attributes this one takes too.
+void AddWrapped(std::vector<OpDef>& ops, std::string_view name, Wrapped wrapped,
                 const Attributes& attrs) {
-  const OpDef& core = *std::ranges::find(defs, wrapped.core, &OpDef::name);
-  defs.push_back({
+  const OpDef& core = *std::ranges::find(ops, wrapped.core, &OpDef::name);
+  ops.push_back({
       .name = name,
       .inputs = {wrapped.core_inputs, attrs.Find("code") ? kVariadic : wrapped.core_inputs},
       .attrs = core.attrs.With(attrs),
@@ -129,11 +129,11 @@ Cost ElementwiseCost(const OpContext& op) {
 
 }  // namespace
 
-void RegisterFusedOps(std::vector<OpDef>& defs) {
+void RegisterFusedOps(std::vector<OpDef>& ops) {
   const Attributes code = {{"code", std::string()}};
 
   // A Region over float32 inputs that broadcast together.
-  defs.push_back({
+  ops.push_back({
       .name = "plait.Elementwise",
       .inputs = {1, kVariadic},
       .attrs = code,
@@ -144,15 +144,15 @@ void RegisterFusedOps(std::vector<OpDef>& defs) {
       .cost = ElementwiseCost,
   });
 
-  AddWrapped(defs, "plait.MatMul", {"MatMul", 2, MatMulPermutation},
+  AddWrapped(ops, "plait.MatMul", {"MatMul", 2, MatMulPermutation},
              code.With({{"perm_a", Ints()}, {"perm_b", Ints()}, {"perm_y", Ints()}}));
   // On channels-last images. Weights stay in ONNX's order, and a bias is part of the epilogue.
-  AddWrapped(defs, "plait.Conv", {"Conv", 2, ImagePermutation}, code);
-  AddWrapped(defs, "plait.MaxPool", {"MaxPool", 1, ImagePermutation}, {});
-  AddWrapped(defs, "plait.AveragePool", {"AveragePool", 1, ImagePermutation}, {});
+  AddWrapped(ops, "plait.Conv", {"Conv", 2, ImagePermutation}, code);
+  AddWrapped(ops, "plait.MaxPool", {"MaxPool", 1, ImagePermutation}, {});
+  AddWrapped(ops, "plait.AveragePool", {"AveragePool", 1, ImagePermutation}, {});
 
   // An Identity whose output never shares the bytes of its input.
-  defs.push_back({
+  ops.push_back({
       .name = "plait.Copy",
       .infer = [](const OpContext& op) { return Types{op.type(0)}; },
       .decompose = [](OpBuilder& builder, const OpContext&, const OpCall& call) -> Values {
@@ -161,7 +161,7 @@ void RegisterFusedOps(std::vector<OpDef>& defs) {
   });
 
   // Yields a dummy value once its inputs are computed.
-  defs.push_back({
+  ops.push_back({
       .name = "plait.Done",
       .inputs = {0, kVariadic},
       .infer = [](const OpContext&) { return Types{{DType::kBool, {0}}}; },
