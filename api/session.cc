@@ -79,8 +79,7 @@ class ProgramSession final : public Session {
     const auto block =
         entry.empty() ? blocks.begin() : std::ranges::find(blocks, entry, &Block::name);
     if (block == blocks.end()) return NoSuch("entry", entry, entry_names());
-    const absl::StatusOr<Function*> function =
-        FunctionOf(*block, fetch.empty() ? block->outputs : fetch);
+    absl::StatusOr<Function*> function = FunctionOf(*block, fetch.empty() ? block->outputs : fetch);
     if (!function.ok()) return Within(program_->source, function.status());
     return function;
   }
