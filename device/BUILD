@@ -11,6 +11,7 @@ cc_library(
         "buffer.h",
         "device_context.h",
         "error.h",
+        "gpu_context.h",
         "place.h",
         "platform.h",
         "stream.h",

@@ -4,14 +4,24 @@
 #define PLAIT_DEVICE_BUFFER_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 
 #include "device/place.h"
 
 namespace plait {
 
+// A position in some device's memory.
+struct Address {
+  Place place;
+  void* handle = nullptr;  // As in `Buffer`.
+  int64_t offset = 0;      // In bytes.
+};
+
 // Copies share the memory, which is released with the last of them.
 struct Buffer {
+  Address at(int64_t offset = 0) const { return {place, handle, offset}; }
+
   // An address on the host. On other devices it is opaque, so a position within a buffer is always
   // written as the buffer and an offset.
   void* handle = nullptr;

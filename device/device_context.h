@@ -48,6 +48,13 @@ class DeviceContext {
   virtual absl::StatusOr<std::unique_ptr<Stream>> CreateStream() = 0;
   virtual absl::StatusOr<std::unique_ptr<Event>> CreateEvent() = 0;
 
+  // Whether this context's streams can wait for the events of `other`, and copy to and from its
+  // memory. It goes both ways, and a context is its own peer.
+  virtual bool IsPeer(const DeviceContext& other) const { return &other == this; }
+
+  // Whether its streams can capture work, to replay it at less cost.
+  virtual bool CanCapture() const { return false; }
+
  protected:
   // The subclass sets an allocator for each kind of memory.
   explicit DeviceContext(Place place);

@@ -54,7 +54,7 @@ absl::StatusOr<PlanCache::Entry> PlanCache::Compile(absl::Span<const Tensor> inp
   }
   ASSIGN_OR_RETURN(Graph graph, AssignTypes(graph_, inputs));
   RETURN_IF_ERROR(Lower(graph, kernels_.tier() != KernelTier::kReference,
-                        [&](const OpContext& op) { return kernels_.IsTuned(op); }));
+                        [&](const OpContext& op) { return kernels_.Has(op); }));
   ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, kernels_, costs_));
   ASSIGN_OR_RETURN(entry.executor, Executor::Create(std::move(graph), std::move(plan), runtime_));
   return entry;

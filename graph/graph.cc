@@ -20,6 +20,7 @@ Value Graph::AddConstant(Tensor value) {
 
 OpContext Graph::ContextOf(const OpHandle& op) const {
   OpContext context{op.def, op.attrs};
+  context.place = op.place;
   context.num_outputs = static_cast<int>(op.outputs.size());
   for (Value input : op.inputs) context.inputs.push_back(input == kNoValue ? nullptr : &vars[input]);
   for (Value output : op.outputs) context.outputs.push_back(&vars[output].type);

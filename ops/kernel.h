@@ -13,7 +13,17 @@
 
 namespace plait {
 
+class Stream;
 class ThreadPool;
+
+// What a kernel on a device other than the host needs besides its operands.
+struct DeviceCall {
+  Stream* stream;
+  // An int32 on the device. A kernel that meets its `KernelTraits::fault` raises it to at least
+  // `fault_code`, and carries on within bounds. It never traps.
+  Address fault_word;
+  int32_t fault_code;
+};
 
 // Operands are dense, and aligned to their element size only. One that is empty or left out may be
 // null. Outputs and scratch start with arbitrary contents.
@@ -27,10 +37,17 @@ struct KernelArgs {
     return static_cast<T*>(outputs[i]);
   }
 
+  // On a device other than the host, these take the place of the two above. An operand that is
+  // empty, left out, static or type-only has no address.
+  Address input_address(int i) const { return *input<Address>(i); }
+  Address output_address(int i = 0) const { return *output<Address>(i); }
+  Address scratch_address() const { return *static_cast<const Address*>(scratch); }
+
   const void* const* inputs;
   void* const* outputs;
   void* scratch;  // Aligned to kBufferAlignment.
   ThreadPool* pool;  // May be null for a kernel whose `tasks` is 1.
+  const DeviceCall* device = nullptr;  // Null on the host.
 };
 
 struct KernelTraits {
@@ -41,10 +58,17 @@ struct KernelTraits {
   int tasks = 1;
   // Inputs that output 0 may lie exactly on top of.
   InputSet overwritable;
+  // On a device: the one thing that it can find wrong with its elements, such as "an index is out of
+  // range". Null if there is nothing.
+  const char* fault = nullptr;
 };
 
 // `Run` is thread-safe, allocates nothing when it succeeds, and gives the same bits for the same
 // inputs. It fails only on what the elements hold, such as an index out of range.
+//
+// On a device, `Run` only queues work on the stream that it is given, which may be capturing: it
+// must not allocate, synchronise or compile, and may keep nothing of `args` by reference. It fails if
+// the device does.
 //
 // No kernel is made for an op whose outputs are all empty.
 class Kernel {

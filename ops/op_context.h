@@ -45,6 +45,7 @@ struct OpContext {
   int num_outputs = 1;
   // Empty until the shape rule has run.
   absl::InlinedVector<const TensorType*, 2> outputs;
+  Place place;  // Where it is to run.
 };
 
 }  // namespace plait

@@ -35,27 +35,22 @@ class HeapAllocator final : public Allocator {
 
 class CpuEvent final : public Event {
  public:
-  bool IsReached() const override { return true; }
+  absl::StatusOr<bool> IsReached() const override { return true; }
+  absl::Status Synchronize() const override { return absl::OkStatus(); }
 };
 
 class CpuStream final : public Stream {
  public:
-  absl::Status Copy(const Buffer& to, size_t to_offset, const Buffer& from, size_t from_offset,
-                    size_t bytes) override {
+  absl::Status Copy(Address to, Address from, size_t bytes) override {
     if (bytes > 0) {
-      std::memcpy(static_cast<char*>(to.handle) + to_offset,
-                  static_cast<const char*>(from.handle) + from_offset, bytes);
+      std::memcpy(static_cast<char*>(to.handle) + to.offset,
+                  static_cast<const char*>(from.handle) + from.offset, bytes);
     }
     return absl::OkStatus();
   }
 
   absl::Status Record(Event& /*event*/) override { return absl::OkStatus(); }
-
-  absl::Status Wait(const Event& event) override {
-    if (event.IsReached()) return absl::OkStatus();
-    return absl::FailedPreconditionError("a cpu stream does not block on a device's event");
-  }
-
+  absl::Status Wait(const Event& /*event*/) override { return absl::OkStatus(); }
   absl::Status Synchronize() override { return absl::OkStatus(); }
 };
 

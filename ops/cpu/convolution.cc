@@ -36,19 +36,19 @@ KernelOr CreateDepthwise(const OpContext& op, const Kernels& kernels) {
   const Simd& simd = kernels.simd();
   const int64_t channels = op.shape(0).back();
   const int64_t taps = NumElements(KernelSizes(op));
-  const auto by_tap = [&simd, channels, taps](const float* weights, float* to) {
-    simd.copy({weights, 1, taps}, {to, channels, 1}, taps, channels);
+  const auto by_tap = [&simd, channels, taps](const float* weights, void* to) {
+    simd.copy({weights, 1, taps}, {static_cast<float*>(to), channels, 1}, taps, channels);
   };
 
   KernelTraits traits = kernels.TraitsFor(op);
-  std::shared_ptr<const float> packed;
+  Buffer packed;
   if (const Tensor* weights = op.constant(1)) {
-    const auto pack = [&](float* to) {
+    const auto pack = [&](void* to) {
       by_tap(weights->data<float>(), to);
       return absl::OkStatus();
     };
     ASSIGN_OR_RETURN(packed, kernels.weights().Get(*weights, "depthwise" + ToString(op.shape(1)),
-                                                   taps * channels, pack));
+                                                   weights->bytes(), pack));
   } else {
     traits.scratch_bytes = op.type(1).bytes();
   }
@@ -58,8 +58,8 @@ KernelOr CreateDepthwise(const OpContext& op, const Kernels& kernels) {
   return MakeKernel(traits, [&simd, by_tap, packed, planes, epilogue = Epilogue(op, planes),
                              window = SlidingWindow(op, KernelSizes(op)),
                              tasks = traits.tasks](const KernelArgs& args) {
-    if (packed == nullptr) by_tap(args.input<float>(1), static_cast<float*>(args.scratch));
-    const float* weights = packed ? packed.get() : static_cast<float*>(args.scratch);
+    if (packed.handle == nullptr) by_tap(args.input<float>(1), args.scratch);
+    const auto* weights = static_cast<const float*>(packed.handle ? packed.handle : args.scratch);
     RunTasks(args, tasks, [&](int task) {
       window.ForEachRun(args, task, tasks, [&](WindowRun& run, int64_t pixel, Taps down, Taps across) {
         const int64_t plane = planes.planes() == 1 ? 0 : pixel / planes.rows();

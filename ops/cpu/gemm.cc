@@ -63,7 +63,7 @@ struct Packing {
 };
 
 // Packs each distinct matrix of a constant `b`, and points the problem's strides at the result.
-absl::StatusOr<std::shared_ptr<const float>> PackAll(const Tensor& b, const Packing& packing,
+absl::StatusOr<Buffer> PackAll(const Tensor& b, const Packing& packing,
                                                      WeightCache& cache, GemmProblem& problem) {
   Strides& strides = problem.strides[kB];
   Shape distinct = problem.shape;
@@ -78,7 +78,9 @@ absl::StatusOr<std::shared_ptr<const float>> PackAll(const Tensor& b, const Pack
   strides = StridesOver(problem.shape, distinct);
   for (int64_t& stride : strides) stride *= packing.floats();
 
-  return cache.Get(b, std::move(layout), matrices.planes() * packing.floats(), [&](float* to) {
+  const int64_t bytes = matrices.planes() * packing.floats() * SizeOf(DType::kFloat32);
+  return cache.Get(b, std::move(layout), bytes, [&](void* memory) {
+    auto* to = static_cast<float*>(memory);
     for (int64_t i = 0; i < matrices.planes(); ++i, to += packing.floats()) {
       packing.ForEachPanel({0, packing.columns}, [&](Range block, Range panel) {
         packing.PackPanel(b.data<float>() + matrices.Offset(0, i), block, panel,
@@ -109,12 +111,13 @@ int ColumnParts(const Planes& planes, int64_t panel_columns, int tasks, bool gat
 class Gemm {
  public:
   Gemm(const OpContext& op, GemmProblem problem, const Packing& packing,
-       std::shared_ptr<const float> packed, int tasks)
+       Buffer packed, int tasks)
       : simd_(*packing.simd),
         packing_(packing),
         planes_(std::move(problem.shape), std::move(problem.strides), kB),
         epilogue_(op, planes_),
-        packed_(std::move(packed)),
+        owner_(std::move(packed)),
+        packed_(static_cast<const float*>(owner_.handle)),
         patches_(std::move(problem.patches)),
         tasks_(tasks),
         column_parts_(ColumnParts(planes_, packing_.panel_columns, tasks, patches_.has_value())) {
@@ -155,7 +158,7 @@ class Gemm {
  private:
   void MultiplyBlock(const KernelArgs& args, int64_t plane, Range rows, Range columns,
                      float* scratch) const {
-    const float* b = (packed_ ? packed_.get() : args.input<float>(kB)) + planes_.Offset(kB, plane);
+    const float* b = (packed_ ? packed_ : args.input<float>(kB)) + planes_.Offset(kB, plane);
     const Target y = planes_.Of(planes_.operands() - 1, args.output<float>(), plane);
     const int64_t a_offset = planes_.Offset(kA, plane) + rows.begin * planes_.row_stride(kA);
     Source a{};
@@ -198,7 +201,8 @@ class Gemm {
   Packing packing_;
   Planes planes_;
   Epilogue epilogue_;
-  std::shared_ptr<const float> packed_;  // Null if `b` is not constant.
+  Buffer owner_;
+  const float* packed_;  // Null if `b` is not constant.
   std::optional<Patches> patches_;
   int tasks_;
   int column_parts_;
@@ -223,7 +227,7 @@ KernelOr CreateGemm(const OpContext& op, const Kernels& kernels, GemmProblem pro
                            .column_stride = problem.strides[kB].back(),
                            .segment_stride = problem.b_segment_stride,
                            .depth_stride = problem.b_depth_stride};
-  std::shared_ptr<const float> packed;
+  Buffer packed;
   if (const Tensor* b = op.constant(kB)) {
     ASSIGN_OR_RETURN(packed, PackAll(*b, packing, kernels.weights(), problem));
   }

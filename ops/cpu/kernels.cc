@@ -37,7 +37,7 @@ Kernels::Kernels(KernelTier tier, int threads, DeviceContext& context)
       simd_(Simd::Select(tier == KernelTier::kPortable)),
       weights_(context) {}
 
-bool Kernels::IsTuned(const OpContext& op) const {
+bool Kernels::Has(const OpContext& op) const {
   return tier_ != KernelTier::kReference && FindTuned(op) != nullptr;
 }
 

@@ -5,24 +5,22 @@
 
 #include "device/device_context.h"
 #include "ops/cpu/simd.h"
-#include "ops/cpu/weight_cache.h"
-#include "ops/kernel.h"
+#include "ops/kernel_library.h"
 #include "ops/kernel_tier.h"
-#include "ops/op_context.h"
+#include "ops/weight_cache.h"
 
 namespace plait::cpu {
 
 // The kernels of one tier for one session. Thread-safe.
-class Kernels {
+class Kernels final : public KernelLibrary {
  public:
   // Packed weights are allocated from `context`.
   Kernels(KernelTier tier, int threads, DeviceContext& context);
 
-  // Whether this tier has a kernel of its own for `op`.
-  bool IsTuned(const OpContext& op) const;
+  bool Has(const OpContext& op) const override;
 
   // The tier's own kernel, or else the reference one, which every primitive has.
-  KernelOr Create(const OpContext& op) const;
+  KernelOr Create(const OpContext& op) const override;
 
   KernelTier tier() const { return tier_; }
   int threads() const { return threads_; }

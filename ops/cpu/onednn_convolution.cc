@@ -119,17 +119,17 @@ dnnl::convolution_forward::primitive_desc DescribeConvolution(const OpContext& o
           /*allow_empty=*/true};
 }
 
-absl::StatusOr<std::shared_ptr<const float>> PackWeights(const OpContext& op, Layout packed,
+absl::StatusOr<Buffer> PackWeights(const OpContext& op, Layout packed,
                                                          WeightCache& cache) {
   const std::vector<uint8_t> blob = packed.get_blob();
-  const auto reorder = [&](float* to) {
+  const auto reorder = [&](void* to) {
     const dnnl::memory::dims sizes = WeightSizes(op);
     const Layout plain(sizes, kDnnlFloat, ToDims(RowMajorStrides(sizes)));
     dnnl_threadpool_interop_set_max_concurrency(1);
     return Execute(dnnl::reorder({Engine(), plain, Engine(), packed}), {nullptr, 1},
                    {{DNNL_ARG_FROM, plain, op.constant(1)->data()}, {DNNL_ARG_TO, packed, to}});
   };
-  return cache.Get(*op.constant(1), {blob.begin(), blob.end()}, packed.get_size() / sizeof(float),
+  return cache.Get(*op.constant(1), {blob.begin(), blob.end()}, static_cast<int64_t>(packed.get_size()),
                    reorder);
 }
 
@@ -150,7 +150,7 @@ KernelOr CreateOrThrow(const OpContext& op, const Kernels& kernels) {
                              scratch = description.scratchpad_desc()](const KernelArgs& args) {
     return Execute(convolution, {args.pool, tasks},
                    {{DNNL_ARG_SRC, x, args.input(0)},
-                    {DNNL_ARG_WEIGHTS, weights, packed.get()},
+                    {DNNL_ARG_WEIGHTS, weights, packed.handle},
                     {DNNL_ARG_DST, y, args.output()},
                     {DNNL_ARG_SCRATCHPAD, scratch, args.scratch}});
   });
