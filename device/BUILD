@@ -31,3 +31,24 @@ cc_library(
         "//device/cpu",
     ],
 )
+
+cc_library(
+    name = "shared_library",
+    srcs = ["shared_library.cc"],
+    hdrs = ["shared_library.h"],
+    deps = ["@libraries//:abseil"],
+)
+
+cc_library(
+    name = "kernel_cache",
+    srcs = ["kernel_cache.cc"],
+    hdrs = ["kernel_cache.h"],
+    deps = [":device"],
+)
+
+cc_library(
+    name = "pooled_allocator",
+    srcs = ["pooled_allocator.cc"],
+    hdrs = ["pooled_allocator.h"],
+    deps = [":device"],
+)

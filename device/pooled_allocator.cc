@@ -1,0 +1,72 @@
+#include "device/pooled_allocator.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "glog/logging.h"
+
+namespace plait {
+
+PooledAllocator::PooledAllocator(std::shared_ptr<Allocator> source, size_t cap)
+    : source_(std::move(source)), cap_(cap) {}
+
+PooledAllocator::~PooledAllocator() { Trim(0); }
+
+void* PooledAllocator::Allocate(size_t bytes, size_t alignment) {
+  const std::scoped_lock lock(mutex_);
+  void* handle = TakeIdle(bytes, alignment);
+  if (handle == nullptr) handle = TakeNew(bytes, alignment);
+  peak_bytes_ = std::max(peak_bytes_, used_bytes_);
+  return handle;
+}
+
+void PooledAllocator::Deallocate(void* handle, size_t /*bytes*/) {
+  const std::scoped_lock lock(mutex_);
+  const auto node = used_.extract(handle);
+  CHECK(!node.empty()) << "the block is not this pool's";
+  const Block& block = node.mapped();
+  used_bytes_ -= block.bytes;
+  idle_bytes_ += block.bytes;
+  idle_.emplace(block.bytes, block);
+}
+
+void* PooledAllocator::TakeIdle(size_t bytes, size_t alignment) {
+  // A much larger block is left for a request that needs it.
+  for (auto it = idle_.lower_bound(bytes); it != idle_.end() && it->first - bytes <= bytes / 4;
+       ++it) {
+    const Block block = it->second;
+    if (block.alignment < alignment) continue;
+    idle_.erase(it);
+    idle_bytes_ -= block.bytes;
+    used_bytes_ += block.bytes;
+    used_.emplace(block.handle, block);
+    return block.handle;
+  }
+  return nullptr;
+}
+
+void* PooledAllocator::TakeNew(size_t bytes, size_t alignment) {
+  if (bytes > cap_ - used_bytes_) return nullptr;
+  // Sizes that keep growing, as a decoder's do, would otherwise fill the device with idle blocks.
+  Trim(std::min(cap_ - used_bytes_ - bytes, peak_bytes_));
+  void* handle = source_->Allocate(bytes, alignment);
+  if (handle == nullptr && !idle_.empty()) {
+    Trim(0);
+    handle = source_->Allocate(bytes, alignment);
+  }
+  if (handle == nullptr) return nullptr;
+  used_bytes_ += bytes;
+  used_.emplace(handle, Block{handle, bytes, alignment});
+  return handle;
+}
+
+void PooledAllocator::Trim(size_t most) {
+  while (idle_bytes_ > most) {
+    const Block block = idle_.extract(std::prev(idle_.end())).mapped();
+    idle_bytes_ -= block.bytes;
+    source_->Deallocate(block.handle, block.bytes);
+  }
+}
+
+}  // namespace plait

@@ -1,0 +1,53 @@
+// Keeps freed blocks for reuse, since a driver's own allocation is slow and may stall the device.
+
+#ifndef PLAIT_DEVICE_POOLED_ALLOCATOR_H_
+#define PLAIT_DEVICE_POOLED_ALLOCATOR_H_
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "absl/container/flat_hash_map.h"
+#include "device/allocator.h"
+
+namespace plait {
+
+// Blocks are never split or merged, so handles may be opaque. A freed block is reused at once: no
+// queued work may still touch it.
+class PooledAllocator final : public Allocator {
+ public:
+  // Holds at most `cap` bytes of `source`, in use and idle together.
+  PooledAllocator(std::shared_ptr<Allocator> source, size_t cap);
+  ~PooledAllocator() override;
+
+  // Gives idle blocks back to the source, and asks it again, before it fails.
+  void* Allocate(size_t bytes, size_t alignment) override;
+  void Deallocate(void* handle, size_t bytes) override;
+
+ private:
+  struct Block {
+    void* handle;
+    size_t bytes;
+    size_t alignment;
+  };
+
+  void* TakeIdle(size_t bytes, size_t alignment);
+  void* TakeNew(size_t bytes, size_t alignment);
+  // Gives idle blocks back, largest first, until at most `most` bytes of them are left.
+  void Trim(size_t most);
+
+  const std::shared_ptr<Allocator> source_;
+  const size_t cap_;
+
+  std::mutex mutex_;
+  absl::flat_hash_map<void*, Block> used_;
+  std::multimap<size_t, Block> idle_;  // By size.
+  size_t used_bytes_ = 0;
+  size_t idle_bytes_ = 0;
+  size_t peak_bytes_ = 0;  // Of `used_bytes_`.
+};
+
+}  // namespace plait
+
+#endif  // PLAIT_DEVICE_POOLED_ALLOCATOR_H_
