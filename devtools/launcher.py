@@ -9,6 +9,7 @@ import os
 import shutil
 import signal
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NoReturn
 
@@ -26,6 +27,17 @@ _SETTINGS = [
     "third_party/libraries.BUILD",
     "third_party/libraries.bzl",
 ]
+
+_SYSTEM_DRIVERS = Path("/etc/OpenCL/vendors")
+
+
+def opencl_variables(given: Mapping[str, str], drivers: Path = _SYSTEM_DRIVERS) -> dict[str, str]:
+    """What to add to `given` so that the pinned OpenCL loader, which has no drivers, finds some."""
+    if "OCL_ICD_VENDORS" in given or "OPENCL_VENDOR_PATH" in given:
+        return {}
+    if any(drivers.glob("*.icd")):
+        return {"OCL_ICD_VENDORS": str(drivers)}
+    return {name: value for name, value in toolchain.pocl_variables().items() if name not in given}
 
 
 def _sources() -> list[str]:
@@ -77,4 +89,4 @@ def main() -> NoReturn:
             _rebuild(program, record_file)
         # Python ignores this signal, and the program would inherit that.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        os.execv(program, ["plait", *sys.argv[1:]])
+        os.execve(program, ["plait", *sys.argv[1:]], os.environ | opencl_variables(os.environ))

@@ -38,6 +38,14 @@ def test_it_runs_through_a_link_in_the_callers_folder_and_is_then_silent(tmp_pat
     assert again.stderr == ""
 
 
+def test_opencl_is_the_users_choice_or_else_the_machines_or_else_pocl(tmp_path):
+    assert launcher.opencl_variables({}, tmp_path) == toolchain.pocl_variables()
+    assert "POCL_DEVICES" not in launcher.opencl_variables({"POCL_DEVICES": "cpu"}, tmp_path)
+    (tmp_path / "gpu.icd").touch()
+    assert launcher.opencl_variables({}, tmp_path) == {"OCL_ICD_VENDORS": str(tmp_path)}
+    assert launcher.opencl_variables({"OCL_ICD_VENDORS": "mine"}, tmp_path) == {}
+
+
 @pytest.mark.parametrize("cache", ["file", "a space"])
 def test_an_unusable_cache_gives_one_plain_line(tmp_path, cache):
     (tmp_path / "file").touch()

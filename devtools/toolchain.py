@@ -114,18 +114,35 @@ def python_headers(version: str) -> Path:
     return prefix / "include" / f"python{version}"
 
 
+def pocl_variables() -> dict[str, str]:
+    """Process variables that make the pinned PoCL the only OpenCL driver, with two devices."""
+    prefix = conda_environment("pocl")
+    return {
+        "OCL_ICD_VENDORS": str(prefix / "etc/OpenCL/vendors"),
+        "POCL_CACHE_DIR": str(prefix / "kernels"),
+        "POCL_DEVICES": "cpu cpu",
+    }
+
+
 def environment() -> dict[str, str]:
-    """Process variables that put Bazel, the compiler and the libraries on the path."""
+    """Process variables that lead to Bazel, the compiler, the libraries and PoCL."""
     bazel = conda_environment("bazel")
     libraries = conda_environment("libraries")
     packages = f"lib/python{PYTHON_VERSION}/site-packages"
     path = [ROOT / "devtools" / "bin", libraries / "bin", os.environ["PATH"]]
-    return os.environ | {
-        "PATH": os.pathsep.join(map(str, path)),
-        "PLAIT_BAZEL": str(bazel),
-        "PLAIT_CACHE": str(CACHE),
-        "PLAIT_LIBRARIES": str(libraries),
-        "PLAIT_NANOBIND": str(libraries / packages / "nanobind"),
-        "PLAIT_NUMPY_HEADERS": str(python_environment("numpy") / packages / "numpy/_core/include"),
-        "PLAIT_PYTHON_HEADERS": str(python_headers(PYTHON_VERSION)),
-    }
+    return (
+        os.environ
+        | pocl_variables()
+        | {
+            "PATH": os.pathsep.join(map(str, path)),
+            "PLAIT_BAZEL": str(bazel),
+            "PLAIT_CACHE": str(CACHE),
+            "PLAIT_KERNEL_CACHE": str(CACHE / "kernels"),
+            "PLAIT_LIBRARIES": str(libraries),
+            "PLAIT_NANOBIND": str(libraries / packages / "nanobind"),
+            "PLAIT_NUMPY_HEADERS": str(
+                python_environment("numpy") / packages / "numpy/_core/include"
+            ),
+            "PLAIT_PYTHON_HEADERS": str(python_headers(PYTHON_VERSION)),
+        }
+    )
