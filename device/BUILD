@@ -29,6 +29,7 @@ cc_library(
     deps = [
         ":device",
         "//device/cpu",
+        "//device/opencl",
     ],
 )
 
