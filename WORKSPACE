@@ -1,5 +1,6 @@
 workspace(name = "plait")
 
+load("//third_party:cuda.bzl", "cuda")
 load("//third_party:libraries.bzl", "libraries")
 load("//third_party:python.bzl", "python")
 
@@ -18,6 +19,8 @@ local_repository(
     name = "rules_python",
     path = "third_party/rules_python",
 )
+
+cuda(name = "cuda")
 
 libraries(name = "libraries")
 
