@@ -10,15 +10,16 @@ cc_library(
     name = "gpu",
     srcs = glob(
         ["*.cc"],
-        allow_empty = True,
         exclude = [
             "*_test.cc",
+            "*_testing.cc",
             "open_device.cc",
         ],
     ),
     hdrs = glob(
         ["*.h"],
         exclude = [
+            "*_testing.h",
             "open_device.h",
             "vendor.h",
         ],
@@ -37,5 +38,43 @@ cc_library(
         ":gpu",
         "//ops/gpu/cuda",
         "//ops/gpu/opencl",
+    ],
+)
+
+cc_library(
+    name = "testing",
+    testonly = True,
+    srcs = glob(["*_testing.cc"]),
+    hdrs = glob(["*_testing.h"]),
+    deps = [
+        ":vendor",
+        "//ops",
+        "//ops/reference",
+    ],
+)
+
+cc_test(
+    name = "kernels_test",
+    size = "medium",
+    srcs = ["kernels_test.cc"],
+    deps = [
+        ":gpu",
+        ":open_device",
+        ":testing",
+        "//device:platforms",
+        "//ops/reference",
+        "@libraries//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "sources_test",
+    size = "medium",
+    srcs = ["sources_test.cc"],
+    deps = [
+        ":gpu",
+        ":testing",
+        "//device/cuda",
+        "@libraries//:gtest_main",
     ],
 )

@@ -1,0 +1,165 @@
+// Convolution over channels-last images.
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/substitute.h"
+#include "ops/axes.h"
+#include "ops/channels_last.h"
+#include "ops/gpu/elementwise.h"
+#include "ops/gpu/families.h"
+#include "ops/gpu/matmul.h"
+#include "ops/gpu/movement.h"
+#include "ops/gpu/taps.h"
+
+namespace plait::gpu {
+namespace {
+
+// Patches are gathered and multiplied a band of pixels at a time, to bound the scratch.
+constexpr int64_t kMostPatchElements = int64_t{1} << 23;
+
+// The weights, dense with their axes permuted. Constant ones are rearranged only once.
+Operand ArrangedWeights(Steps& steps, const OpContext& op, Dims permutation) {
+  const Shape shape = Permute(op.shape(1), permutation);
+  const Strides strides = Permute(RowMajorStrides(op.shape(1)), permutation);
+  if (IsOneRun(shape, strides)) return Input(op, 1);
+  if (op.constant(1) != nullptr) return steps.Weights(*op.constant(1), permutation);
+  const Operand arranged = steps.Scratch(op.dtype(1), NumElements(shape));
+  CopyView(steps, Input(op, 1), arranged, shape, strides);
+  return arranged;
+}
+
+Operand ChannelsLastWeights(Steps& steps, const OpContext& op) {
+  return ArrangedWeights(steps, op, ToChannelsLast(op.type(1).rank()));
+}
+
+// Whether each pixel is its own patch.
+bool IsPointwise(const Window& window) {
+  return std::ranges::all_of(window, [](const WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin + axis.pad_end == 0;
+  });
+}
+
+// y[pixels, filters] from patches[pixels, groups, depth] and weights[filters, depth].
+void MultiplyPatches(Steps& steps, const ConvShape& conv, int64_t pixels, int64_t depth,
+                     Operand patches, Operand weights, Operand y) {
+  const int64_t filters = conv.filters / conv.groups;
+  Multiply(steps, {.batch = {conv.groups},
+                   .m = pixels,
+                   .n = filters,
+                   .k = depth,
+                   .a = {patches, {depth, conv.groups * depth, 1}},
+                   .b = {weights, {filters * depth, 1, depth}},
+                   .y = {y, {filters, conv.filters, 1}}});
+}
+
+bool ConvolveByVendor(Steps& steps, const OpContext& op, ConvShape conv) {
+  if (conv.window.size() > 3 || conv.dtype == DType::kFloat64) return false;
+  if (conv.window.size() == 1) conv.window.insert(conv.window.begin(), {1, 1, 1, 1, 1, 0, 0});
+  std::optional<Routine> routine = steps.Accept(steps.vendor().Convolution(conv));
+  if (!routine) return false;
+  steps.Call(*std::move(routine), {Input(op, 0), ChannelsLastWeights(steps, op), Output(op)});
+  return true;
+}
+
+// Each filter reads one channel, so there is no product worth the name. The filters are the last
+// axis of the weights, as they are of the output.
+void ConvolveDepthwise(Steps& steps, const OpContext& op, const ConvShape& conv) {
+  Shape filters_last = AxisRange(1, op.type(1).rank());
+  filters_last.push_back(0);
+  Emitter emitter(conv.dtype);
+  emitter.Pointer("x", Input(op, 0));
+  emitter.Pointer("w", ArrangedWeights(steps, op, filters_last));
+  emitter.Size("channels", conv.channels);
+  emitter.Divisor("multiplier", conv.filters / conv.groups);
+  std::string tap = "0";
+  for (size_t n = 0; n < conv.window.size(); ++n) {
+    tap = absl::Substitute("($1) * kernel$0 + tap$0", n, tap);
+  }
+  std::string statements = emitter.Coordinates("i", "at", {1, conv.filters});
+  statements += PlaceWindow(emitter, conv.window, "at0");
+  statements += "const Index channel = QUOTIENT(at1, multiplier);\nT sum = 0;\n";
+  statements +=
+      ForEachTap(conv.window, absl::Substitute("sum = fma(LOAD(x, tap_pixel * channels + channel), "
+                                               "LOAD(w, ($0) * at1_size + at1), sum);",
+                                               tap));
+  steps.Map(std::move(emitter), Output(op),
+            {.count = op.output().elements(),
+             .statements = std::move(statements),
+             .value = "sum",
+             .turns = 1});
+}
+
+constexpr std::string_view kPatchAxisText = R"cl(
+const Index position$0 = origin$0 + at$1 * dilation$0;
+inside &= position$0 >= 0 && position$0 < input$0;
+from = inside ? from * input$0 + position$0 : 0;
+)cl";
+
+// Fills patches[pixels, groups, kernel..., channels / groups] for the pixels from `first` on.
+void GatherPatches(Steps& steps, const ConvShape& conv, Operand x, int64_t first, int64_t pixels,
+                   Operand patches) {
+  Shape shape = {pixels, conv.groups};
+  for (const WindowAxis& axis : conv.window) shape.push_back(axis.kernel);
+  shape.push_back(conv.channels / conv.groups);
+  Emitter emitter(x.AsBits().dtype);
+  emitter.Pointer("x", x.AsBits());
+  emitter.Size("first_pixel", first);
+  std::string statements = emitter.Coordinates("i", "at", shape);
+  statements += "const Index pixel = first_pixel + at0;\n";
+  statements += PlaceWindow(emitter, conv.window, "pixel");
+  statements += "Index from = 0;\nint inside = 1;\n";
+  for (size_t n = 0; n < conv.window.size(); ++n) {
+    absl::SubstituteAndAppend(&statements, kPatchAxisText, n, n + 2);
+  }
+  steps.Map(std::move(emitter), patches.AsBits(),
+            {NumElements(shape), std::move(statements),
+             absl::Substitute(
+                 "inside ? LOAD(x, ((image_at + from) * at1_size + at1) * at$0_size + at$0) : 0",
+                 shape.size() - 1)});
+}
+
+void Convolve(Steps& steps, const OpContext& op, const ConvShape& conv) {
+  const int64_t pixels = op.output().elements() / conv.filters;
+  const int64_t depth = op.type(1).elements() / conv.filters;
+  const bool depthwise = conv.groups > 1 && conv.groups == conv.channels;
+  if (IsPointwise(conv.window) && !depthwise) {
+    return MultiplyPatches(steps, conv, pixels, depth, Input(op, 0), Input(op, 1), Output(op));
+  }
+  if (ConvolveByVendor(steps, op, conv)) return;
+  if (depthwise) return ConvolveDepthwise(steps, op, conv);
+
+  const Operand weights = ChannelsLastWeights(steps, op);
+  const int64_t patch = conv.groups * depth;
+  const int64_t band = std::clamp<int64_t>(kMostPatchElements / patch, 1, pixels);
+  const Operand patches = steps.Scratch(conv.dtype, band * patch);
+  for (int64_t first = 0; first < pixels; first += band) {
+    const int64_t count = std::min(band, pixels - first);
+    GatherPatches(steps, conv, Input(op, 0), first, count, patches);
+    MultiplyPatches(steps, conv, count, depth, patches, weights,
+                    Output(op).From(first * conv.filters));
+  }
+}
+
+void BuildConv(Steps& steps, const OpContext& op) {
+  const Dims x = op.shape(0);
+  const Dims w = op.shape(1);
+  Convolve(steps, op,
+           {.dtype = op.dtype(0),
+            .images = x[0],
+            .channels = x.back(),
+            .filters = w[0],
+            .groups = op.attrs.Int("group"),
+            .window = *ResolveWindow(op.attrs, SpatialSizes(x), w.subspan(2))});
+  ApplyEpilogue(steps, op);
+}
+
+}  // namespace
+
+void AddConvolution(std::vector<DeviceKernel>& table) {
+  table.push_back({"plait.Conv", BuildConv});
+}
+
+}  // namespace plait::gpu

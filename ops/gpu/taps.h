@@ -1,0 +1,26 @@
+// A window that slides over channels-last images, for pooling and convolution.
+
+#ifndef PLAIT_OPS_GPU_TAPS_H_
+#define PLAIT_OPS_GPU_TAPS_H_
+
+#include <string>
+#include <string_view>
+
+#include "ops/gpu/emitter.h"
+#include "ops/window.h"
+
+namespace plait::gpu {
+
+// Statements that place the window for `pixel`, which counts the output pixels of all the images.
+// They define `image_at`, the input pixel that begins its image, and for each axis N `originN`, the
+// input position of its first tap. The axis's own `inputN`, `kernelN` and `dilationN` come with
+// them.
+std::string PlaceWindow(Emitter& emitter, const Window& window, std::string_view pixel);
+
+// After those: statements that run `body` for each tap that lies inside the input, with `tap_pixel`
+// as its input pixel, and with `firstN <= tapN < endN` as its position in the window.
+std::string ForEachTap(const Window& window, std::string_view body);
+
+}  // namespace plait::gpu
+
+#endif  // PLAIT_OPS_GPU_TAPS_H_
