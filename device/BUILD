@@ -29,6 +29,7 @@ cc_library(
     deps = [
         ":device",
         "//device/cpu",
+        "//device/cuda",
         "//device/opencl",
     ],
 )
@@ -52,4 +53,48 @@ cc_library(
     srcs = ["pooled_allocator.cc"],
     hdrs = ["pooled_allocator.h"],
     deps = [":device"],
+)
+
+cc_library(
+    name = "conformance",
+    testonly = True,
+    srcs = [
+        "conformance.cc",
+        "conformance_kernels.cc",
+    ],
+    hdrs = ["conformance.h"],
+    # Optimising these takes longer than running them.
+    copts = ["-O0"],
+    deps = [
+        ":device",
+        "@libraries//:gtest",
+    ],
+    alwayslink = True,
+)
+
+cc_test(
+    name = "conformance_test",
+    srcs = ["conformance_test.cc"],
+    copts = ["-O0"],
+    deps = [
+        ":conformance",
+        ":platforms",
+        "@libraries//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "plumbing_test",
+    srcs = [
+        "kernel_cache_test.cc",
+        "pooled_allocator_test.cc",
+        "shared_library_test.cc",
+    ],
+    copts = ["-O0"],
+    deps = [
+        ":kernel_cache",
+        ":pooled_allocator",
+        ":shared_library",
+        "@libraries//:gtest_main",
+    ],
 )

@@ -33,3 +33,13 @@ cc_library(
         "//device:shared_library",
     ],
 )
+
+cc_test(
+    name = "opencl_context_test",
+    srcs = ["opencl_context_test.cc"],
+    deps = [
+        ":context",
+        ":opencl",
+        "@libraries//:gtest_main",
+    ],
+)
