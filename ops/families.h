@@ -10,6 +10,7 @@
 namespace plait {
 
 void RegisterActivationOps(std::vector<OpDef>& ops);
+void RegisterAttentionOps(std::vector<OpDef>& ops);
 void RegisterConstantOps(std::vector<OpDef>& ops);
 void RegisterConvolutionOps(std::vector<OpDef>& ops);
 void RegisterElementwiseOps(std::vector<OpDef>& ops);

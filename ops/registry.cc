@@ -14,7 +14,7 @@ namespace {
 struct Registry {
   Registry() {
     for (auto family :
-         {RegisterActivationOps, RegisterConstantOps, RegisterConvolutionOps,
+         {RegisterActivationOps, RegisterAttentionOps, RegisterConstantOps, RegisterConvolutionOps,
           RegisterElementwiseOps, RegisterIndexingOps, RegisterMatMulOps, RegisterNormalizationOps,
           RegisterRandomOps, RegisterReductionOps, RegisterShapeOps, RegisterSliceOps}) {
       family(ops);
