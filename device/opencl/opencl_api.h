@@ -20,7 +20,6 @@ namespace plait::opencl {
   X(CreateKernel)                 \
   X(CreateProgramWithBinary)      \
   X(CreateProgramWithSource)      \
-  X(CreateSubBuffer)              \
   X(EnqueueBarrierWithWaitList)   \
   X(EnqueueCopyBuffer)            \
   X(EnqueueMapBuffer)             \

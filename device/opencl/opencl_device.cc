@@ -65,8 +65,6 @@ DeviceInfo Describe(cl_platform_id platform, cl_device_id id, Place place) {
       .id = id,
       .description = {place, name, Property<cl_ulong>(id, CL_DEVICE_GLOBAL_MEM_SIZE), capability},
       .limits = limits,
-      .sub_buffer_alignment = std::max<size_t>(
-          Property<cl_uint>(id, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8, kBufferAlignment),
       .build_options = options,
       .target = absl::StrCat(name, "\n", version, "\n", TextProperty(id, CL_DRIVER_VERSION), "\n",
                              options, "\n")};

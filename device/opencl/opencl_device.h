@@ -3,7 +3,6 @@
 #ifndef PLAIT_DEVICE_OPENCL_OPENCL_DEVICE_H_
 #define PLAIT_DEVICE_OPENCL_OPENCL_DEVICE_H_
 
-#include <cstddef>
 #include <string>
 #include <vector>
 
@@ -18,7 +17,6 @@ struct DeviceInfo {
   cl_device_id id;
   DeviceDescription description;
   GpuLimits limits;
-  size_t sub_buffer_alignment;  // In bytes.
   std::string build_options;
   // All that a compiled kernel depends on, but for its source.
   std::string target;

@@ -1,6 +1,7 @@
 #include "ops/gpu/opencl/clblast_vendor.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <limits>
 #include <mutex>
@@ -122,19 +123,15 @@ class BlasProduct {
   BlasMatrix a_, b_, y_;
 };
 
-// CLBlast takes no offset for its temporary buffer, so it is given a view of the scratch, which has
-// room to start that view where the device demands.
-absl::StatusOr<opencl::Owned<cl_mem>> ViewOf(opencl::Context& context, Address scratch,
-                                             size_t bytes) {
-  if (bytes == 0) return nullptr;
-  const size_t alignment = context.device().sub_buffer_alignment;
-  const cl_buffer_region region{(scratch.offset + alignment - 1) / alignment * alignment, bytes};
-  cl_int code = CL_SUCCESS;
-  opencl::Owned<cl_mem> view(opencl::Cl().CreateSubBuffer(
-      BufferOf(scratch), CL_MEM_READ_WRITE, CL_BUFFER_CREATE_TYPE_REGION, &region, &code));
-  RETURN_IF_ERROR(context.Check(code, "clCreateSubBuffer"));
-  return view;
-}
+// Where large products are repacked, one after another; each is enough to keep the device busy.
+//
+// A routine's scratch cannot serve. CLBlast takes no offset for its temporary buffer, and PoCL
+// crashes if a sub-buffer is released under queued work, and slows with each one that is kept.
+struct RepackingSpace {
+  std::mutex mutex;
+  Buffer buffer;
+  std::unique_ptr<Event> vacated;
+};
 
 class ClblastVendor final : public Vendor {
  public:
@@ -154,17 +151,38 @@ class ClblastVendor final : public Vendor {
     if (bytes / sizeof(float) > kMostElements) return std::nullopt;
     RETURN_IF_ERROR(CompileOnce(*api, /*large=*/bytes > 0));
 
-    const size_t scratch_bytes = bytes == 0 ? 0 : bytes + context_.device().sub_buffer_alignment;
-    return Routine{
-        "clblast", static_cast<int64_t>(scratch_bytes),
-        [product, bytes, &context = context_](Stream& stream, absl::Span<const Address> operands,
-                                              Address scratch) -> absl::Status {
-          ASSIGN_OR_RETURN(const opencl::Owned<cl_mem> view, ViewOf(context, scratch, bytes));
-          return product.Run(opencl::QueueOf(stream), operands, view.get());
-        }};
+    Routine routine{.library = "clblast"};
+    if (bytes == 0) {
+      routine.run = [product](Stream& stream, absl::Span<const Address> operands, Address) {
+        return product.Run(opencl::QueueOf(stream), operands, nullptr);
+      };
+      return routine;
+    }
+    ASSIGN_OR_RETURN(const std::shared_ptr<RepackingSpace> space, SpaceFor(bytes));
+    routine.run = [product, space](Stream& stream, absl::Span<const Address> operands,
+                                   Address) -> absl::Status {
+      const std::scoped_lock turn(space->mutex);
+      RETURN_IF_ERROR(stream.Wait(*space->vacated));
+      absl::Status status =
+          product.Run(opencl::QueueOf(stream), operands, BufferOf(space->buffer.at()));
+      status.Update(stream.Record(*space->vacated));
+      return status;
+    };
+    return routine;
   }
 
  private:
+  absl::StatusOr<std::shared_ptr<RepackingSpace>> SpaceFor(size_t bytes) {
+    std::shared_ptr<RepackingSpace> space = largest_space_.lock();
+    if (space != nullptr && space->buffer.size >= bytes) return space;
+    space = std::make_shared<RepackingSpace>();
+    // Earlier routines keep their smaller spaces, which doubling keeps few.
+    ASSIGN_OR_RETURN(space->buffer, context_.Allocate(std::bit_ceil(bytes)));
+    ASSIGN_OR_RETURN(space->vacated, context_.CreateEvent());
+    largest_space_ = space;
+    return space;
+  }
+
   // CLBlast compiles all of a routine's kernels on its first call, whatever the sizes. This makes
   // that call, so that no run has to.
   absl::Status CompileOnce(const Clblast& api, bool large) {
@@ -185,6 +203,7 @@ class ClblastVendor final : public Vendor {
   opencl::Context& context_;
   std::mutex mutex_;
   std::unique_ptr<Stream> stream_;
+  std::weak_ptr<RepackingSpace> largest_space_;
   bool compiled_small_ = false;
   bool compiled_large_ = false;
 };

@@ -1,5 +1,6 @@
 #include "ops/gpu/opencl/clblast_vendor.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <random>
@@ -29,14 +30,10 @@ class ClblastTest : public testing::Test {
   }
 
   // The elements are small whole numbers, so every order of summation gives the same bits. All else
-  // in the one buffer is NaN, scratch included, and the operands start at odd elements.
-  void ExpectMatchesLoops(const GemmShape& shape, bool needs_scratch) {
+  // in the one buffer is NaN, and the operands start at odd elements.
+  void ExpectMatchesLoops(const GemmShape& shape) {
     const Routine routine = vendor_->Gemm(shape).value().value();
-    ASSERT_EQ(routine.scratch_bytes > 0, needs_scratch);
-
-    std::vector<float> memory((kBufferAlignment + routine.scratch_bytes) / sizeof(float),
-                              kUnwritten);
-    const size_t scratch_end = memory.size();
+    std::vector<float> memory;
     std::minstd_rand random(1);
     const auto place = [&](const MatrixLayout& layout, int64_t rows, int64_t columns, bool fill) {
       const int64_t start = std::ssize(memory) | 1;
@@ -69,13 +66,11 @@ class ClblastTest : public testing::Test {
     const std::unique_ptr<Stream> stream = context_->CreateStream().value();
     const Address host{.handle = memory.data()};
     ASSERT_EQ(stream->Copy(buffer.at(), host, bytes), absl::OkStatus());
-    ASSERT_EQ(routine.run(*stream, {buffer.at(4 * a), buffer.at(4 * b), buffer.at(4 * y)},
-                          buffer.at(kBufferAlignment)),
+    ASSERT_EQ(routine.run(*stream, {buffer.at(4 * a), buffer.at(4 * b), buffer.at(4 * y)}, {}),
               absl::OkStatus());
     ASSERT_EQ(stream->Copy(host, buffer.at(), bytes), absl::OkStatus());
     ASSERT_EQ(stream->Synchronize(), absl::OkStatus());
     for (size_t i = 0; i < memory.size(); ++i) {
-      if (i >= kBufferAlignment / sizeof(float) && i < scratch_end) continue;
       ASSERT_TRUE(memory[i] == expected[i] || (std::isnan(memory[i]) && std::isnan(expected[i])))
           << "element " << static_cast<int64_t>(i) - y << " of y is " << memory[i] << ", not "
           << expected[i];
@@ -89,32 +84,64 @@ class ClblastTest : public testing::Test {
 TEST_F(ClblastTest, MultipliesEveryLayout) {
   for (const MatrixLayout a : {MatrixLayout{2400, 48, 1}, MatrixLayout{2401, 1, 37}}) {
     for (const MatrixLayout b : {MatrixLayout{0, 40, 1}, MatrixLayout{2000, 1, 48}}) {
-      ExpectMatchesLoops({kF32, 3, 37, 35, 41, a, b, {1500, 36, 1}}, false);
+      ExpectMatchesLoops({kF32, 3, 37, 35, 41, a, b, {1500, 36, 1}});
     }
   }
 }
 
 TEST_F(ClblastTest, MultipliesVectors) {
-  ExpectMatchesLoops({kF32, 1, 1, 1, 1, {0, 1, 1}, {0, 1, 1}, {0, 1, 1}}, false);
-  ExpectMatchesLoops({kF32, 1, 1, 5, 7, {0, 1, 1}, {0, 5, 1}, {0, 1, 1}}, false);
-  ExpectMatchesLoops({kF32, 2, 5, 1, 7, {35, 7, 1}, {7, 1, 1}, {5, 1, 1}}, false);
-  ExpectMatchesLoops({kF32, 1, 5, 6, 1, {0, 1, 1}, {0, 1, 1}, {0, 6, 1}}, false);
-  ExpectMatchesLoops({kF32, 1, 1, 1, 7, {0, 1, 3}, {0, 2, 1}, {0, 1, 1}}, false);
+  ExpectMatchesLoops({kF32, 1, 1, 1, 1, {0, 1, 1}, {0, 1, 1}, {0, 1, 1}});
+  ExpectMatchesLoops({kF32, 1, 1, 5, 7, {0, 1, 1}, {0, 5, 1}, {0, 1, 1}});
+  ExpectMatchesLoops({kF32, 2, 5, 1, 7, {35, 7, 1}, {7, 1, 1}, {5, 1, 1}});
+  ExpectMatchesLoops({kF32, 1, 5, 6, 1, {0, 1, 1}, {0, 1, 1}, {0, 6, 1}});
+  ExpectMatchesLoops({kF32, 1, 1, 1, 7, {0, 1, 3}, {0, 2, 1}, {0, 1, 1}});
 }
 
 TEST_F(ClblastTest, WritesABatchThatIsInterleavedInTheResult) {
-  ExpectMatchesLoops({kF32, 4, 9, 8, 9, {81, 9, 1}, {8, 32, 1}, {8, 32, 1}}, false);
+  ExpectMatchesLoops({kF32, 4, 9, 8, 9, {81, 9, 1}, {8, 32, 1}, {8, 32, 1}});
 }
 
-TEST_F(ClblastTest, RepacksLargeMatricesInTheScratch) {
+TEST_F(ClblastTest, MultipliesLargeMatrices) {
   constexpr int64_t kM = 901, kN = 899, kK = 900;
-  ExpectMatchesLoops({kF32, 2, kM, kN, kK, {kM * kK, kK, 1}, {0, 1, kK}, {kM * kN, kN, 1}}, true);
+  ExpectMatchesLoops({kF32, 2, kM, kN, kK, {kM * kK, kK, 1}, {0, 1, kK}, {kM * kN, kN, 1}});
+}
+
+TEST_F(ClblastTest, LargeProductsOnTwoStreamsTakeTurnsToRepack) {
+  constexpr int64_t kSize = 900;
+  constexpr size_t kBytes = kSize * kSize * sizeof(float);
+  constexpr MatrixLayout kDense{0, kSize, 1};
+  const Routine routine =
+      vendor_->Gemm({kF32, 1, kSize, kSize, kSize, kDense, kDense, kDense}).value().value();
+  ASSERT_GT(context_->Stats().in_use, kBytes) << "this size is not repacked";
+
+  struct Lane {
+    std::vector<float> values;
+    Buffer x, y;
+    std::unique_ptr<Stream> stream;
+  } lanes[2];
+  for (float value = 0; Lane & lane : lanes) {
+    lane = {std::vector<float>(kSize * kSize, ++value), context_->Allocate(kBytes).value(),
+            context_->Allocate(kBytes).value(), context_->CreateStream().value()};
+    ASSERT_EQ(lane.stream->Copy(lane.x.at(), {.handle = lane.values.data()}, kBytes),
+              absl::OkStatus());
+  }
+  for (Lane& lane : lanes) {
+    ASSERT_EQ(routine.run(*lane.stream, {lane.x.at(), lane.x.at(), lane.y.at()}, {}),
+              absl::OkStatus());
+    ASSERT_EQ(lane.stream->Copy({.handle = lane.values.data()}, lane.y.at(), kBytes),
+              absl::OkStatus());
+  }
+  for (float value = 0; Lane & lane : lanes) {
+    ASSERT_EQ(lane.stream->Synchronize(), absl::OkStatus());
+    ++value;
+    EXPECT_EQ(std::ranges::count(lane.values, kSize * value * value), kSize * kSize);
+  }
 }
 
 TEST_F(ClblastTest, RunsOnTheSecondDeviceToo) {
   for (const int index : {0, 1}) {
     Open(index);
-    ExpectMatchesLoops({kF32, 1, 4, 5, 6, {0, 6, 1}, {0, 5, 1}, {0, 5, 1}}, false);
+    ExpectMatchesLoops({kF32, 1, 4, 5, 6, {0, 6, 1}, {0, 5, 1}, {0, 5, 1}});
   }
 }
 
