@@ -1,0 +1,34 @@
+load("@cuda//:defs.bzl", "HAS_CUDA")
+
+package(default_visibility = ["//:ops_users"])
+
+cc_library(
+    name = "cuda",
+    srcs = [
+        "cublaslt.cc",
+        "cuda_vendor.cc",
+        "cudnn_api.cc",
+        "cudnn_graphs.cc",
+        "cudnn_planner.cc",
+    ] if HAS_CUDA else ["unavailable.cc"],
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//device/cuda",
+        "//ops/gpu:vendor",
+        "@cuda//:headers",
+    ],
+)
+
+cc_test(
+    name = "fake_driver_test",
+    srcs = glob(["*_test.cc"]),
+    copts = ["-O0"],
+    env_inherit = ["CUDA_HOME"],
+    # NVIDIA's libraries keep memory until the process ends.
+    tags = ["no_sanitizer"],
+    deps = [
+        ":cuda",
+        "//device/cuda:fake_driver",
+        "@libraries//:gtest_main",
+    ],
+)
