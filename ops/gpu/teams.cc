@@ -12,25 +12,26 @@ namespace {
 // How many neighbouring items must read neighbouring addresses for a GPU to merge their loads.
 constexpr int kWarpSize = 32;
 
+// Each fold has shared memory of its own. That saves a barrier, and PoCL would otherwise put off
+// reading one result until the next fold had overwritten it.
 constexpr std::string_view kTeamMacros = R"cl(
 #define FOR_MINE(j, begin, end) \
   UNROLL for (Index j = (begin) + member; j < (has_row ? (end) : 0); j += team_size)
-#define ACROSS_TEAM(value, COMBINE)                                          \
-  BARRIER;                                                                   \
-  totals[ITEM] = value;                                                      \
-  BARRIER;                                                                   \
-  for (int span = team_size >> 1; span > 0; span >>= 1) {                    \
-    if (member < span) {                                                     \
-      const Total mine = totals[ITEM], theirs = totals[ITEM + (span << gap_bits)]; \
-      totals[ITEM] = COMBINE(mine, theirs);                                  \
-    }                                                                        \
-    BARRIER;                                                                 \
-  }                                                                          \
-  value = totals[ITEM - (member << gap_bits)]
+#define ACROSS_TEAM(value, COMBINE)                                                          \
+  SHARED Total all_##value[GROUP_SIZE];                                                      \
+  all_##value[ITEM] = value;                                                                 \
+  BARRIER;                                                                                   \
+  for (int span = team_size >> 1; span > 0; span >>= 1) {                                    \
+    if (member < span) {                                                                     \
+      const Total mine = all_##value[ITEM], theirs = all_##value[ITEM + (span << gap_bits)]; \
+      all_##value[ITEM] = COMBINE(mine, theirs);                                             \
+    }                                                                                        \
+    BARRIER;                                                                                 \
+  }                                                                                          \
+  value = all_##value[ITEM - (member << gap_bits)]
 )cl";
 
 constexpr std::string_view kFindTeam = R"cl(
-SHARED Total totals[GROUP_SIZE];
 const int team_size = 1 << team_bits;
 const int member = ITEM >> gap_bits & (team_size - 1);
 const Index team = GROUP * (GROUP_SIZE >> team_bits) +
