@@ -122,8 +122,8 @@ class AttentionMatcher {
     if (const OpHandle* add = Take(scores, "Add")) {
       for (const auto& [term, other] : BothOrders(*add)) {
         const auto unscaled = Unscaled(term);
-        if (rewriter_.SoleProducer(unscaled ? unscaled->first : term, "MatMul") == nullptr)
-          continue;
+        const Value product = unscaled ? unscaled->first : term;
+        if (rewriter_.SoleProducer(product, "MatMul") == nullptr) continue;
         scores = term;
         mask_ = other;
         break;

@@ -9,6 +9,9 @@
 namespace plait::gpu {
 namespace {
 
+// cuDNN would spend seconds compiling a deeper attention that may not fit the device.
+constexpr int64_t kMostFusedDepth = 256;
+
 cudnnDataType_t ToCudnnType(DType dtype) {
   return dtype == DType::kFloat32   ? CUDNN_DATA_FLOAT
          : dtype == DType::kFloat16 ? CUDNN_DATA_HALF
@@ -113,8 +116,9 @@ Descriptor ChannelsLastOperand(GraphWriter& writer, DType dtype, int64_t count, 
   stored.insert(stored.begin(), count);
   stored.push_back(channels);
   Strides strides = RowMajorStrides(stored);
-  for (Shape* axes : {&stored, &strides})
+  for (Shape* axes : {&stored, &strides}) {
     std::rotate(axes->begin() + 1, axes->end() - 1, axes->end());
+  }
   return writer.Operand(dtype, stored, strides);
 }
 
@@ -187,7 +191,8 @@ std::optional<CudnnGraph> DescribeGraph(Descriptors& descriptors, const Attentio
   const Shape scores = sizes(shape.queries, shape.keys);
   const Shape rows = sizes(shape.queries, 1);
   const Shape result = sizes(shape.queries, shape.value_depth);
-  if (shape.keys == 1 || !(shape.scale > 0) || !HasVectorRows(shape) ||
+  if (shape.keys == 1 || std::max(shape.depth, shape.value_depth) > kMostFusedDepth ||
+      !(shape.scale > 0) || !HasVectorRows(shape) ||
       ExtentOf(result, shape.y) != NumElements(result)) {
     return std::nullopt;
   }

@@ -36,6 +36,7 @@ struct FakeDnn {
   Descriptor device;
   std::map<cudnnHandle_t, cudaStream_t> handles;
   int plans = 0;
+  void* unfinished_plan = nullptr;
   Descriptor configuration;                          // Of the last plan.
   std::vector<std::vector<int64_t>> sizes, strides;  // Of each tensor.
   // Of the last call.
@@ -62,6 +63,7 @@ cudnnStatus_t SetWithoutDevice(void* descriptor, cudnnBackendAttributeName_t nam
   if (name == CUDNN_ATTR_ENGINEHEUR_MODE) set_device(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP);
   if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG) {
     f.configuration = {*pointers};
+    f.unfinished_plan = descriptor;
     ++f.plans;
   }
   if (name == CUDNN_ATTR_TENSOR_DIMENSIONS) f.sizes.emplace_back(ints, ints + count);
@@ -70,6 +72,23 @@ cudnnStatus_t SetWithoutDevice(void* descriptor, cudnnBackendAttributeName_t nam
   if (name == CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS) f.pointers.assign(pointers, pointers + count);
   if (name == CUDNN_ATTR_VARIANT_PACK_WORKSPACE) f.workspace = *pointers;
   return f.real.cudnnBackendSetAttribute(descriptor, name, tag, count, values);
+}
+
+void LeavePlansUnbuilt(CudnnApi& api) {
+  api.cudnnBackendFinalize = [](void* descriptor) {
+    if (descriptor == std::exchange(fake_dnn->unfinished_plan, nullptr))
+      return CUDNN_STATUS_SUCCESS;
+    return fake_dnn->real.cudnnBackendFinalize(descriptor);
+  };
+  api.cudnnBackendGetAttribute = [](void* descriptor, cudnnBackendAttributeName_t name,
+                                    cudnnBackendAttributeType_t tag, int64_t most, int64_t* count,
+                                    void* values) {
+    if (name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE) {
+      descriptor = fake_dnn->configuration.raw;
+      name = CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE;
+    }
+    return fake_dnn->real.cudnnBackendGetAttribute(descriptor, name, tag, most, count, values);
+  };
 }
 
 class CudnnOnFakeDriver : public cuda::OnFakeDriver {
@@ -93,6 +112,7 @@ class CudnnOnFakeDriver : public cuda::OnFakeDriver {
   std::unique_ptr<CudnnPlanner> Planner(bool allow_tf32 = false) {
     CudnnApi api = fake_.real;
     api.cudnnBackendSetAttribute = SetWithoutDevice;
+    if (!builds_plans_) LeavePlansUnbuilt(api);
     api.cudnnCreate = [](cudnnHandle_t* handle) {
       EXPECT_EQ(cuda::FakeDriver::CurrentDevice(), 0);
       *handle = reinterpret_cast<cudnnHandle_t>(new char);
@@ -127,6 +147,22 @@ class CudnnOnFakeDriver : public cuda::OnFakeDriver {
   }
 
   FakeDnn fake_;
+  bool builds_plans_ = true;
+};
+
+// cuDNN offers its attention engines only if it finds a driver's library, for which the toolkit's
+// stub will do. To build their plans it would load a kernel on the device, so that step is left
+// out.
+class CudnnAttentionOnFakeDriver : public CudnnOnFakeDriver {
+ protected:
+  void SetUp() override {
+    CudnnOnFakeDriver::SetUp();
+    builds_plans_ = false;
+    if (!SharedLibrary::Open({"libcuda.so.1"}).ok() &&
+        !cuda::OpenToolkitLibrary("stubs/libcuda.so").ok()) {
+      GTEST_SKIP() << "there is no driver, and no stub of one";
+    }
+  }
 };
 
 constexpr WindowAxis kSameAxis = {56, 56, 3, 1, 1, 1, 1};
@@ -228,12 +264,25 @@ TEST_F(CudnnOnFakeDriver, CopiesUnalignedOperandsThroughTheScratch) {
             scratch.size);
 }
 
-TEST_F(CudnnOnFakeDriver, PlansFusedAttention) {
-  const Vendor::RoutineOr routine = Planner()->Attention(HeadsInRows(DType::kBFloat16, 37, 64));
-  EXPECT_TRUE(routine.ok() && *routine) << routine.status();
+TEST_F(CudnnAttentionOnFakeDriver, FindsAnEngineWithEveryKindOfMask) {
+  using Layout = AttentionShape::Layout;
+  const auto planner = Planner();
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    EXPECT_TRUE(planner->Attention(HeadsInRows(dtype, 37, 64)).value());
+    AttentionShape shape = HeadsInRows(dtype, 24, 32);
+    for (const Layout& mask : {Layout{0, 0, 0, 1},
+                               {24, 0, 0, 1},
+                               {0, 0, 24, 1},
+                               {384, 0, 24, 1},
+                               {0, 384, 24, 1},
+                               {4608, 384, 24, 1}}) {
+      shape.mask = mask;
+      EXPECT_TRUE(planner->Attention(shape).value()) << ToString(mask);
+    }
+  }
 }
 
-TEST_F(CudnnOnFakeDriver, PassesTheMaskBeforeTheValuesAndTheScaleLast) {
+TEST_F(CudnnAttentionOnFakeDriver, PassesTheMaskBeforeTheValuesAndTheScaleLast) {
   AttentionShape shape = HeadsInRows(DType::kFloat16, 24, 32);
   shape.mask = {24, 0, 0, 1};
   const Routine routine = Planner()->Attention(shape).value().value();
@@ -249,11 +298,12 @@ TEST_F(CudnnOnFakeDriver, PassesTheMaskBeforeTheValuesAndTheScaleLast) {
   EXPECT_THAT(fake_.numbers, ElementsAre(1, 2, 3, 4, 5, 6));
 }
 
-TEST_F(CudnnOnFakeDriver, HasNoRoutineWhereCudnnHasNone) {
+TEST_F(CudnnAttentionOnFakeDriver, HasNoRoutineWhereCudnnHasNone) {
   const auto planner = Planner();
   EXPECT_FALSE(planner->Attention(HeadsInRows(DType::kFloat16, 16, 12)).value());
   EXPECT_FALSE(planner->Attention(HeadsInRows(DType::kFloat16, 1, 32)).value());
   EXPECT_FALSE(planner->Attention(HeadsInRows(DType::kFloat16, 16, 2048)).value());
+  EXPECT_FALSE(planner->Attention(HeadsInRows(DType::kFloat32, 16, 32)).value());
 }
 
 }  // namespace
