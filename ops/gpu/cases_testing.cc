@@ -73,7 +73,7 @@ T MadeUpElement(const std::vector<std::string>& words, int64_t i, std::mt19937& 
     if constexpr (std::is_same_v<T, bool>) return unit < 0.5;
     return kWhole ? static_cast<T>(std::lround(200 * unit - 100)) : static_cast<T>(2 * unit - 1);
   }
-  if (words[0] == "positive") return static_cast<T>(unit + 0.5);
+  if (words[0] == "positive") return static_cast<T>(std::lerp(0.5, 1.5, unit));
   if (words[0] == "edges" || words[0] == "nonzero") {
     const T edge =
         kWhole ? static_cast<T>(kIntegerEdges[i % 24]) : static_cast<T>(kRealEdges[i % 24]);

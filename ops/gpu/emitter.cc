@@ -21,7 +21,8 @@ typedef i64 Index;
 
 constexpr std::string_view kNarrowIndex = R"cl(
 typedef i32 Index;
-#define QUOTIENT(n, d) ((Index)(((u32)((u64)(u32)(n) * (u32)d##_magic >> 32) + (u32)(n)) >> d##_shift))
+#define QUOTIENT(n, d) \
+  ((Index)(((u32)((u64)(u32)(n) * (u32)d##_magic >> 32) + (u32)(n)) >> d##_shift))
 )cl";
 
 // Granlund and Montgomery's multiplier and shift, with which kNarrowIndex divides by `divisor`.
