@@ -192,9 +192,9 @@ class ClblastVendor final : public Vendor {
     const BlasProduct product(api, context_,
                               {DType::kFloat32, 1, 1, 1, 1, kScalar, kScalar, kScalar});
     ASSIGN_OR_RETURN(const Buffer buffer, context_.Allocate(2 * kBufferAlignment));
-    const absl::Status queued = product.Run(opencl::QueueOf(*stream_),
-                                            {buffer.at(), buffer.at(), buffer.at(kBufferAlignment)},
-                                            large ? BufferOf(buffer.at()) : nullptr);
+    absl::Status queued = product.Run(opencl::QueueOf(*stream_),
+                                      {buffer.at(), buffer.at(), buffer.at(kBufferAlignment)},
+                                      large ? BufferOf(buffer.at()) : nullptr);
     RETURN_IF_ERROR(stream_->Synchronize());
     compiled = queued.ok();
     return queued;
