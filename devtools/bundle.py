@@ -16,18 +16,18 @@ _FOLDER = "libs"
 _SYMBOL_MAP = ".symbols"
 
 # Part of every Linux system. A process must have just one, to unwind through everybody's frames.
-_UNWINDER = "libgcc_s.so.1"
+UNWINDER = "libgcc_s.so.1"
 
 
 def _tool(name: str, *arguments: str | Path) -> str:
     return subprocess.check_output([name, *arguments], env=toolchain.environment(), text=True)
 
 
-def _libraries(binary: Path) -> list[str]:
+def libraries_of(binary: Path) -> list[str]:
     """The paths of the toolchain's libraries that `binary` loads, directly or not."""
     folder = toolchain.conda_environment("libraries") / "lib"
     names = re.findall(r"^\s*(\S+) => ", _tool("ldd", binary), re.MULTILINE)
-    paths = [folder / name for name in sorted(names) if name != _UNWINDER]
+    paths = [folder / name for name in sorted(names) if name != UNWINDER]
     return [str(path) for path in paths if path.exists()]
 
 
@@ -36,16 +36,21 @@ def _private_name(library: str) -> str:
     return Path(library).name.replace(".so", "-plait.so", 1)
 
 
-def _copy_patched(
-    source: Path, copy: Path, libraries: list[str], symbols: Path, rpath: str
-) -> None:
+def copy_relocated(source: Path, copy: Path, rpath: str) -> None:
+    """Copies a program or a library without debugging data, to find its libraries in `rpath`."""
     shutil.copyfile(source, copy)
     copy.chmod(0o755)
     _tool("x86_64-conda-linux-gnu-strip", "--strip-debug", copy)
+    _tool("patchelf", "--force-rpath", "--set-rpath", rpath, copy)
+
+
+def _copy_patched(
+    source: Path, copy: Path, libraries: list[str], symbols: Path, rpath: str
+) -> None:
+    copy_relocated(source, copy, rpath)
     renames = [("--replace-needed", Path(path).name, _private_name(path)) for path in libraries]
     _tool("patchelf", "--rename-dynamic-symbols", symbols, copy)
     _tool("patchelf", "--set-soname", copy.name, *(word for r in renames for word in r), copy)
-    _tool("patchelf", "--force-rpath", "--set-rpath", rpath, copy)
 
 
 def _install(prefix: Path, libraries: list[str]) -> None:
@@ -62,7 +67,7 @@ def _install(prefix: Path, libraries: list[str]) -> None:
 
 def bundle(extension: Path, destination: Path) -> None:
     """Writes a self-contained copy of `extension`, with a link to its libraries beside it."""
-    libraries = _libraries(extension)
+    libraries = libraries_of(extension)
     # The copies also depend on how this file makes them.
     pins = [*libraries, Path(__file__).read_text()]
     copies = toolchain.installed("bundle", pins, lambda prefix, _: _install(prefix, libraries))

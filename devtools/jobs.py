@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from devtools import lint, package, suites, toolchain, wheel
+from devtools import gpu_bundle, lint, package, suites, toolchain, wheel
 
 
 def _test(arguments: list[str]) -> int:
@@ -44,6 +44,13 @@ def _package(arguments: list[str]) -> int:
     return 0
 
 
+def _gpu_bundle(arguments: list[str]) -> int:
+    """: write an archive to dist/ that tests and times Plait on a GPU machine"""
+    argparse.ArgumentParser("./dev gpu-bundle").parse_args(arguments)
+    print(gpu_bundle.build(toolchain.ROOT / "dist"))
+    return 0
+
+
 def _exec(arguments: list[str]) -> NoReturn:
     """COMMAND...: run bazel, or anything else, with the pinned toolchain on the path"""
     if not arguments:
@@ -57,6 +64,7 @@ _JOBS = {
     "python": _python,
     "bench": _bench,
     "package": _package,
+    "gpu-bundle": _gpu_bundle,
     "exec": _exec,
 }
 

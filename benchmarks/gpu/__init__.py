@@ -1,0 +1,4 @@
+"""The program in the GPU bundle. `docs/gpu-bundle.md` has the method.
+
+All but `skeleton` runs on the GPU machine, so it keeps to Python 3.9, NumPy and PyTorch.
+"""

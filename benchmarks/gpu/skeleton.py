@@ -1,0 +1,76 @@
+"""Usage: skeleton.py FOLDER; writes each workload there without its weights, for `model`."""
+
+import json
+import math
+import sys
+from pathlib import Path
+from typing import Any
+
+import onnx
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
+
+from benchmarks import model_cache
+from benchmarks.workloads import WORKLOADS, Group
+
+# Floats that few may be bounds or scales, whose exact values matter.
+_MOST_KEPT = 16
+
+
+def _tensor(value: NDArray[Any]) -> dict[str, Any]:
+    kind = {"dtype": value.dtype.name, "shape": value.shape}
+    if value.dtype.kind != "f" or value.size <= _MOST_KEPT:
+        return kind | {"values": value.ravel().tolist()}
+    return kind | {"mean": float(value.mean()), "deviation": float(value.std())}
+
+
+def _attribute(attribute: onnx.AttributeProto) -> Any:
+    value = helper.get_attribute_value(attribute)
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def skeleton(model: onnx.ModelProto, inputs: model_cache.Arrays) -> dict[str, Any]:
+    graph = model.graph
+    constants = {
+        tensor.name: _tensor(numpy_helper.to_array(tensor)) for tensor in graph.initializer
+    }
+    rectified = {node.input[0] for node in graph.node if node.op_type in ("Relu", "Clip")}
+    ops = []
+    for node in graph.node:
+        if node.op_type == "Conv":
+            # A folded batch norm suits only the weights that it was calibrated on. This scale keeps
+            # the activations level with any.
+            weights = constants[node.input[1]]
+            gain = 2 if node.output[0] in rectified else 1
+            weights.update(mean=0, deviation=math.sqrt(gain / math.prod(weights["shape"][1:])))
+        if node.op_type == "ConstantOfShape" and not node.attribute:
+            # As a constant, it takes whichever float type the model is given.
+            shape = constants[node.input[0]]["values"]
+            constants[node.output[0]] = {
+                "dtype": "float32",
+                "shape": shape,
+                "mean": 0,
+                "deviation": 0,
+            }
+            continue
+        attributes = {attribute.name: _attribute(attribute) for attribute in node.attribute}
+        ops.append([node.op_type, list(node.input), list(node.output), attributes])
+    return {
+        "opset": next(opset.version for opset in model.opset_import if not opset.domain),
+        "inputs": {name: _tensor(value) for name, value in inputs.items()},
+        "constants": constants,
+        "ops": ops,
+        "output": graph.output[0].name,
+    }
+
+
+def main() -> None:
+    names = [name for name, workload in WORKLOADS.items() if workload.group != Group.HELD_OUT]
+    model_cache.generate_missing(names)
+    for name in names:
+        bare = skeleton(onnx.load(model_cache.model(name)), model_cache.inputs(name))
+        Path(sys.argv[1], f"{name}.json").write_text(json.dumps(bare))
+
+
+if __name__ == "__main__":
+    main()
