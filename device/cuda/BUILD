@@ -27,3 +27,28 @@ cc_library(
         "@cuda//:headers",
     ],
 )
+
+cc_library(
+    name = "fake_driver",
+    testonly = True,
+    srcs = ["fake_driver_testing.cc"],
+    hdrs = ["fake_driver_testing.h"],
+    copts = ["-O0"],
+    deps = [
+        ":cuda",
+        "@libraries//:gtest",
+    ],
+) if HAS_CUDA else None
+
+cc_test(
+    name = "fake_driver_test",
+    size = "small",
+    srcs = ["fake_driver_test.cc"],
+    copts = ["-O0"],
+    env_inherit = ["CUDA_HOME"],
+    deps = [
+        ":fake_driver",
+        "//device:conformance",
+        "@libraries//:gtest_main",
+    ],
+) if HAS_CUDA else None

@@ -21,6 +21,7 @@ cc_library(
 
 cc_test(
     name = "fake_driver_test",
+    size = "small",
     srcs = glob(["*_test.cc"]),
     copts = ["-O0"],
     env_inherit = ["CUDA_HOME"],
@@ -31,4 +32,4 @@ cc_test(
         "//device/cuda:fake_driver",
         "@libraries//:gtest_main",
     ],
-)
+) if HAS_CUDA else None
