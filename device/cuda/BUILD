@@ -1,4 +1,4 @@
-load("@cuda//:defs.bzl", "HAS_CUDA")
+load("@cuda//:defs.bzl", "HAS_CUDA", "if_cuda")
 
 package(default_visibility = ["//:device_users"])
 
@@ -28,27 +28,29 @@ cc_library(
     ],
 )
 
-cc_library(
+if_cuda(
     name = "fake_driver",
     testonly = True,
     srcs = ["fake_driver_testing.cc"],
     hdrs = ["fake_driver_testing.h"],
     copts = ["-O0"],
+    rule = cc_library,
     deps = [
         ":cuda",
         "@libraries//:gtest",
     ],
-) if HAS_CUDA else None
+)
 
-cc_test(
+if_cuda(
     name = "fake_driver_test",
     size = "small",
     srcs = ["fake_driver_test.cc"],
     copts = ["-O0"],
     env_inherit = ["CUDA_HOME"],
+    rule = cc_test,
     deps = [
         ":fake_driver",
         "//device:conformance",
         "@libraries//:gtest_main",
     ],
-) if HAS_CUDA else None
+)

@@ -1,4 +1,4 @@
-load("@cuda//:defs.bzl", "HAS_CUDA")
+load("@cuda//:defs.bzl", "HAS_CUDA", "if_cuda")
 
 package(default_visibility = ["//:ops_users"])
 
@@ -19,12 +19,13 @@ cc_library(
     ],
 )
 
-cc_test(
+if_cuda(
     name = "fake_driver_test",
     size = "small",
     srcs = glob(["*_test.cc"]),
     copts = ["-O0"],
     env_inherit = ["CUDA_HOME"],
+    rule = cc_test,
     # NVIDIA's libraries keep memory until the process ends.
     tags = ["no_sanitizer"],
     deps = [
@@ -32,4 +33,4 @@ cc_test(
         "//device/cuda:fake_driver",
         "@libraries//:gtest_main",
     ],
-) if HAS_CUDA else None
+)
