@@ -131,6 +131,19 @@ absl::StatusOr<DeviceOutcome> RunGuarded(DeviceContext& context, const Kernel& k
   return outcome;
 }
 
+Tensor CastTo(DType dtype, const Tensor& x) {
+  return (*reference::Evaluate(*FindOp("Cast"), {x}, {{"to", static_cast<int64_t>(dtype)}}))[0];
+}
+
+// An op with a region is held to its float32 result, rounded once.
+absl::StatusOr<std::vector<Tensor>> Expected(const OpContext& op) {
+  if (op.attrs.Find("code") == nullptr) return reference::Evaluate(op);
+  std::vector<std::optional<Tensor>> inputs;
+  for (const ValueInfo* x : op.inputs) inputs.emplace_back(CastTo(DType::kFloat32, *x->constant));
+  ASSIGN_OR_RETURN(const std::vector<Tensor> wide, reference::Evaluate(*op.def, inputs, op.attrs));
+  return std::vector{CastTo(op.output().dtype, wide[0])};
+}
+
 testing::AssertionResult Agrees(const Tensor& got, const Tensor& want, Accuracy accuracy) {
   if (got.type() != want.type()) return testing::AssertionFailure() << "the types differ";
   const auto differs = [](size_t i, auto x, auto y) {
@@ -228,7 +241,7 @@ TEST_P(DeviceKernelsTest, MatchTheReference) {
   for (const KernelCase& spec : GetParam().cases()) {
     SCOPED_TRACE(spec.ToString());
     const CaseOp op(spec);
-    const auto want = reference::Evaluate(op.known());
+    const auto want = Expected(op.known());
     const auto check = [&](const char* name, const KernelLibrary& library, const OpContext& seen) {
       SCOPED_TRACE(name);
       Check(library, seen, op.known(), want);
