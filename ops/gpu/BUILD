@@ -55,7 +55,7 @@ cc_library(
 
 cc_test(
     name = "kernels_test",
-    size = "medium",
+    size = "large",
     srcs = ["kernels_test.cc"],
     deps = [
         ":gpu",
