@@ -42,6 +42,11 @@ absl::StatusOr<T> ToCount(nb::handle value) {
   return nb::cast<T>(number);
 }
 
+absl::StatusOr<bool> ToFlag(nb::handle value) {
+  if (!PyBool_Check(value.ptr())) return WrongType("a bool", value);
+  return value.ptr() == Py_True;
+}
+
 absl::StatusOr<nb::object> ToDict(nb::handle mapping) {
   if (PyDict_CheckExact(mapping.ptr())) return nb::borrow(mapping);
   if (!nb::hasattr(mapping, "keys")) return WrongType("a dict of arrays by name", mapping);
@@ -59,12 +64,14 @@ absl::Status WrongNames(const Function& function, nb::handle feeds) {
 class BoundSession {
  public:
   BoundSession(nb::handle model, nb::handle device, nb::handle threads, nb::handle kernels,
-               nb::handle seed) {
+               nb::handle seed, nb::handle streams, nb::handle tf32) {
     SessionOptions options;
     options.device = OrRaise(Place::Parse(Argument("device", ToText(device))));
     options.threads = Argument("threads", ToCount<int>(threads));
     options.kernels = OrRaise(ParseKernelTier(Argument("kernels", ToText(kernels))));
     options.seed = Argument("seed", ToCount<uint64_t>(seed));
+    options.streams = Argument("streams", ToCount<int>(streams));
+    options.allow_tf32 = Argument("tf32", ToFlag(tf32));
     if (const Program* program = nullptr; nb::try_cast(model, program) && program != nullptr) {
       source_ = program->source;
       session_ = OrRaise(WithoutGil([&] { return Session::Create(*program, options); }));
@@ -185,8 +192,10 @@ void DefineSession(nb::module_& module) {
 
   nb::class_<BoundSession>(module, "Session", nb::is_weak_referenceable(),
                            "A loaded program and its state. Any number of threads may share it.")
-      .def(nb::init<nb::handle, nb::handle, nb::handle, nb::handle, nb::handle>(), any("model"),
-           any("device") = "cpu", any("threads") = 0, any("kernels") = "tuned", any("seed") = 0)
+      .def(nb::init<nb::handle, nb::handle, nb::handle, nb::handle, nb::handle, nb::handle,
+                    nb::handle>(),
+           any("model"), any("device") = "cpu", any("threads") = 0, any("kernels") = "tuned",
+           any("seed") = 0, any("streams") = 0, any("tf32") = false)
       .def("run", &BoundSession::Run, any("feeds"), any("fetch") = nb::none(),
            any("entry") = nb::none(),
            "Runs an entry, and returns its outputs, or the variables in `fetch`, by name.")

@@ -20,6 +20,7 @@ namespace {
 
 constexpr char kVersion[] = "plait 0.1.0";
 constexpr int kMaxThreads = 1024;
+constexpr int kMaxStreams = 32;
 
 enum ExitStatus : uint8_t { kSuccess = 0, kFailure = 1, kBadUsage = 2 };
 
@@ -119,6 +120,10 @@ void AddArguments(CLI::App& app, int takes, CliOptions& options) {
     AddFlag(app, "--threads", session.threads, Between(0, kMaxThreads),
             "How many threads (default 0: one for each processor)")
         ->type_name("N");
+    AddFlag(app, "--streams", session.streams, Between(0, kMaxStreams),
+            "The most streams to use on each device (default 0, for 4)")
+        ->type_name("N");
+    app.add_flag("--tf32", session.allow_tf32, "Let CUDA multiply float32 in TF32");
     AddFlag(app, "--seed", session.seed, Between<uint64_t>(0),
             "For random ops and made-up inputs (default 0)")
         ->type_name("N");

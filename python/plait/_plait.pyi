@@ -37,6 +37,8 @@ class Session:
         threads: int = 0,
         kernels: str = "tuned",
         seed: int = 0,
+        streams: int = 0,
+        tf32: bool = False,
     ) -> None: ...
     def run(
         self,
