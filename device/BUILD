@@ -11,6 +11,7 @@ cc_library(
         "buffer.h",
         "device_context.h",
         "error.h",
+        "gpu_context.h",
         "place.h",
         "platform.h",
         "stream.h",
@@ -28,7 +29,30 @@ cc_library(
     deps = [
         ":device",
         "//device/cpu",
+        "//device/cuda",
+        "//device/opencl",
     ],
+)
+
+cc_library(
+    name = "shared_library",
+    srcs = ["shared_library.cc"],
+    hdrs = ["shared_library.h"],
+    deps = ["@libraries//:abseil"],
+)
+
+cc_library(
+    name = "kernel_cache",
+    srcs = ["kernel_cache.cc"],
+    hdrs = ["kernel_cache.h"],
+    deps = [":device"],
+)
+
+cc_library(
+    name = "pooled_allocator",
+    srcs = ["pooled_allocator.cc"],
+    hdrs = ["pooled_allocator.h"],
+    deps = [":device"],
 )
 
 cc_library(
@@ -46,6 +70,50 @@ cc_test(
     deps = [
         ":counting_allocator",
         ":platforms",
+        "@libraries//:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "conformance",
+    testonly = True,
+    srcs = [
+        "conformance.cc",
+        "conformance_kernels.cc",
+    ],
+    hdrs = ["conformance.h"],
+    # Optimising these takes longer than running them.
+    copts = ["-O0"],
+    deps = [
+        ":device",
+        "@libraries//:gtest",
+    ],
+    alwayslink = True,
+)
+
+cc_test(
+    name = "conformance_test",
+    srcs = ["conformance_test.cc"],
+    copts = ["-O0"],
+    deps = [
+        ":conformance",
+        ":platforms",
+        "@libraries//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "plumbing_test",
+    srcs = [
+        "kernel_cache_test.cc",
+        "pooled_allocator_test.cc",
+        "shared_library_test.cc",
+    ],
+    copts = ["-O0"],
+    deps = [
+        ":kernel_cache",
+        ":pooled_allocator",
+        ":shared_library",
         "@libraries//:gtest_main",
     ],
 )
