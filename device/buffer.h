@@ -13,6 +13,8 @@ namespace plait {
 
 // A position in some device's memory.
 struct Address {
+  Address operator+(int64_t bytes) const { return {place, handle, offset + bytes}; }
+
   Place place;
   void* handle = nullptr;  // As in `Buffer`.
   int64_t offset = 0;      // In bytes.

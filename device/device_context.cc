@@ -23,6 +23,8 @@ absl::StatusOr<Buffer> DeviceContext::Allocate(size_t bytes, MemoryKind kind) {
   const Place place = kind == MemoryKind::kDevice ? place_ : Place{};
   if (bytes == 0) return Buffer{.place = place};
 
+  if (absl::Status health = Health(); !health.ok()) return health;
+
   const std::shared_ptr<Account>& account = accounts_[static_cast<int>(kind)];
   const std::scoped_lock lock(account->mutex);
   MemoryStats& stats = account->stats;

@@ -48,6 +48,9 @@ class DeviceContext {
   virtual absl::StatusOr<std::unique_ptr<Stream>> CreateStream() = 0;
   virtual absl::StatusOr<std::unique_ptr<Event>> CreateEvent() = 0;
 
+  // Why the device was lost, if it was.
+  virtual absl::Status Health() const { return absl::OkStatus(); }
+
   // Whether this context's streams can wait for the events of `other`, and copy to and from its
   // memory. It goes both ways, and a context is its own peer.
   virtual bool IsPeer(const DeviceContext& other) const { return &other == this; }

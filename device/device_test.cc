@@ -36,15 +36,14 @@ TEST(Within, PrefixesAnErrorAndKeepsItsCode) {
   EXPECT_TRUE(Within("file", absl::OkStatus()).ok());
 }
 
-TEST(Platforms, HaveOneHostAndSayWhatIsMissing) {
+TEST(Platforms, HaveOneHost) {
   const Platform& host = *FindPlatform(DeviceKind::kCpu).value();
   ASSERT_EQ(host.Devices().size(), 1);
   EXPECT_GT(host.Devices()[0].memory_bytes, 0);
   EXPECT_EQ(host.CreateContext(1).status().message(), "there is no device cpu:1");
-  EXPECT_THAT(FindPlatform(DeviceKind::kCuda).status().message(), HasSubstr("no cuda back end"));
 }
 
-// What every back end must do.
+// The accounts that `DeviceContext` keeps for every back end.
 class Context : public testing::TestWithParam<DeviceKind> {
  protected:
   Buffer Allocate(size_t bytes, MemoryKind kind = MemoryKind::kDevice) {
@@ -142,25 +141,6 @@ TEST_P(Context, HoldsToItsCapUnderManyThreads) {
   threads.clear();
   EXPECT_EQ(context_->Stats().in_use, 0);
   EXPECT_THAT(context_->Stats().peak, testing::AnyOf(100, 200));
-}
-
-TEST_P(Context, OrdersCopiesAcrossStreamsByAnEvent) {
-  const std::unique_ptr<Stream> up = context_->CreateStream().value();
-  const std::unique_ptr<Stream> down = context_->CreateStream().value();
-  const std::unique_ptr<Event> arrived = context_->CreateEvent().value();
-  EXPECT_TRUE(arrived->IsReached());
-
-  std::string from = "a plait";
-  std::string to = "-----";
-  const Buffer device = Allocate(16);
-  EXPECT_TRUE(up->Copy(device, 8, {from.data(), from.size()}, 2, 5).ok());
-  EXPECT_TRUE(up->Copy({}, 0, {}, 0, 0).ok());
-  EXPECT_TRUE(up->Record(*arrived).ok());
-  EXPECT_TRUE(down->Wait(*arrived).ok());
-  EXPECT_TRUE(down->Copy({to.data(), to.size()}, 1, device, 9, 3).ok());
-  EXPECT_TRUE(down->Synchronize().ok());
-  EXPECT_TRUE(arrived->IsReached());
-  EXPECT_EQ(to, "-lai-");
 }
 
 INSTANTIATE_TEST_SUITE_P(, Context, testing::Values(DeviceKind::kCpu),

@@ -1,4 +1,5 @@
-// A device that compiles kernels from source and launches them: what CUDA and OpenCL have in common.
+// A device that compiles kernels from source and launches them: what CUDA and OpenCL have in
+// common.
 
 #ifndef PLAIT_DEVICE_GPU_CONTEXT_H_
 #define PLAIT_DEVICE_GPU_CONTEXT_H_
@@ -48,9 +49,9 @@ class GpuContext : public DeviceContext {
  public:
   virtual GpuLimits limits() const = 0;
 
-  // The kernel named "plait_kernel" in `source`, compiled with no fast-math and with correctly rounded
-  // division and square root. The same source is compiled once, and kept on disk for later processes.
-  // The context must outlive the result.
+  // The kernel named "plait_kernel" in `source`, compiled with no fast-math and with correctly
+  // rounded division and square root. The same source is compiled once, and kept on disk for later
+  // processes. The context must outlive the result.
   virtual absl::StatusOr<std::shared_ptr<const GpuFunction>> Compile(const std::string& source) = 0;
 
  protected:

@@ -3,6 +3,7 @@
 #ifndef PLAIT_DEVICE_PLACE_H_
 #define PLAIT_DEVICE_PLACE_H_
 
+#include <compare>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -21,7 +22,7 @@ struct Place {
 
   std::string ToString() const;
   bool is_host() const { return kind == DeviceKind::kCpu; }
-  friend bool operator==(Place, Place) = default;
+  friend auto operator<=>(Place, Place) = default;
 
   DeviceKind kind = DeviceKind::kCpu;
   int16_t index = 0;

@@ -1,7 +1,8 @@
 // Ordering on a device: streams run their work in order, and events order work across streams.
 //
 // Every error names its device. One that leaves the device unusable is sticky: from then on every
-// call on its streams and events, and every allocation, fails with that first cause, and none hangs.
+// call on its streams and events, and every allocation, fails with that first cause, and none
+// hangs.
 
 #ifndef PLAIT_DEVICE_STREAM_H_
 #define PLAIT_DEVICE_STREAM_H_
@@ -14,14 +15,15 @@
 
 namespace plait {
 
-// Marks a point in a stream. Recording again moves the mark; earlier waits keep the old one. An event
-// that was never recorded counts as reached. Any threads may use it at once, except to record it.
+// Marks a point in a stream. Recording again moves the mark; earlier waits keep the old one. An
+// event that was never recorded counts as reached. Any threads may use it at once, except to record
+// it.
 class Event {
  public:
   virtual ~Event() = default;
 
-  // Whether all work before the mark has finished. Never blocks, and becomes true in the end with no
-  // other call being made.
+  // Whether all work before the mark has finished. Never blocks, and becomes true in the end with
+  // no other call being made.
   virtual absl::StatusOr<bool> IsReached() const = 0;
 
   // Blocks until it is reached.
@@ -61,9 +63,9 @@ class Stream {
   //
   // Between these two calls, which one thread makes, work is noted down in place of being queued. A
   // stream of the same context joins in by waiting for an event recorded meanwhile, and this stream
-  // must wait for all of that one's work before the end. No other event may be waited for, and those
-  // recorded meanwhile mean nothing afterwards, until they are recorded again. `EndCapture` leaves
-  // every stream usable even if it fails.
+  // must wait for all of that one's work before the end. No other event may be waited for, and
+  // those recorded meanwhile mean nothing afterwards, until they are recorded again. `EndCapture`
+  // leaves every stream usable even if it fails.
   virtual absl::Status BeginCapture() { return CannotCapture(); }
   virtual absl::StatusOr<std::unique_ptr<Capture>> EndCapture() { return CannotCapture(); }
 
@@ -73,6 +75,13 @@ class Stream {
  private:
   static absl::Status CannotCapture() { return absl::UnimplementedError("cannot capture"); }
 };
+
+// Leaves no work behind, even if it fails.
+inline absl::Status CopyAndWait(Stream& stream, Address to, Address from, size_t bytes) {
+  absl::Status status = stream.Copy(to, from, bytes);
+  status.Update(stream.Synchronize());
+  return status;
+}
 
 }  // namespace plait
 

@@ -12,6 +12,7 @@ cc_library(
         "shape.h",
         "strided_copy.h",
         "tensor.h",
+        "transfer.h",
     ],
     deps = [
         "//device",

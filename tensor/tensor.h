@@ -64,6 +64,7 @@ class Tensor {
   const Strides& strides() const { return strides_; }
   const Buffer& buffer() const { return buffer_; }
   int64_t offset() const { return offset_; }
+  Address address() const { return buffer_.at(offset_); }
 
   // The address of element [0, 0, ...].
   template <typename T = void>

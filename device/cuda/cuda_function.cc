@@ -50,9 +50,9 @@ class CudaFunction final : public GpuFunction {
     if (grid.groups < 0 || grid.groups > std::numeric_limits<int32_t>::max()) {
       return Unsupported(primary_->place().ToString(), " cannot launch ", grid.groups, " groups");
     }
-    absl::InlinedVector<uint64_t, 64> slots;
+    absl::InlinedVector<uint64_t, 192> slots;
     for (const GpuArgument& argument : arguments) slots.push_back(ToParameter(argument));
-    absl::InlinedVector<void*, 64> parameters;
+    absl::InlinedVector<void*, 192> parameters;
     for (uint64_t& slot : slots) parameters.push_back(&slot);
     return PLAIT_CUDA_CALL(*primary_, cuLaunchKernel, function_, grid.groups, 1, 1, grid.group_size,
                            1, 1, /*sharedMemBytes=*/0, CudaStream::From(stream).handle(),

@@ -31,8 +31,7 @@ class Context final : public GpuContext {
   const DeviceInfo& device() const { return device_; }
   cl_context handle() const { return handle_; }
 
-  // Why the device was lost, if it was.
-  absl::Status Health() const;
+  absl::Status Health() const override;
 
   // The status for the `code` that `call` returned. One that shows the device to be unusable loses
   // it.
