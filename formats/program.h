@@ -8,6 +8,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "formats/attributes.h"
@@ -16,6 +17,11 @@
 namespace plait {
 
 inline constexpr int64_t kAnySize = -1;
+
+// What a `Program` cannot say about an op, such as a subgraph, becomes an attribute whose name is
+// this and then a description. No op accepts one, so a session lists the op among those that it
+// does not support, and a program that holds one cannot be saved.
+inline constexpr std::string_view kUnimportedPrefix = "<not imported> ";
 
 struct Op {
   // An ONNX op's name. One from another ONNX domain is "DOMAIN.NAME".

@@ -10,7 +10,6 @@
 #include "absl/strings/strip.h"
 #include "device/error.h"
 #include "formats/elements.h"
-#include "formats/onnx.h"
 #include "formats/program_codec.h"
 #include "google/protobuf/text_format.h"
 #include "proto/program.pb.h"

@@ -52,7 +52,8 @@ class SsaBuilder final : public OpBuilder {
       graph_.vars.back().name = constant.name;
     }
     for (int slot = 0; const StateVariable& state : program_.state) {
-      values_.push_back(graph_.AddVar({{state.type, {}, state.name}, VarKind::kState, 0, slot++}));
+      values_.push_back(graph_.AddVar(
+          {{state.type, {}, state.name}, VarKind::kState, 0, slot++, {default_place_}}));
     }
     for (int slot = 0; const Input& input : graph_.block->inputs) {
       values_.push_back(graph_.AddVar({{{}, {}, input.name}, VarKind::kInput, 0, slot++}));
@@ -115,10 +116,11 @@ class SsaBuilder final : public OpBuilder {
   void AddCommits() {
     for (int slot = 0; slot < std::ssize(program_.state); ++slot) {
       const int last = renaming_.latest.at(program_.state[slot].name);
-      if (renaming_.definitions[last].version > 0) graph_.commits.push_back({slot, values_[last]});
+      if (renaming_.definitions[last].version > 0)
+        graph_.commits.push_back({slot, values_[last], default_place_});
     }
     if (generator_ != kNoValue) {
-      site_ = {.place = default_place_};
+      site_ = {};
       graph_.commits.push_back(
           {graph_.vars[generator_].slot, Op("Add", {generator_, IntList({0, 1})})});
     }

@@ -14,11 +14,13 @@
 namespace plait {
 
 // The state variable that random ops draw from, which follows the program's own: the seed, and the
-// number of runs that have drawn. Being state, it moves on only when a run commits.
+// number of runs that have drawn. Being state, it moves on only when a run commits. It lives on the
+// host.
 StateVariable GeneratorState(uint64_t seed);
 
 // The graph is untyped, and its ops have the meaning of the newest opset. Its outputs are the last
-// versions of the variables in `fetch`. An op that names no device is put on `place`.
+// versions of the variables in `fetch`. An op that names no device is put on `place`, where the
+// program's state lives.
 //
 // `program` has passed `ValidateProgram`, and holds `block`.
 absl::StatusOr<Graph> BuildSsa(std::shared_ptr<const Program> program, const Block& block,

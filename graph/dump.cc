@@ -107,7 +107,7 @@ std::string Dump(const Graph& graph, bool origins) {
     text += '\n';
   }
   const std::vector<StateVariable>& state = graph.program->state;
-  for (const auto& [slot, value] : graph.commits) {
+  for (const auto& [slot, value, place] : graph.commits) {
     const std::string name = slot < std::ssize(state) ? state[slot].name : GeneratorState(0).name;
     absl::StrAppend(&text, "commit ", NameLabel(name), " = ", labels[value], "\n");
   }

@@ -26,11 +26,22 @@ enum class VarKind : uint8_t {
   kDummy,  // Carries no data, only order.
 };
 
+// The memory that a value lives in.
+struct Home {
+  // Whose kernels can reach it.
+  Place owner() const { return pinned ? Place() : place; }
+  friend auto operator<=>(Home, Home) = default;
+
+  Place place;
+  bool pinned = false;  // In host memory that `place` can copy from and to.
+};
+
 // One version of a variable. A `Value` is its index in `Graph::vars`.
 struct VarHandle : ValueInfo {
   VarKind kind = VarKind::kComputed;
   int version = 0;  // How many assignments to its variable came before it.
   int slot = -1;    // Which input or state variable it is, for those kinds.
+  Home home;
 };
 
 // Indices of ops in the user's block.
@@ -38,6 +49,8 @@ using Origins = absl::InlinedVector<int, 4>;
 
 struct OpHandle {
   bool Is(std::string_view type) const { return def->name == type; }
+  // Whether its kernel gets the elements of input `i`.
+  bool Reads(int i) const { return inputs[i] != kNoValue && def->ReadsAtRunTime(i); }
 
   const OpDef* def = nullptr;
   Attributes attrs;
@@ -53,6 +66,7 @@ struct OpHandle {
 struct Commit {
   int state;
   Value value;
+  Place place;  // Where the state lives.
 };
 
 struct Graph {

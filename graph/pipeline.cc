@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "device/error.h"
+#include "graph/passes/attention.h"
 #include "graph/passes/passes.h"
 
 namespace plait {
@@ -24,7 +25,7 @@ absl::Status CheckInput(const Input& declared, const TensorType& given) {
 
 absl::Status CheckCommits(const Graph& graph) {
   const std::vector<StateVariable>& state = graph.program->state;
-  for (const auto& [slot, value] : graph.commits) {
+  for (const auto& [slot, value, place] : graph.commits) {
     if (slot < std::ssize(state) && graph.type(value) != state[slot].type) {
       return Invalid("state \"", state[slot].name, "\" is ", state[slot].type.ToString(),
                      ", but the last value assigned to it is ", graph.type(value).ToString());
@@ -75,11 +76,15 @@ absl::StatusOr<Graph> AssignTypes(Graph graph, absl::Span<const Tensor> inputs) 
 absl::Status Lower(Graph& graph, bool fuse, absl::FunctionRef<bool(const OpContext&)> has_kernel) {
   if (!fuse) return Decompose(graph, has_kernel);
   RETURN_IF_ERROR(RunPasses(graph, {RecognizeLayerNorm, RecognizeGelu}));
+  RETURN_IF_ERROR(RecognizeAttention(graph, has_kernel));
   RETURN_IF_ERROR(Decompose(graph, has_kernel));
   // The first round of epilogues gives each product its own bias before a region can take it. The
   // second takes the regions that read a product more than once, such as x * sigmoid(x).
-  return RunPasses(graph, {PropagateLayout, EliminateCommonSubexpressions, FuseMatMulTransposes,
-                           FuseEpilogues, FuseElementwise, FuseEpilogues});
+  RETURN_IF_ERROR(
+      RunPasses(graph, {PropagateLayout, EliminateCommonSubexpressions, FuseMatMulTransposes,
+                        FuseEpilogues, FuseElementwise, FuseEpilogues}));
+  // A device need not have a kernel for all that was fused.
+  return Decompose(graph, has_kernel);
 }
 
 }  // namespace plait

@@ -1,6 +1,7 @@
 #include "graph/validate_program.h"
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -10,17 +11,28 @@
 namespace plait {
 namespace {
 
+// What Plait lacks to run `op`, if anything: its type, or something about it that was not imported.
+std::optional<std::string> Lack(const Op& op) {
+  if (FindOp(op.type) == nullptr || op.type.starts_with("plait.")) return op.type;
+  for (const Attribute& attribute : op.attrs.all()) {
+    if (!attribute.name.starts_with(kUnimportedPrefix)) continue;
+    return absl::StrCat(op.type, " with ", attribute.name.substr(kUnimportedPrefix.size()));
+  }
+  return std::nullopt;
+}
+
 absl::Status CheckOpsExist(const Program& program) {
   struct Uses {
     std::string first;
     int count = 0;
   };
-  std::map<std::string_view, Uses> missing;
+  std::map<std::string, Uses> missing;
   for (const Block& block : program.blocks) {
     for (int i = 0; i < std::ssize(block.ops); ++i) {
       const Op& op = block.ops[i];
-      if (FindOp(op.type) != nullptr && !op.type.starts_with("plait.")) continue;
-      if (Uses& uses = missing[op.type]; uses.count++ == 0) uses.first = Describe(op, i);
+      const std::optional<std::string> lack = Lack(op);
+      if (!lack) continue;
+      if (Uses& uses = missing[*lack]; uses.count++ == 0) uses.first = Describe(op, i);
     }
   }
   if (missing.empty()) return absl::OkStatus();

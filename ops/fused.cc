@@ -79,7 +79,7 @@ struct Wrapped {
     Values operands = {TransposeIfAny(builder, result, permutation(op, -1))};
     if (op.attrs.Find("code") == nullptr) return operands;
     operands.insert(operands.end(), call.inputs.begin() + core_inputs, call.inputs.end());
-    return {EpilogueOf(op).Emit(builder, operands)};
+    return {EpilogueOf(op).Emit(builder, operands, op.dtype(0))};
   }
 };
 
@@ -116,7 +116,7 @@ absl::StatusOr<Types> InferElementwise(const OpContext& op) {
     if (!both) return Invalid("the inputs do not broadcast together");
     shape = *std::move(both);
   }
-  return Types{{DType::kFloat32, std::move(shape)}};
+  return Types{{op.dtype(0), std::move(shape)}};
 }
 
 Cost ElementwiseCost(const OpContext& op) {
@@ -132,14 +132,15 @@ Cost ElementwiseCost(const OpContext& op) {
 void RegisterFusedOps(std::vector<OpDef>& ops) {
   const Attributes code = {{"code", std::string()}};
 
-  // A Region over float32 inputs that broadcast together.
+  // A Region over inputs of one dtype that broadcast together.
   ops.push_back({
       .name = "plait.Elementwise",
       .inputs = {1, kVariadic},
       .attrs = code,
       .infer = InferElementwise,
       .decompose = [](OpBuilder& builder, const OpContext& op, const OpCall& call) -> Values {
-        return {Region::Parse(op.attrs.String("code"), op.num_inputs()).Emit(builder, call.inputs)};
+        return {Region::Parse(op.attrs.String("code"), op.num_inputs())
+                    .Emit(builder, call.inputs, op.dtype(0))};
       },
       .cost = ElementwiseCost,
   });
@@ -151,7 +152,7 @@ void RegisterFusedOps(std::vector<OpDef>& ops) {
   AddWrapped(ops, "plait.MaxPool", {"MaxPool", 1, ImagePermutation}, {});
   AddWrapped(ops, "plait.AveragePool", {"AveragePool", 1, ImagePermutation}, {});
 
-  // An Identity whose output never shares the bytes of its input.
+  // An Identity whose output never shares the bytes of its input, and may live elsewhere.
   ops.push_back({
       .name = "plait.Copy",
       .infer = [](const OpContext& op) { return Types{op.type(0)}; },

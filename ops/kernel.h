@@ -45,8 +45,8 @@ struct KernelArgs {
 
   const void* const* inputs;
   void* const* outputs;
-  void* scratch;  // Aligned to kBufferAlignment.
-  ThreadPool* pool;  // May be null for a kernel whose `tasks` is 1.
+  void* scratch;                       // Aligned to kBufferAlignment.
+  ThreadPool* pool;                    // May be null for a kernel whose `tasks` is 1.
   const DeviceCall* device = nullptr;  // Null on the host.
 };
 
@@ -58,8 +58,8 @@ struct KernelTraits {
   int tasks = 1;
   // Inputs that output 0 may lie exactly on top of.
   InputSet overwritable;
-  // On a device: the one thing that it can find wrong with its elements, such as "an index is out of
-  // range". Null if there is nothing.
+  // On a device: the one thing that it can find wrong with its elements, such as "an index is out
+  // of range". Null if there is nothing.
   const char* fault = nullptr;
 };
 
@@ -67,8 +67,8 @@ struct KernelTraits {
 // inputs. It fails only on what the elements hold, such as an index out of range.
 //
 // On a device, `Run` only queues work on the stream that it is given, which may be capturing: it
-// must not allocate, synchronise or compile, and may keep nothing of `args` by reference. It fails if
-// the device does.
+// must not allocate, synchronise or compile, and may keep nothing of `args` by reference. It fails
+// if the device does.
 //
 // No kernel is made for an op whose outputs are all empty.
 class Kernel {

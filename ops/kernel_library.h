@@ -17,8 +17,8 @@ class KernelLibrary {
   // none, a composite is decomposed and a primitive runs on the host. It is cheap.
   virtual bool Has(const OpContext& op) const = 0;
 
-  // On a device, `op` is one that it `Has`. Constant inputs, static ones aside, are on the device by
-  // the time that the kernel runs, and are passed like any other.
+  // On a device, `op` is one that it `Has`. Constant inputs, static ones aside, are on the device
+  // by the time that the kernel runs, and are passed like any other.
   virtual KernelOr Create(const OpContext& op) const = 0;
 };
 

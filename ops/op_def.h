@@ -51,6 +51,11 @@ struct Cost {
 using ByteOffsets = absl::InlinedVector<int64_t, 4>;
 
 struct OpDef {
+  // Whether its kernels get the elements of input `i`.
+  bool ReadsAtRunTime(int i) const {
+    return !static_inputs.contains(i) && !type_only_inputs.contains(i);
+  }
+
   std::string_view name;
   Arity inputs;
   Arity outputs;

@@ -39,7 +39,8 @@ std::optional<ScalarOp> FindScalarOp(std::string_view name) {
 int ArityOf(ScalarOp op) { return InfoOf(op).arity; }
 
 std::optional<ScalarOp> AsScalarOp(const OpContext& op) {
-  if (!op.def->elementwise || op.dtype(op.num_inputs() - 1) != DType::kFloat32) return std::nullopt;
+  if (!op.def->elementwise || !IsFusible(op.dtype(op.num_inputs() - 1), op.place))
+    return std::nullopt;
   const std::optional<ScalarOp> found = FindScalarOp(op.def->name);
   if (!found || ArityOf(*found) != op.num_inputs()) return std::nullopt;
   if (found == ScalarOp::kGelu && op.attrs.String("approximate") != "none") return std::nullopt;
@@ -107,11 +108,12 @@ double Region::FlopsPerElement() const {
   return flops;
 }
 
-Value Region::Emit(OpBuilder& builder, absl::Span<const Value> operands) const {
+Value Region::Emit(OpBuilder& builder, absl::Span<const Value> operands, DType dtype) const {
   const auto cast = [&](Value value, DType to) {
     return builder.Op("Cast", {value}, {{"to", static_cast<int64_t>(to)}});
   };
-  Values values(operands.begin(), operands.end());
+  Values values;
+  for (Value operand : operands) values.push_back(cast(operand, DType::kFloat32));
   for (const Instruction& instruction : code) {
     Values arguments;
     for (int i = 0; i < ArityOf(instruction.op); ++i) {
@@ -120,7 +122,7 @@ Value Region::Emit(OpBuilder& builder, absl::Span<const Value> operands) const {
     if (instruction.op == ScalarOp::kWhere) arguments[0] = cast(arguments[0], DType::kBool);
     values.push_back(cast(builder.Op(InfoOf(instruction.op).name, arguments), DType::kFloat32));
   }
-  return values.back();
+  return cast(values.back(), dtype);
 }
 
 std::optional<Region> AsRegion(const OpContext& op) {
@@ -128,7 +130,7 @@ std::optional<Region> AsRegion(const OpContext& op) {
     return Region::Parse(op.attrs.String("code"), op.num_inputs());
   }
   const std::optional<ScalarOp> scalar = AsScalarOp(op);
-  if (!scalar || op.dtype(0) != DType::kFloat32 || op.output().dtype != DType::kFloat32) {
+  if (!scalar || op.dtype(0) == DType::kBool || op.output().dtype == DType::kBool) {
     return std::nullopt;
   }
   return Region::Of(*scalar);

@@ -16,12 +16,18 @@ namespace plait {
 
 int ArityOf(ScalarOp op);
 
-// The instruction that does what `op` does, if there is one. Its operands are then float32, but for
-// the result of a comparison and the condition of Where, which are bool.
+// Whether passes fuse ops of this dtype: float32 anywhere, and the 16-bit floats on a device.
+inline bool IsFusible(DType dtype, Place place) {
+  return dtype == DType::kFloat32 || (IsFloat(dtype) && SizeOf(dtype) == 2 && !place.is_host());
+}
+
+// The instruction that does what `op` does, if there is one. Its operands then have one fusible
+// dtype, but for the result of a comparison and the condition of Where, which are bool.
 std::optional<ScalarOp> AsScalarOp(const OpContext& op);
 
 // Registers 0 to `inputs - 1` hold the inputs, and each instruction defines the next one. The
-// result is the last register. Every register is float32: a truth value is 1 or 0.
+// result is the last register. Every register is float32: a truth value is 1 or 0, and narrower
+// operands are rounded only once, at the end.
 struct Region {
   // One instruction, on as many inputs as it has operands.
   static Region Of(ScalarOp op);
@@ -37,8 +43,8 @@ struct Region {
   int registers() const { return inputs + static_cast<int>(code.size()); }
   double FlopsPerElement() const;
 
-  // Writes the region out as ordinary ops on `operands`, and returns its result.
-  Value Emit(OpBuilder& builder, absl::Span<const Value> operands) const;
+  // Writes the region out as ordinary ops on `operands`, and returns its result as a `dtype`.
+  Value Emit(OpBuilder& builder, absl::Span<const Value> operands, DType dtype) const;
 
   int inputs = 0;
   absl::InlinedVector<Instruction, 8> code;

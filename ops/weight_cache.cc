@@ -48,9 +48,7 @@ absl::Status WeightCache::Upload(const Buffer& to, const Tensor& from) {
   if (uploads_ == nullptr) {
     ASSIGN_OR_RETURN(uploads_, context_.CreateStream());
   }
-  absl::Status status = uploads_->Copy(to.at(), from.buffer().at(from.offset()), from.bytes());
-  status.Update(uploads_->Synchronize());
-  return status;
+  return CopyAndWait(*uploads_, to.at(), from.address(), from.bytes());
 }
 
 }  // namespace plait

@@ -9,10 +9,14 @@ cc_library(
         ],
         exclude = [
             "*_test.cc",
+            "attention.h",
             "passes.h",
         ],
     ),
-    hdrs = ["passes.h"],
+    hdrs = [
+        "attention.h",
+        "passes.h",
+    ],
     deps = ["//graph"],
 )
 

@@ -30,7 +30,7 @@ std::vector<Value> Representatives(const Graph& graph) {
 struct Expression {
   template <typename H>
   friend H AbslHashValue(H state, const Expression& e) {
-    return H::combine(std::move(state), e.op->def, e.inputs, e.op->attrs.Hash());
+    return H::combine(std::move(state), e.op->def, e.inputs, e.op->waits, e.op->attrs.Hash());
   }
   friend bool operator==(const Expression& a, const Expression& b) {
     return a.op->def == b.op->def && a.inputs == b.inputs && a.op->attrs == b.op->attrs &&

@@ -40,11 +40,12 @@ std::vector<Group> FindGroups(const Graph& graph) {
       const int reader = read_by[op.outputs[0]];
       const int added_inputs = ArityOf(*scalar) - 1;
       if (reader >= 0 && op.waits.empty() && op.place == graph.ops[reader].place &&
-          result.shape == graph.shape(graph.ops[reader].outputs[0]) &&
+          TensorType{graph.type(op.inputs.back()).dtype, result.shape} ==
+              graph.type(graph.ops[reader].outputs[0]) &&
           groups[reader].members.size() < kMaxRegionInstructions &&
           groups[reader].most_inputs + added_inputs <= kMaxRegionInputs) {
         home = reader;
-      } else if (result.dtype == DType::kFloat32) {
+      } else if (result.dtype != DType::kBool) {
         home = index;
       }
       if (home != kEscapes) {
@@ -71,10 +72,11 @@ Values FuseGroup(Rewriter& rewriter, const Group& group) {
     builder.Append(Region::Of(member->scalar), op.inputs, op.outputs[0]);
     rewriter.Absorb(op);
   }
+  const DType dtype = graph.type(graph.ops[rewriter.index()].outputs[0]).dtype;
   Values inputs = builder.inputs();
   for (Value& input : inputs) {
-    if (graph.type(input).dtype == DType::kFloat32) continue;
-    input = rewriter.Op("Cast", {input}, {{"to", static_cast<int64_t>(DType::kFloat32)}});
+    if (graph.type(input).dtype == dtype) continue;
+    input = rewriter.Op("Cast", {input}, {{"to", static_cast<int64_t>(dtype)}});
   }
   return {rewriter.Op("plait.Elementwise", inputs, {{"code", builder.Build().ToString()}})};
 }

@@ -11,6 +11,7 @@
 #include "graph/passes/passes.h"
 #include "graph/rewriter.h"
 #include "ops/channels_last.h"
+#include "ops/region.h"
 
 namespace plait {
 namespace {
@@ -120,7 +121,8 @@ class LayoutRule {
 
   Values UseChannelsLast() {
     const int most_axes = op_.Is("Conv") ? 5 : 4;
-    if (result_.dtype != DType::kFloat32 || result_.rank() > most_axes || op_.outputs.size() > 1) {
+    if (!IsFusible(result_.dtype, op_.place) || result_.rank() > most_axes ||
+        op_.outputs.size() > 1) {
       return {};
     }
     Values inputs = {Transpose(op_.inputs[0], ToChannelsLast(result_.rank()))};
@@ -132,7 +134,7 @@ class LayoutRule {
 
   Values UseLastAxis() {
     const int64_t axis = Axis(op_.attrs.Int("axis"));
-    if (result_.dtype != DType::kFloat32 || axis == result_.rank() - 1) return {};
+    if (!IsFusible(result_.dtype, op_.place) || axis == result_.rank() - 1) return {};
     Shape to_last = Identity(result_.rank());
     std::rotate(to_last.begin() + axis, to_last.begin() + axis + 1, to_last.end());
     return Reissue(op_.def->name, {Transpose(op_.inputs[0], to_last)}, {{"axis", int64_t{-1}}},
@@ -146,7 +148,10 @@ class LayoutRule {
         leader = std::max(leader, input);
       }
     }
-    if (leader == kNoValue) return HoistAboveReshape();
+    if (leader == kNoValue) {
+      const Value hoisted = HoistAboveReshape(op_.inputs);
+      return hoisted == kNoValue ? Values() : Values{hoisted};
+    }
     const Shape permutation = Look(leader).permutation;
     const auto follows = [&](Value input) {
       return graph_.type(input).elements() < result_.elements() ||
@@ -161,21 +166,24 @@ class LayoutRule {
       shape.insert(shape.begin(), result_.rank() - shape.size(), 1);
       input = Transpose(rewriter_.Reshape(input, shape), InversePermutation(permutation));
     }
+    const Value hoisted = HoistAboveReshape(inputs);
+    if (hoisted != kNoValue) return {Transpose(hoisted, permutation)};
     return Reissue(op_.def->name, inputs, {}, permutation);
   }
 
   // An op on one tensor and scalars does not care for its shape, and may then join its producer.
-  Values HoistAboveReshape() {
-    Values inputs = op_.inputs;
-    int tensors = 0;
+  Value HoistAboveReshape(Values inputs) {
+    const OpHandle* reshape = nullptr;
     for (Value& input : inputs) {
-      if (graph_.type(input).rank() == 0) continue;
-      const OpHandle* reshape = rewriter_.SoleProducer(input, "Reshape");
-      if (reshape == nullptr || ++tensors > 1) return {};
+      if (input != kNoValue && graph_.type(input).rank() == 0) continue;
+      if (input == kNoValue || reshape != nullptr) return kNoValue;
+      reshape = rewriter_.SoleProducer(input, "Reshape");
+      if (reshape == nullptr) return kNoValue;
       input = reshape->inputs[0];
     }
-    if (tensors == 0) return {};
-    return {rewriter_.Reshape(rewriter_.Op(op_.def->name, inputs, op_.attrs), result_.shape)};
+    if (reshape == nullptr) return kNoValue;
+    return rewriter_.Reshape(rewriter_.Op(op_.def->name, inputs, op_.attrs),
+                             graph_.shape(reshape->outputs[0]));
   }
 
   // For an op with an `axis` attribute, whose first `tensors` inputs have the rank of its results.

@@ -1,6 +1,7 @@
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 #include "graph/rewriter.h"
+#include "ops/region.h"
 
 namespace plait {
 namespace {
@@ -14,7 +15,7 @@ Ints ToInts(const Shape& permutation) { return {permutation.begin(), permutation
 Values AbsorbInputs(Rewriter& rewriter, const OpHandle& op) {
   const Graph& graph = rewriter.graph();
   const TensorType& result = graph.type(op.outputs[0]);
-  if (result.dtype != DType::kFloat32 || result.elements() == 0) return {};
+  if (!IsFusible(result.dtype, op.place) || result.elements() == 0) return {};
   if (graph.type(op.inputs[0]).elements() == 0) return {};
 
   Values inputs = op.inputs;

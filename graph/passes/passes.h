@@ -22,7 +22,7 @@ absl::Status EliminateCommonSubexpressions(Graph& graph);
 // Moves a BatchNormalization into the constant weights of the Conv before it.
 absl::Status FoldBatchNorm(Graph& graph);
 
-// These need types.
+// These need types. Those that make "plait." ops keep to the dtypes that are `IsFusible`.
 
 // Turn the forms that exporters spell out back into one op.
 absl::Status RecognizeLayerNorm(Graph& graph);
@@ -31,18 +31,18 @@ absl::Status RecognizeGelu(Graph& graph);
 // Replaces each composite op that `has_kernel` refuses with its decomposition.
 absl::Status Decompose(Graph& graph, absl::FunctionRef<bool(const OpContext&)> has_kernel);
 
-// Gives float32 convolution and pooling channels-last images, and sinks the transpositions that
+// Gives convolution and pooling channels-last images, and sinks the transpositions that
 // this takes, and all others, until they cancel or something needs them.
 absl::Status PropagateLayout(Graph& graph);
 
-// Turns a float32 MatMul into a "plait.MatMul", which reads and writes through transpositions.
+// Turns a MatMul into a "plait.MatMul", which reads and writes through transpositions.
 absl::Status FuseMatMulTransposes(Graph& graph);
 
 // Moves the elementwise work that follows a "plait.MatMul" or "plait.Conv" into it: bias, residual
 // and activation.
 absl::Status FuseEpilogues(Graph& graph);
 
-// Merges float32 elementwise ops that feed only each other into a "plait.Elementwise".
+// Merges elementwise ops that feed only each other into a "plait.Elementwise".
 absl::Status FuseElementwise(Graph& graph);
 
 }  // namespace plait

@@ -61,14 +61,17 @@ KernelOr CreateDepthwise(const OpContext& op, const Kernels& kernels) {
     if (packed.handle == nullptr) by_tap(args.input<float>(1), args.scratch);
     const auto* weights = static_cast<const float*>(packed.handle ? packed.handle : args.scratch);
     RunTasks(args, tasks, [&](int task) {
-      window.ForEachRun(args, task, tasks, [&](WindowRun& run, int64_t pixel, Taps down, Taps across) {
-        const int64_t plane = planes.planes() == 1 ? 0 : pixel / planes.rows();
-        const int64_t row = pixel - plane * planes.rows();
-        run.weights = weights + down.begin * run.weight_row_stride + across.begin * run.channels;
-        run.finish = epilogue.FinishAt(args, planes, plane, row, 0);
-        simd.depthwise(run);
-        epilogue.Complete(simd, args, planes, plane, {row, row + run.pixels}, {0, run.channels});
-      });
+      window.ForEachRun(
+          args, task, tasks, [&](WindowRun& run, int64_t pixel, Taps down, Taps across) {
+            const int64_t plane = planes.planes() == 1 ? 0 : pixel / planes.rows();
+            const int64_t row = pixel - plane * planes.rows();
+            run.weights =
+                weights + down.begin * run.weight_row_stride + across.begin * run.channels;
+            run.finish = epilogue.FinishAt(args, planes, plane, row, 0);
+            simd.depthwise(run);
+            epilogue.Complete(simd, args, planes, plane, {row, row + run.pixels},
+                              {0, run.channels});
+          });
     });
   });
 }
@@ -78,19 +81,21 @@ KernelOr ThenEpilogue(std::unique_ptr<Kernel> product, const OpContext& op, cons
   GemmProblem problem = OverPixels(op, 1);
   const Planes planes(std::move(problem.shape), std::move(problem.strides));
   const KernelTraits traits = product->traits();
-  return MakeKernel(traits, [&simd, planes, epilogue = Epilogue(op, planes), tasks = traits.tasks,
-                             product = std::move(product)](const KernelArgs& args) -> absl::Status {
-    RETURN_IF_ERROR(product->Run(args));
-    RunTasks(args, tasks, [&](int task) {
-      planes.ForEachBlockInShare(task, tasks, [&](int64_t plane, Range rows, Range columns) {
-        const Target y = planes.Of(planes.operands() - 1, args.output<float>(), plane);
-        simd.finish(epilogue.FinishAt(args, planes, plane, rows.begin, columns.begin),
-                    y.from(rows.begin, columns.begin), rows.size(), columns.size());
-        epilogue.Complete(simd, args, planes, plane, rows, columns);
+  return MakeKernel(
+      traits,
+      [&simd, planes, epilogue = Epilogue(op, planes), tasks = traits.tasks,
+       product = std::move(product)](const KernelArgs& args) -> absl::Status {
+        RETURN_IF_ERROR(product->Run(args));
+        RunTasks(args, tasks, [&](int task) {
+          planes.ForEachBlockInShare(task, tasks, [&](int64_t plane, Range rows, Range columns) {
+            const Target y = planes.Of(planes.operands() - 1, args.output<float>(), plane);
+            simd.finish(epilogue.FinishAt(args, planes, plane, rows.begin, columns.begin),
+                        y.from(rows.begin, columns.begin), rows.size(), columns.size());
+            epilogue.Complete(simd, args, planes, plane, rows, columns);
+          });
+        });
+        return absl::OkStatus();
       });
-    });
-    return absl::OkStatus();
-  });
 }
 
 // oneDNN saves the gathering of patches, but takes half a millisecond to prepare and a few
@@ -137,6 +142,8 @@ KernelOr CreateConv(const OpContext& op, const Kernels& kernels) {
 
 }  // namespace
 
-void AddConvolution(std::vector<TunedKernel>& table) { table.push_back({"plait.Conv", CreateConv}); }
+void AddConvolution(std::vector<TunedKernel>& table) {
+  table.push_back({"plait.Conv", CreateConv});
+}
 
 }  // namespace plait::cpu

@@ -16,14 +16,14 @@ bool Reads(absl::Span<const Instruction> code, int reg) {
   });
 }
 
-// Takes instructions off the front of a region, for as long as each is the only reader of the result
-// so far.
+// Takes instructions off the front of a region, for as long as each is the only reader of the
+// result so far.
 class Peeler {
  public:
   explicit Peeler(const OpContext& op) : op_(op), region_(EpilogueOf(op)) {}
 
-  // If the next instruction is `op` on the result and an input that `fits`, takes it and returns the
-  // number of that input among the op's. Otherwise -1.
+  // If the next instruction is `op` on the result and an input that `fits`, takes it and returns
+  // the number of that input among the op's. Otherwise -1.
   template <typename Predicate>
   int TakeBinary(ScalarOp op, Predicate fits) {
     if (!NextIs(op)) return -1;
@@ -49,7 +49,9 @@ class Peeler {
     return found;
   }
 
-  absl::Span<const Instruction> rest() const { return absl::MakeSpan(region_.code).subspan(taken_); }
+  absl::Span<const Instruction> rest() const {
+    return absl::MakeSpan(region_.code).subspan(taken_);
+  }
 
   // What is left, with the result so far as its input 0.
   RegionCode RestAsCode() const {
@@ -76,7 +78,9 @@ class Peeler {
 }  // namespace
 
 Epilogue::Epilogue(const OpContext& op, const Planes& planes) {
-  const auto along_rows = [&](int i) { return planes.column_stride(i) == 1 || planes.columns() == 1; };
+  const auto along_rows = [&](int i) {
+    return planes.column_stride(i) == 1 || planes.columns() == 1;
+  };
   Peeler peeler(op);
   bias_ = peeler.TakeBinary(ScalarOp::kAdd,
                             [&](int i) { return along_rows(i) && planes.row_stride(i) == 0; });
@@ -90,8 +94,8 @@ Epilogue::Epilogue(const OpContext& op, const Planes& planes) {
   }
 }
 
-void Epilogue::RunRest(const Simd& simd, const KernelArgs& args, const Planes& planes, int64_t plane,
-                       Range rows, Range columns) const {
+void Epilogue::RunRest(const Simd& simd, const KernelArgs& args, const Planes& planes,
+                       int64_t plane, Range rows, Range columns) const {
   const Target y =
       planes.Of(planes.operands() - 1, args.output<float>(), plane).from(rows.begin, columns.begin);
   Source inputs[kMaxRegionInputs];

@@ -25,7 +25,9 @@ class Epilogue {
   // For the block of `plane` that begins at [row, column].
   Finish FinishAt(const KernelArgs& args, const Planes& planes, int64_t plane, int64_t row,
                   int64_t column) const {
-    const auto at = [&](int i) { return planes.Of(i, args.input<float>(i), plane).at(row, column); };
+    const auto at = [&](int i) {
+      return planes.Of(i, args.input<float>(i), plane).at(row, column);
+    };
     Finish finish = clamp_;
     if (bias_ >= 0) finish.bias = at(bias_);
     if (residual_ >= 0) {

@@ -63,13 +63,14 @@ struct Packing {
 };
 
 // Packs each distinct matrix of a constant `b`, and points the problem's strides at the result.
-absl::StatusOr<Buffer> PackAll(const Tensor& b, const Packing& packing,
-                                                     WeightCache& cache, GemmProblem& problem) {
+absl::StatusOr<Buffer> PackAll(const Tensor& b, const Packing& packing, WeightCache& cache,
+                               GemmProblem& problem) {
   Strides& strides = problem.strides[kB];
   Shape distinct = problem.shape;
   distinct.back() = 1;
-  std::string layout = ToString({packing.columns, packing.segments, packing.segment_depth,
-                                 packing.column_stride, packing.segment_stride, packing.depth_stride});
+  std::string layout =
+      ToString({packing.columns, packing.segments, packing.segment_depth, packing.column_stride,
+                packing.segment_stride, packing.depth_stride});
   for (size_t axis = 0; axis < distinct.size(); ++axis) {
     if (strides[axis] == 0) distinct[axis] = 1;
     if (distinct[axis] > 1) layout += ToString({distinct[axis], strides[axis]});
@@ -110,8 +111,7 @@ int ColumnParts(const Planes& planes, int64_t panel_columns, int tasks, bool gat
 
 class Gemm {
  public:
-  Gemm(const OpContext& op, GemmProblem problem, const Packing& packing,
-       Buffer packed, int tasks)
+  Gemm(const OpContext& op, GemmProblem problem, const Packing& packing, Buffer packed, int tasks)
       : simd_(*packing.simd),
         packing_(packing),
         planes_(std::move(problem.shape), std::move(problem.strides), kB),
@@ -122,8 +122,9 @@ class Gemm {
         tasks_(tasks),
         column_parts_(ColumnParts(planes_, packing_.panel_columns, tasks, patches_.has_value())) {
     const bool b_stays = packed_ != nullptr && packing.floats() <= kBlockFloats;
-    block_rows_ = std::min(planes_.rows(),
-                           b_stays ? kShortBlockRows : kBlockFloats / std::max<int64_t>(packing.block_depth, 128));
+    block_rows_ = std::min(
+        planes_.rows(),
+        b_stays ? kShortBlockRows : kBlockFloats / std::max<int64_t>(packing.block_depth, 128));
     if (patches_) gathered_floats_ = block_rows_ * simd_.PaddedWidth(packing.block_depth);
     task_floats_ = gathered_floats_ + (packed_ ? 0 : packing.block_depth * packing_.panel_columns);
     task_floats_ = DivideUp(task_floats_, 16) * 16;
@@ -145,11 +146,12 @@ class Gemm {
       planes_.ForEachInShare(
           across ? task / column_parts_ : task, across ? tasks_ / column_parts_ : tasks_,
           [&](int64_t plane, Range rows) {
-            const int64_t blocks = rows.size() <= block_rows_ ? 1 : DivideUp(rows.size(), block_rows_);
+            const int64_t blocks =
+                rows.size() <= block_rows_ ? 1 : DivideUp(rows.size(), block_rows_);
             for (int64_t i = 0; i < blocks; ++i) {
               const Range block = Share(rows.size(), i, blocks);
-              MultiplyBlock(args, plane, {rows.begin + block.begin, rows.begin + block.end}, columns,
-                            scratch);
+              MultiplyBlock(args, plane, {rows.begin + block.begin, rows.begin + block.end},
+                            columns, scratch);
             }
           });
     });
@@ -218,15 +220,16 @@ KernelOr CreateGemm(const OpContext& op, const Kernels& kernels, GemmProblem pro
   const int64_t depth = problem.segments * problem.segment_depth;
   const int64_t columns = problem.shape.back();
   const Simd& simd = kernels.simd();
-  const Packing packing = {.simd = &simd,
-                           .columns = columns,
-                           .panel_columns = simd.PaddedWidth(EvenPiece(columns, simd.panel_columns)),
-                           .segments = problem.segments,
-                           .segment_depth = problem.segment_depth,
-                           .block_depth = EvenPiece(depth, kMostBlockDepth),
-                           .column_stride = problem.strides[kB].back(),
-                           .segment_stride = problem.b_segment_stride,
-                           .depth_stride = problem.b_depth_stride};
+  const Packing packing = {
+      .simd = &simd,
+      .columns = columns,
+      .panel_columns = simd.PaddedWidth(EvenPiece(columns, simd.panel_columns)),
+      .segments = problem.segments,
+      .segment_depth = problem.segment_depth,
+      .block_depth = EvenPiece(depth, kMostBlockDepth),
+      .column_stride = problem.strides[kB].back(),
+      .segment_stride = problem.b_segment_stride,
+      .depth_stride = problem.b_depth_stride};
   Buffer packed;
   if (const Tensor* b = op.constant(kB)) {
     ASSIGN_OR_RETURN(packed, PackAll(*b, packing, kernels.weights(), problem));

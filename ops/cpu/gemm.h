@@ -1,5 +1,6 @@
 // A stack of matrix products with an epilogue, blocked for the caches and shared between threads.
-// Sizes are run-time values and weights have one layout, so a new shape costs no code and no packing.
+// Sizes are run-time values and weights have one layout, so a new shape costs no code and no
+// packing.
 
 #ifndef PLAIT_OPS_CPU_GEMM_H_
 #define PLAIT_OPS_CPU_GEMM_H_
@@ -23,7 +24,8 @@ struct GemmProblem {
   // used: its step along k is 1.
   std::vector<Strides> strides;
 
-  // k runs through `segments` of `segment_depth` each. Only a convolution has more than one: its taps.
+  // k runs through `segments` of `segment_depth` each. Only a convolution has more than one: its
+  // taps.
   int64_t segments = 1;
   int64_t segment_depth = 0;
   int64_t b_segment_stride = 0;

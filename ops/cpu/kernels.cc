@@ -1,7 +1,5 @@
 #include "ops/cpu/kernels.h"
 
-#include <cstring>
-
 #include "absl/base/no_destructor.h"
 #include "absl/container/flat_hash_map.h"
 #include "ops/cpu/families.h"
@@ -42,11 +40,6 @@ bool Kernels::Has(const OpContext& op) const {
 }
 
 KernelOr Kernels::Create(const OpContext& op) const {
-  if (op.def->name == "plait.Copy") {
-    return MakeKernel({"memcpy"}, [bytes = op.output().bytes()](const KernelArgs& args) {
-      std::memcpy(args.output(), args.input(0), bytes);
-    });
-  }
   const TunedKernel* tuned = tier_ == KernelTier::kReference ? nullptr : FindTuned(op);
   return tuned != nullptr ? tuned->create(op, *this) : reference::CreateKernel(op);
 }

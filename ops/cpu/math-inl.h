@@ -1,5 +1,5 @@
-// Transcendental functions over all of float32. Highway's hold on finite ranges; these add the NaNs,
-// the infinities and the rest. Highway includes this once for each instruction set.
+// Transcendental functions over all of float32. Highway's hold on finite ranges; these add the
+// NaNs, the infinities and the rest. Highway includes this once for each instruction set.
 
 #if defined(PLAIT_OPS_CPU_MATH_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLAIT_OPS_CPU_MATH_INL_H_

@@ -33,7 +33,8 @@ class Move {
     float* y = args.output<float>(output_) + output_offset_;
     planes_.ForEachBlockInShare(task, tasks, [&](int64_t plane, Range rows, Range columns) {
       simd.copy(planes_.Of(0, x, plane).from(rows.begin, columns.begin),
-                planes_.Of(1, y, plane).from(rows.begin, columns.begin), rows.size(), columns.size());
+                planes_.Of(1, y, plane).from(rows.begin, columns.begin), rows.size(),
+                columns.size());
     });
   }
 

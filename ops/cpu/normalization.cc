@@ -7,7 +7,9 @@
 namespace plait::cpu {
 namespace {
 
-int64_t RowLength(const OpContext& op) { return NumElements(Dims(op.shape(0)).subspan(*AxisOf(op))); }
+int64_t RowLength(const OpContext& op) {
+  return NumElements(Dims(op.shape(0)).subspan(*AxisOf(op)));
+}
 
 // A kernel that calls `body(args, x, y, rows, columns)` on each task's rows.
 template <typename Body>
@@ -49,14 +51,13 @@ bool AcceptsLayerNorm(const OpContext& op) {
 }
 
 KernelOr CreateLayerNorm(const OpContext& op, const Kernels& kernels) {
-  return ByRows(
-      op, kernels,
-      [normalize = kernels.simd().layer_norm, epsilon = op.attrs.Float("epsilon"),
-       biased = op.has_input(2)](const KernelArgs& args, const float* x, float* y, int64_t rows,
-                                 int64_t columns) {
-        const float* bias = biased ? args.input<float>(2) : nullptr;
-        normalize(x, args.input<float>(1), bias, epsilon, y, rows, columns);
-      });
+  return ByRows(op, kernels,
+                [normalize = kernels.simd().layer_norm, epsilon = op.attrs.Float("epsilon"),
+                 biased = op.has_input(2)](const KernelArgs& args, const float* x, float* y,
+                                           int64_t rows, int64_t columns) {
+                  const float* bias = biased ? args.input<float>(2) : nullptr;
+                  normalize(x, args.input<float>(1), bias, epsilon, y, rows, columns);
+                });
 }
 
 }  // namespace

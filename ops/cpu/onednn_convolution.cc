@@ -119,8 +119,7 @@ dnnl::convolution_forward::primitive_desc DescribeConvolution(const OpContext& o
           /*allow_empty=*/true};
 }
 
-absl::StatusOr<Buffer> PackWeights(const OpContext& op, Layout packed,
-                                                         WeightCache& cache) {
+absl::StatusOr<Buffer> PackWeights(const OpContext& op, Layout packed, WeightCache& cache) {
   const std::vector<uint8_t> blob = packed.get_blob();
   const auto reorder = [&](void* to) {
     const dnnl::memory::dims sizes = WeightSizes(op);
@@ -129,8 +128,8 @@ absl::StatusOr<Buffer> PackWeights(const OpContext& op, Layout packed,
     return Execute(dnnl::reorder({Engine(), plain, Engine(), packed}), {nullptr, 1},
                    {{DNNL_ARG_FROM, plain, op.constant(1)->data()}, {DNNL_ARG_TO, packed, to}});
   };
-  return cache.Get(*op.constant(1), {blob.begin(), blob.end()}, static_cast<int64_t>(packed.get_size()),
-                   reorder);
+  return cache.Get(*op.constant(1), {blob.begin(), blob.end()},
+                   static_cast<int64_t>(packed.get_size()), reorder);
 }
 
 KernelOr CreateOrThrow(const OpContext& op, const Kernels& kernels) {

@@ -45,7 +45,8 @@ void Patches::GatherLine(const Simd& simd, const float* group, int64_t line, Ran
         PositionOf(deep, line / down.output % deep.output, tap / across.kernel / down.kernel);
     const bool inside = 0 <= y && y < down.input && 0 <= z && z < deep.input;
     const int64_t start = stretch * stretch_floats;
-    const Range wanted = {std::max(start, columns.begin), std::min(start + stretch_floats, columns.end)};
+    const Range wanted = {std::max(start, columns.begin),
+                          std::min(start + stretch_floats, columns.end)};
     const auto column_of = [&](int64_t tap_across) {
       return std::clamp(start + (tap_across - tap_x) * tap_floats, wanted.begin, wanted.end);
     };
@@ -56,13 +57,16 @@ void Patches::GatherLine(const Simd& simd, const float* group, int64_t line, Ran
       if (count <= 0) continue;
       const auto copy = [&](Source from, Range range) {
         if (range.size() == 0) return;
-        simd.copy(from, to.from(x - pixels.begin, range.begin - columns.begin), count, range.size());
+        simd.copy(from, to.from(x - pixels.begin, range.begin - columns.begin), count,
+                  range.size());
       };
-      const Range valid = {column_of(run.taps.begin), column_of(inside ? run.taps.end : run.taps.begin)};
+      const Range valid = {column_of(run.taps.begin),
+                           column_of(inside ? run.taps.end : run.taps.begin)};
       if (valid.size() > 0) {
-        const int64_t pixel =
-            ((batch * deep.input + z) * down.input + y) * across.input + PositionOf(across, x, tap_x);
-        copy({group + (pixel * channels_ + valid.begin - start), across.stride * channels_, 1}, valid);
+        const int64_t pixel = ((batch * deep.input + z) * down.input + y) * across.input +
+                              PositionOf(across, x, tap_x);
+        copy({group + (pixel * channels_ + valid.begin - start), across.stride * channels_, 1},
+             valid);
       }
       static constexpr float kZero = 0;
       copy({&kZero, 0, 0}, {wanted.begin, valid.begin});

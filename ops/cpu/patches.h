@@ -1,5 +1,5 @@
-// The left matrix of a convolution: a row for each output pixel, holding the channels of one group at
-// each tap of its window. It is never stored whole.
+// The left matrix of a convolution: a row for each output pixel, holding the channels of one group
+// at each tap of its window. It is never stored whole.
 
 #ifndef PLAIT_OPS_CPU_PATCHES_H_
 #define PLAIT_OPS_CPU_PATCHES_H_

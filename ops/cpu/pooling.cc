@@ -13,7 +13,8 @@ KernelOr CreatePool(const OpContext& op, const Kernels& kernels) {
                              tasks = traits.tasks](const KernelArgs& args) {
     RunTasks(args, tasks, [&](int task) {
       window.ForEachRun(args, task, tasks, [&](WindowRun& run, int64_t, Taps down, Taps across) {
-        const int64_t count = count_padding ? down.padded * across.padded : down.size() * across.size();
+        const int64_t count =
+            count_padding ? down.padded * across.padded : down.size() * across.size();
         run.scale = 1.0F / static_cast<float>(count);
         pool(run);
       });

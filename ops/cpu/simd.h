@@ -1,6 +1,6 @@
-// The vector loops under the tuned kernels. They are written once, on Highway, and compiled for each
-// instruction set; a kernel picks up one table of them when it is made. They use one thread, take
-// strides in elements, and need no alignment unless they say so.
+// The vector loops under the tuned kernels. They are written once, on Highway, and compiled for
+// each instruction set; a kernel picks up one table of them when it is made. They use one thread,
+// take strides in elements, and need no alignment unless they say so.
 
 #ifndef PLAIT_OPS_CPU_SIMD_H_
 #define PLAIT_OPS_CPU_SIMD_H_
@@ -52,7 +52,8 @@ struct PanelProduct {
 
 enum class Reduction : uint8_t { kSum, kMax, kMin };
 
-// Output pixels of one row whose windows all have the same taps inside the image. Channels are last.
+// Output pixels of one row whose windows all have the same taps inside the image. Channels are
+// last.
 struct WindowRun {
   int64_t pixels, channels;
   const float* x;  // The first such tap of the first pixel.

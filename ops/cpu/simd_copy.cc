@@ -25,16 +25,16 @@ void CopyWords(Source x, Target y, int64_t rows, int64_t columns) {
 
 void CopyRows(Source x, Target y, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row, x.data += x.row_stride, y.data += y.row_stride) {
-    ForEachVector(columns, [&](int64_t i, auto access) PLAIT_INLINE {
-      access.Store(access.Load(x.data + i), y.data + i);
-    });
+    ForEachVector(columns, [&](int64_t i, auto access)
+                               PLAIT_INLINE { access.Store(access.Load(x.data + i), y.data + i); });
   }
 }
 
 void RepeatColumn(Source x, Target y, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row, x.data += x.row_stride, y.data += y.row_stride) {
     const Vector word = hn::BroadcastLane<0>(Partial{1}.Load(x.data));
-    ForEachVector(columns, [&](int64_t i, auto access) PLAIT_INLINE { access.Store(word, y.data + i); });
+    ForEachVector(columns,
+                  [&](int64_t i, auto access) PLAIT_INLINE { access.Store(word, y.data + i); });
   }
 }
 

@@ -46,10 +46,11 @@ HWY_INLINE void Execute(Instruction instruction, const Rows* registers, Extent e
 #define PLAIT_UNARY(name, formula) \
   case ScalarOp::k##name:          \
     return Map(extent, y, [](Vector x) PLAIT_INLINE { return formula; }, operand(0))
-#define PLAIT_BINARY(name, formula) \
-  case ScalarOp::k##name:           \
-    return Map(                     \
-        extent, y, [](Vector a, Vector b) PLAIT_INLINE { return formula; }, operand(0), operand(1))
+#define PLAIT_BINARY(name, formula)                                                     \
+  case ScalarOp::k##name:                                                               \
+    return Map(                                                                         \
+        extent, y, [](Vector a, Vector b) PLAIT_INLINE { return formula; }, operand(0), \
+        operand(1))
   switch (instruction.op) {
     PLAIT_BINARY(Add, hn::Add(a, b));
     PLAIT_BINARY(Sub, hn::Sub(a, b));
@@ -60,8 +61,9 @@ HWY_INLINE void Execute(Instruction instruction, const Rows* registers, Extent e
     PLAIT_UNARY(Neg, hn::Neg(x));
     PLAIT_UNARY(Abs, hn::Abs(x));
     PLAIT_UNARY(Relu, AtLeast(x, Splat(0)));
-    PLAIT_UNARY(Floor, hn::Floor(x));
-    PLAIT_UNARY(Ceil, hn::Ceil(x));
+    // SSE2 rounds through integers, which lose the sign of zero.
+    PLAIT_UNARY(Floor, hn::CopySign(hn::Floor(x), x));
+    PLAIT_UNARY(Ceil, hn::CopySign(hn::Ceil(x), x));
     PLAIT_UNARY(Sqrt, hn::Sqrt(x));
     PLAIT_UNARY(Reciprocal, hn::Div(Splat(1), x));
     PLAIT_UNARY(Exp, math::Exp(x));
@@ -106,7 +108,8 @@ void RunRegion(const RegionCode& code, const Source* inputs, Target y, int64_t r
           registers[i] = {repeated[i], x.row_stride == 0 ? 0 : width};
           for (int64_t r = 0; r < (x.row_stride == 0 ? 1 : extent.rows); ++r) {
             const Vector value = Splat(*x.at(row + r, 0));
-            for (int64_t c = 0; c < width; c += kLanes) Whole::Store(value, &repeated[i][r * width + c]);
+            for (int64_t c = 0; c < width; c += kLanes)
+              Whole::Store(value, &repeated[i][r * width + c]);
           }
         }
       }

@@ -31,13 +31,17 @@ HWY_INLINE Vector NanIfAnyNan(Vector v, Vector otherwise) {
 struct Maximizing {
   static constexpr float kIdentity = -kInfinity;
   PLAIT_INLINE static Vector Combine(Vector a, Vector b) { return Maximum(a, b); }
-  PLAIT_INLINE static Vector OfLanes(Vector v) { return NanIfAnyNan(v, hn::MaxOfLanes(kFloats, v)); }
+  PLAIT_INLINE static Vector OfLanes(Vector v) {
+    return NanIfAnyNan(v, hn::MaxOfLanes(kFloats, v));
+  }
 };
 
 struct Minimizing {
   static constexpr float kIdentity = kInfinity;
   PLAIT_INLINE static Vector Combine(Vector a, Vector b) { return Minimum(a, b); }
-  PLAIT_INLINE static Vector OfLanes(Vector v) { return NanIfAnyNan(v, hn::MinOfLanes(kFloats, v)); }
+  PLAIT_INLINE static Vector OfLanes(Vector v) {
+    return NanIfAnyNan(v, hn::MinOfLanes(kFloats, v));
+  }
 };
 
 // A running float32 sum stops growing once it is 2^24 times its terms, so long ones are halved down

@@ -51,7 +51,8 @@ HWY_INLINE void Slide(const WindowRun& run, int64_t pixel, int64_t channel, Acce
   }
 
   if constexpr (kKind == Kind::kAverage) {
-    for_each([&](Vector& result, auto...) PLAIT_INLINE { result = hn::Mul(result, Splat(run.scale)); });
+    for_each([&](Vector& result, auto...)
+                 PLAIT_INLINE { result = hn::Mul(result, Splat(run.scale)); });
   }
   FinishAndStore(results, kKind == Kind::kConvolution ? &run.finish : nullptr, pixel, channel,
                  {run.y, run.channels, 1}, access);
@@ -78,7 +79,8 @@ void SlideOverRun(const WindowRun& shared) {
   const WindowRun run = shared;  // A copy, which no store can alias.
   constexpr int kPixels = 4;
   int64_t pixel = 0;
-  for (; pixel + kPixels <= run.pixels; pixel += kPixels) SlideOverChannels<kKind, kPixels>(run, pixel);
+  for (; pixel + kPixels <= run.pixels; pixel += kPixels)
+    SlideOverChannels<kKind, kPixels>(run, pixel);
   for (; pixel < run.pixels; ++pixel) SlideOverChannels<kKind, 1>(run, pixel);
 }
 

@@ -13,9 +13,9 @@
 #include "ops/cpu/simd.h"
 
 // Defines `Name`, which calls the `Fill##Name` of the chosen instruction set.
-#define PLAIT_DEFINE_SELECTOR(Name)                                                       \
-  HWY_EXPORT(Fill##Name);                                                                 \
-  void Select##Name(Simd& simd, bool portable) {                                          \
+#define PLAIT_DEFINE_SELECTOR(Name)                                                        \
+  HWY_EXPORT(Fill##Name);                                                                  \
+  void Select##Name(Simd& simd, bool portable) {                                           \
     (portable ? HWY_STATIC_DISPATCH(Fill##Name) : *HWY_DYNAMIC_POINTER(Fill##Name))(simd); \
   }
 
@@ -80,7 +80,8 @@ HWY_INLINE void FinishAndStore(Vector (&block)[kRows][kVectors], const Finish* f
     PLAIT_UNROLL
     for (int r = 0; r < kRows; ++r) {
       PLAIT_UNROLL
-      for (int v = 0; v + 1 < kVectors; ++v) body(block[r][v], row + r, column + v * kLanes, Whole());
+      for (int v = 0; v + 1 < kVectors; ++v)
+        body(block[r][v], row + r, column + v * kLanes, Whole());
       body(block[r][kVectors - 1], row + r, column + (kVectors - 1) * kLanes, last);
     }
   };

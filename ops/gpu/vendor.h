@@ -61,8 +61,9 @@ struct Routine {
   std::function<absl::Status(Stream&, absl::Span<const Address> operands, Address scratch)> run;
 };
 
-// Thread-safe, and loads its libraries when it is first asked for a routine. A routine gives the same
-// bits every time, and never computes float32 in a narrower type unless the session allows TF32.
+// Thread-safe, and loads its libraries when it is first asked for a routine. A routine gives the
+// same bits every time, and never computes float32 in a narrower type unless the session allows
+// TF32.
 //
 // No routine means that the library has none for this shape, and emitted kernels are used instead.
 class Vendor {
