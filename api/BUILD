@@ -3,6 +3,8 @@ package(default_visibility = ["//visibility:public"])
 cc_library(
     name = "session",
     srcs = [
+        "open_devices.cc",
+        "open_devices.h",
         "planned_function.cc",
         "planned_function.h",
         "session.cc",
@@ -12,6 +14,7 @@ cc_library(
         "//device:platforms",
         "//executor",
         "//formats:program_file",
+        "//ops/gpu:open_device",
         "//report",
     ],
 )

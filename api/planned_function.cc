@@ -38,6 +38,8 @@ class PlannedFunction final : public Function {
       return PlanStats{.ops = std::ssize(plan.steps),
                        .kernels = std::ranges::count_if(plan.steps, works),
                        .strands = std::ssize(plan.strands),
+                       .streams = std::ssize(plan.streams),
+                       .events = plan.waits(),
                        .arena_bytes = plan.arena_bytes(),
                        .live_bytes = plan.live_bytes};
     });

@@ -6,43 +6,37 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "api/open_devices.h"
 #include "api/planned_function.h"
 #include "device/cpu/cpu_quota.h"
 #include "device/error.h"
-#include "device/platforms.h"
 #include "formats/program_file.h"
 #include "graph/build_ssa.h"
 #include "graph/pipeline.h"
 #include "graph/validate_program.h"
+#include "tensor/transfer.h"
 
 namespace plait {
 namespace {
 
 constexpr int kMostThreads = 1024;
+constexpr int kMostStreams = 32;
+constexpr int kDefaultStreams = 4;
 
-absl::Status FindDevice(Place place) {
-  return Within(absl::StrCat("device ", place.ToString(), " is unavailable"),
-                FindPlatform(place.kind).status());
-}
-
-// Fills in the replacements that the caller left out.
+// Fills in the defaults.
 absl::StatusOr<SessionOptions> Complete(SessionOptions options) {
   if (options.threads < 0 || options.threads > kMostThreads) {
     return Invalid("threads must be from 0 to ", kMostThreads, ", not ", options.threads);
   }
+  if (options.streams < 0 || options.streams > kMostStreams) {
+    return Invalid("streams must be from 0 to ", kMostStreams, ", not ", options.streams);
+  }
   if (options.max_cached_plans < 1) return Invalid("max_cached_plans must be at least 1");
-  RETURN_IF_ERROR(FindDevice(options.device));
-  if (options.context == nullptr) {
-    ASSIGN_OR_RETURN(options.context,
-                     (*FindPlatform(options.device.kind))->CreateContext(options.device.index));
-  }
-  if (options.context->place() != options.device) {
-    return Invalid("the context is on ", options.context->place().ToString(),
-                   ", but the device is ", options.device.ToString());
-  }
   if (options.pool == nullptr) {
     options.pool = SharedThreadPool(options.threads > 0 ? options.threads : AvailableCpus());
   }
+  options.threads = options.pool->threads();
+  if (options.streams == 0) options.streams = kDefaultStreams;
   if (options.cost_model == nullptr) options.cost_model = std::make_shared<CostModel>();
   return options;
 }
@@ -53,25 +47,15 @@ class ProgramSession final : public Session {
       const std::shared_ptr<const Program>& program, const SessionOptions& given) {
     RETURN_IF_ERROR(ValidateProgram(*program));
     ASSIGN_OR_RETURN(SessionOptions options, Complete(given));
-    std::vector<StateVariable> variables = program->state;
-    variables.push_back(GeneratorState(options.seed));
-    ASSIGN_OR_RETURN(std::unique_ptr<State> state, State::Create(variables, *options.context));
-
-    auto session = std::make_unique<ProgramSession>(program, std::move(options), std::move(state));
-    for (const Block& block : program->blocks) {
-      if (!block.name.empty() || &block == program->blocks.data()) {
-        RETURN_IF_ERROR(session->FunctionOf(block, block.outputs).status());
-      }
-    }
+    auto session = std::make_unique<ProgramSession>(program, std::move(options));
+    RETURN_IF_ERROR(session->Start());
     return session;
   }
 
-  ProgramSession(std::shared_ptr<const Program> program, SessionOptions options,
-                 std::unique_ptr<State> state)
+  ProgramSession(std::shared_ptr<const Program> program, SessionOptions options)
       : program_(std::move(program)),
         options_(std::move(options)),
-        runtime_{options_.context, options_.pool, std::move(state)},
-        kernels_(options_.kernels, options_.pool->threads(), *options_.context) {}
+        runtime_{.pool = options_.pool} {}
 
   absl::StatusOr<Function*> GetFunction(std::string_view entry,
                                         absl::Span<const std::string> fetch) override {
@@ -89,8 +73,9 @@ class ProgramSession final : public Session {
 
   absl::StatusOr<Tensor> GetState(std::string_view name) const override {
     ASSIGN_OR_RETURN(const Tensor* variable, FindState(name));
-    const State::ReadLease lease = runtime_.state->LeaseToRead();
-    return variable->Clone();
+    const State::ReadLease lease = runtime_.state.LeaseToRead();
+    RETURN_IF_ERROR(runtime_.state.health());
+    return Download(*variable, StateContext());
   }
 
   absl::Status SetState(std::string_view name, const Tensor& value) override {
@@ -104,14 +89,30 @@ class ProgramSession final : public Session {
       return Within(program_->source,
                     Invalid("the value given for state \"", name, "\" is not in host memory"));
     }
-    State& state = *runtime_.state;
-    state.Commit(state.LeaseToWrite(), [&] { variable->CopyFrom(value); });
-    return absl::OkStatus();
+    State& state = runtime_.state;
+    return state.Commit(state.LeaseToWrite(),
+                        [&] { return Transfer(*variable, value, StateContext()); });
   }
 
   int threads() const override { return options_.pool->threads(); }
 
  private:
+  DeviceContext& StateContext() const { return runtime_.devices.context(options_.device); }
+
+  absl::Status Start() {
+    RETURN_IF_ERROR(OpenDevices(*program_, options_, runtime_.devices));
+    for (const StateVariable& variable : program_->state) {
+      RETURN_IF_ERROR(runtime_.state.Add(variable, StateContext()));
+    }
+    RETURN_IF_ERROR(runtime_.state.Add(GeneratorState(options_.seed), runtime_.host()));
+    for (const Block& block : program_->blocks) {
+      if (!block.name.empty() || &block == program_->blocks.data()) {
+        RETURN_IF_ERROR(FunctionOf(block, block.outputs).status());
+      }
+    }
+    return absl::OkStatus();
+  }
+
   static std::vector<std::string> NamesOf(const auto& items) {
     std::vector<std::string> names;
     for (const auto& item : items) {
@@ -130,7 +131,7 @@ class ProgramSession final : public Session {
   absl::StatusOr<const Tensor*> FindState(std::string_view name) const {
     const auto found = std::ranges::find(program_->state, name, &StateVariable::name);
     if (found == program_->state.end()) return NoSuch("state", name, state_names());
-    return &runtime_.state->value(static_cast<int>(found - program_->state.begin()));
+    return &runtime_.state.value(static_cast<int>(found - program_->state.begin()));
   }
 
   absl::StatusOr<Function*> FunctionOf(const Block& block, absl::Span<const std::string> fetch) {
@@ -144,19 +145,17 @@ class ProgramSession final : public Session {
       const bool one_entry = program_->blocks.size() == 1 || block.name.empty();
       return Within(one_entry ? "" : "entry \"" + block.name + "\"", graph.status());
     }
-    auto plans = std::make_unique<PlanCache>(*std::move(graph), options_.max_cached_plans, kernels_,
+    const PlanOptions planning = {options_.threads, options_.streams,
+                                  options_.kernels != KernelTier::kReference};
+    auto plans = std::make_unique<PlanCache>(*std::move(graph), options_.max_cached_plans, planning,
                                              *options_.cost_model, runtime_);
     return (functions_[key] =
-                MakeFunction(*program_, block, key.second, std::move(plans), *options_.context))
+                MakeFunction(*program_, block, key.second, std::move(plans), runtime_.host()))
         .get();
   }
 
   absl::StatusOr<Graph> Compile(const Block& block, absl::Span<const std::string> fetch) const {
     ASSIGN_OR_RETURN(Graph graph, BuildSsa(program_, block, fetch, options_.device));
-    for (const OpHandle& op : graph.ops) {
-      if (op.place == options_.device) continue;
-      RETURN_IF_ERROR(graph.Blame(op.origins, FindDevice(op.place)));
-    }
     RETURN_IF_ERROR(Simplify(graph));
     return graph;
   }
@@ -164,7 +163,6 @@ class ProgramSession final : public Session {
   std::shared_ptr<const Program> program_;
   SessionOptions options_;
   Runtime runtime_;
-  cpu::Kernels kernels_;
   std::mutex functions_mutex_;
   std::map<std::pair<const Block*, std::vector<std::string>>, std::unique_ptr<Function>> functions_;
 };

@@ -15,6 +15,7 @@
 #include "device/device_context.h"
 #include "device/place.h"
 #include "formats/program.h"
+#include "ops/device.h"
 #include "ops/kernel_tier.h"
 #include "tensor/tensor.h"
 
@@ -24,18 +25,25 @@ class CostModel;
 class ThreadPool;
 
 struct SessionOptions {
+  // Where state lives, and where the ops run that name no device of their own.
   Place device;
   // 0 for every processor that the affinity mask and the cgroup quota allow.
   int threads = 0;
+  // The most streams on each device other than the host, or 0 for the default of 4.
+  int streams = 0;
   KernelTier kernels = KernelTier::kTuned;
+  // Lets CUDA round the operands of float32 products to 10 bits.
+  bool allow_tf32 = false;
   // The seed of the generator that random ops draw from.
   uint64_t seed = 0;
   // How many sets of input shapes each function keeps a plan for.
   int max_cached_plans = 32;
 
-  // Replacements for the defaults: a context on `device` with the embedder's allocators or cap, a
-  // pool to use in place of `threads`, and the estimates that the scheduler goes by.
-  std::shared_ptr<DeviceContext> context;
+  // Replacements for the defaults. A context, such as one with the embedder's allocators or cap, or
+  // a whole device with its kernels, stands in for the one at its place. A pool stands in for
+  // `threads`, and a cost model for the estimates that the scheduler goes by.
+  std::vector<std::shared_ptr<DeviceContext>> contexts;
+  std::vector<Device> devices;
   std::shared_ptr<ThreadPool> pool;
   std::shared_ptr<const CostModel> cost_model;
 };
@@ -44,6 +52,8 @@ struct PlanStats {
   int64_t ops = 0;      // After all rewrites.
   int64_t kernels = 0;  // Those of them that do any work.
   int64_t strands = 0;
+  int64_t streams = 0;  // On devices other than the host.
+  int64_t events = 0;   // How often one of them waits for another.
   int64_t arena_bytes = 0;
   // The most bytes of the arena that are live at once when the ops run one by one, with aliases
   // counted once and scratch included.

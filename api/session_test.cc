@@ -176,11 +176,11 @@ TEST(Session, DrawsBySeedAndBySuccessfulRun) {
 }
 
 TEST(Session, ChangesNoStateWhenMemoryRunsOutAtAnyPoint) {
-  const SessionOptions options = {.threads = 1, .context = CreateCpuContext()};
-  options.context->SetAllocator(MemoryKind::kDevice, std::make_shared<CountingAllocator>());
+  const SessionOptions options = {.threads = 1, .contexts = {CreateCpuContext()}};
+  options.contexts[0]->SetAllocator(MemoryKind::kDevice, std::make_shared<CountingAllocator>());
   const std::unique_ptr<Session> session = Open(kAccumulator, options);
-  for (size_t cap = options.context->Stats().in_use;; ++cap) {
-    options.context->SetCap(MemoryKind::kDevice, cap);
+  for (size_t cap = options.contexts[0]->Stats().in_use;; ++cap) {
+    options.contexts[0]->SetCap(MemoryKind::kDevice, cap);
     const absl::Status status = RunFirst(*session, Rows()).status();
     if (status.ok()) break;
     ASSERT_TRUE(absl::IsResourceExhausted(status)) << status;
@@ -191,8 +191,8 @@ TEST(Session, ChangesNoStateWhenMemoryRunsOutAtAnyPoint) {
 }
 
 TEST(Session, CountsTheCopyOfAStridedInputAgainstItsCap) {
-  const SessionOptions options = {.threads = 1, .context = CreateCpuContext()};
-  options.context->SetCap(MemoryKind::kDevice, 1000);
+  const SessionOptions options = {.threads = 1, .contexts = {CreateCpuContext()}};
+  options.contexts[0]->SetCap(MemoryKind::kDevice, 1000);
   EXPECT_THAT(
       ErrorOf(RunFirst(*Open(kAccumulator, options), Tensor::Scalar(1.0F).Broadcast({500, 2}))),
       StartsWith("m.pbtxt: input \"x\": cpu is out of memory"));
@@ -295,16 +295,9 @@ TEST(SessionErrors, NameTheOption) {
   EXPECT_THAT(ErrorOf(TryOpen(kAccumulator, {.threads = -1})), HasSubstr("threads must be from 0"));
   EXPECT_THAT(ErrorOf(TryOpen(kAccumulator, {.max_cached_plans = 0})),
               HasSubstr("max_cached_plans"));
-  EXPECT_THAT(ErrorOf(TryOpen(kAccumulator, {.device = {DeviceKind::kOpenCl}})),
-              HasSubstr("device opencl:0 is unavailable"));
-
-  struct GpuContext final : DeviceContext {
-    GpuContext() : DeviceContext({DeviceKind::kCuda}) {}
-    absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override { return nullptr; }
-    absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override { return nullptr; }
-  };
-  EXPECT_EQ(ErrorOf(TryOpen(kAccumulator, {.context = std::make_shared<GpuContext>()})),
-            "m.pbtxt: the context is on cuda:0, but the device is cpu");
+  EXPECT_THAT(ErrorOf(TryOpen(kAccumulator, {.streams = 33})), HasSubstr("streams must be from 0"));
+  EXPECT_THAT(ErrorOf(TryOpen(kAccumulator, {.device = {DeviceKind::kCuda, 999}})),
+              HasSubstr("device cuda:999 is unavailable"));
 }
 
 }  // namespace

@@ -5,6 +5,8 @@ cc_library(
     srcs = [
         "arena_layout.cc",
         "arena_layout.h",
+        "cost_model.cc",
+        "dealing.cc",
         "packing.cc",
         "planner.cc",
         "schedule.cc",
@@ -13,12 +15,16 @@ cc_library(
     ],
     hdrs = [
         "cost_model.h",
+        "dealing.h",
+        "devices.h",
         "packing.h",
         "planner.h",
         "schedule.h",
     ],
     deps = [
         ":plan",
+        "//graph:pipeline",
+        "//graph:placement",
         "//ops/cpu",
     ],
 )
@@ -40,17 +46,28 @@ cc_library(
 cc_library(
     name = "executor",
     srcs = [
+        "calls.cc",
         "check.cc",
+        "dispatcher.cc",
         "executor.cc",
         "plan_cache.cc",
         "state.cc",
+        "stretch.cc",
+        "tasks.cc",
+        "workspace.cc",
     ],
     hdrs = [
+        "calls.h",
         "check.h",
+        "dispatcher.h",
         "executor.h",
         "plan_cache.h",
+        "runtime.h",
         "spares.h",
         "state.h",
+        "stretch.h",
+        "tasks.h",
+        "workspace.h",
     ],
     deps = [
         ":planner",
@@ -69,6 +86,7 @@ cc_test(
     deps = [
         ":executor",
         "//device/cpu:test_thread_pool",
+        "//tests:adversarial_device",
         "//tests:random_costs",
         "//tests:random_program",
         "@libraries//:gtest_main",

@@ -15,6 +15,7 @@ constexpr int kNone = -1;
 struct ArenaBlock {
   int64_t bytes = 0;
   int first = 0;
+  int arena = kArenaBuffer;
   absl::InlinedVector<int, 2> last_uses;  // One for each lane that touches it.
   bool committed = false;
   int heir = kNone;  // The block that is computed on top of it, and takes its place.
@@ -32,18 +33,21 @@ class ArenaPlanner {
         root_blocks_(graph.vars.size(), kNone),
         scratch_blocks_(steps.size(), kNone) {}
 
-  ArenaLayout Run() {
+  ArenaLayout Run() && {
     FindBlocks();
     for (int op = 0; op < std::ssize(steps_); ++op) TryInPlace(op);
-    ArenaLayout layout;
-    PlaceBlocks(layout);
+    for (int arena = 0; arena < std::ssize(layout_.arenas); ++arena) PlaceBlocks(arena);
     for (size_t i = blocks_.size(); i-- > 0;) {
       if (blocks_[i].heir != kNone) blocks_[i].offset = blocks_[blocks_[i].heir].offset;
     }
-    const auto offset_of = [&](int block) { return block == kNone ? 0 : blocks_[block].offset; };
-    std::ranges::transform(root_blocks_, std::back_inserter(layout.root_offsets), offset_of);
-    std::ranges::transform(scratch_blocks_, std::back_inserter(layout.scratch_offsets), offset_of);
-    return layout;
+    const auto location_of = [&](int block) {
+      return block == kNone
+                 ? Location()
+                 : Location{blocks_[block].arena, blocks_[block].offset, blocks_[block].bytes};
+    };
+    std::ranges::transform(root_blocks_, std::back_inserter(layout_.roots), location_of);
+    std::ranges::transform(scratch_blocks_, std::back_inserter(layout_.scratch), location_of);
+    return std::move(layout_);
   }
 
  private:
@@ -51,10 +55,13 @@ class ArenaPlanner {
     return value == kNoValue ? kNone : root_blocks_[storage_.positions[value].root];
   }
 
-  void Touch(int& block, int64_t bytes, int op) {
+  void Touch(int& block, int64_t bytes, Home home, int op) {
     if (block == kNone) {
       block = static_cast<int>(blocks_.size());
-      blocks_.push_back({bytes, op});
+      std::vector<PlanBuffer>& arenas = layout_.arenas;
+      const auto arena = std::ranges::find(arenas, home, &PlanBuffer::home) - arenas.begin();
+      if (arena == std::ssize(arenas)) arenas.push_back({BufferKind::kArena, 0, 0, home});
+      blocks_.push_back({bytes, op, static_cast<int>(arena)});
     }
     AddUse(blocks_[block], op);
   }
@@ -78,11 +85,12 @@ class ArenaPlanner {
           const Value root = storage_.positions[value].root;
           const int64_t bytes = graph_.type(root).bytes();
           if (graph_.vars[root].kind == VarKind::kComputed && !returned[root] && bytes > 0) {
-            Touch(root_blocks_[root], bytes, op);
+            Touch(root_blocks_[root], bytes, graph_.vars[root].home, op);
           }
         }
       }
-      if (step.scratch.bytes > 0) Touch(scratch_blocks_[op], step.scratch.bytes, op);
+      if (step.scratch.bytes > 0)
+        Touch(scratch_blocks_[op], step.scratch.bytes, {graph_.ops[op].place}, op);
     }
     for (const Commit& commit : graph_.commits) {
       if (BlockOf(commit.value) != kNone) blocks_[BlockOf(commit.value)].committed = true;
@@ -101,7 +109,9 @@ class ArenaPlanner {
 
     for (int i = 0; i < std::ssize(step.inputs); ++i) {
       const int dying = overwritable.contains(i) ? BlockOf(step.inputs[i]) : kNone;
-      if (dying == kNone || blocks_[dying].committed || blocks_[dying].bytes != blocks_[born].bytes)
+      if (dying == kNone || blocks_[dying].committed ||
+          blocks_[dying].bytes != blocks_[born].bytes ||
+          blocks_[dying].arena != blocks_[born].arena)
         continue;
       bool free = std::ranges::all_of(blocks_[dying].last_uses, [&](int use) {
         return use == op || schedule_.HappensBefore(use, op);
@@ -122,7 +132,7 @@ class ArenaPlanner {
   // every op from there on is known to follow its uses. While lanes run side by side that would
   // stop all reuse, so the blocks that only one lane touches are first packed into a pool for that
   // lane.
-  void PlaceBlocks(ArenaLayout& layout) {
+  void PlaceBlocks(int arena) {
     struct Pool {
       std::vector<Lifetime> lifetimes;
       std::vector<ArenaBlock*> blocks;
@@ -132,7 +142,7 @@ class ArenaPlanner {
     std::vector<Pool> pools(schedule_.lanes());
     std::vector<Lifetime> one_by_one;
     for (ArenaBlock& block : blocks_) {
-      if (block.heir != kNone) continue;
+      if (block.arena != arena || block.heir != kNone) continue;
       const int last = block.committed ? std::ssize(steps_) : std::ranges::max(block.last_uses);
       int released = last;
       for (int use : block.last_uses) released = std::max(released, schedule_.LastNotAfter(use));
@@ -161,14 +171,15 @@ class ArenaPlanner {
     for (size_t i = 0; i < pools.size(); ++i) {
       settle(pools[i], packed_pools[i], packed.offsets[shared.blocks.size() + i]);
     }
-    layout.bytes = packed.bytes;
-    layout.live_bytes = PeakBytes(one_by_one);
+    layout_.arenas[arena].bytes = packed.bytes;
+    layout_.live_bytes += PeakBytes(one_by_one);
   }
 
   const Graph& graph_;
   const Storage& storage_;
   absl::Span<const Step> steps_;
   const Schedule& schedule_;
+  ArenaLayout layout_ = {.arenas = {{BufferKind::kArena, 0, 0}}};
   std::vector<ArenaBlock> blocks_;
   std::vector<int> root_blocks_;     // By value.
   std::vector<int> scratch_blocks_;  // By op.
@@ -176,8 +187,14 @@ class ArenaPlanner {
 
 }  // namespace
 
-ArenaLayout LayOutArena(const Graph& graph, const Storage& storage, absl::Span<const Step> steps,
-                        const Schedule& schedule) {
+int64_t ArenaLayout::bytes() const {
+  int64_t total = 0;
+  for (const PlanBuffer& arena : arenas) total += arena.bytes;
+  return total;
+}
+
+ArenaLayout LayOutArenas(const Graph& graph, const Storage& storage, absl::Span<const Step> steps,
+                         const Schedule& schedule) {
   return ArenaPlanner(graph, storage, steps, schedule).Run();
 }
 

@@ -1,5 +1,5 @@
-// Fixes where each temporary lies in the arena. Two share bytes only if every use of one happens
-// before the birth of the other, in the schedule's partial order.
+// Fixes where each temporary lies in the arena of its home. Two share bytes only if every use of
+// one happens before the birth of the other, in the schedule's partial order.
 
 #ifndef PLAIT_EXECUTOR_ARENA_LAYOUT_H_
 #define PLAIT_EXECUTOR_ARENA_LAYOUT_H_
@@ -16,16 +16,18 @@
 namespace plait {
 
 struct ArenaLayout {
-  std::vector<int64_t> root_offsets;     // By value; meaningful for roots in the arena.
-  std::vector<int64_t> scratch_offsets;  // By op.
-  int64_t bytes = 0;
+  int64_t bytes() const;
+
+  std::vector<PlanBuffer> arenas;  // The host's first.
+  std::vector<Location> roots;     // By value; meaningful for roots in an arena.
+  std::vector<Location> scratch;   // By op.
   int64_t live_bytes = 0;
 };
 
 // `steps` and the schedule's jobs are the graph's ops, in order. Offsets are multiples of
 // kBufferAlignment.
-ArenaLayout LayOutArena(const Graph& graph, const Storage& storage, absl::Span<const Step> steps,
-                        const Schedule& schedule);
+ArenaLayout LayOutArenas(const Graph& graph, const Storage& storage, absl::Span<const Step> steps,
+                         const Schedule& schedule);
 
 }  // namespace plait
 

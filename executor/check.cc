@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <random>
 #include <utility>
 
 #include "device/error.h"
@@ -18,24 +19,45 @@ double ToleranceFor(DType dtype) {
   return dtype == DType::kFloat64 ? 1e-12 : dtype == DType::kFloat32 ? 1e-4 : 1e-2;
 }
 
+// How far the first result moves when each float32 input is off by one unit in its last place.
+// Where terms cancel, that is large, and no kernel can be held to less.
+absl::StatusOr<double> Sensitivity(OpContext op, const Tensor& expected) {
+  std::vector<ValueInfo> nudged(op.num_inputs());
+  std::minstd_rand random(op.num_inputs());
+  for (int i = 0; i < op.num_inputs(); ++i) {
+    if (op.constant(i) == nullptr || op.dtype(i) != DType::kFloat32) continue;
+    ASSIGN_OR_RETURN(Tensor copy, op.constant(i)->Clone());
+    for (float& x : copy.span<float>()) x *= random() % 2 == 0 ? 1 + 0x1p-23F : 1 - 0x1p-23F;
+    nudged[i] = {op.type(i), std::make_shared<const Tensor>(std::move(copy))};
+    op.inputs[i] = &nudged[i];
+  }
+  ASSIGN_OR_RETURN(const std::vector<Tensor> moved, reference::Evaluate(op));
+  const double change = RelativeError(moved[0], expected);
+  return std::isfinite(change) ? change : 0;
+}
+
 absl::StatusOr<KernelError> CheckStep(const Graph& graph, const Step& step,
-                                      const KernelArgs& args) {
+                                      Executor::StepAccess access) {
   OpContext op = graph.ContextOf(graph.ops[step.op]);
   std::vector<ValueInfo> inputs(op.num_inputs());
   for (int i = 0; i < op.num_inputs(); ++i) {
-    if (!op.has_input(i) || op.constant(i) != nullptr) continue;
-    // A copy, since the kernel may write on top of it.
-    ASSIGN_OR_RETURN(Tensor copy, Tensor::Wrap(op.type(i), args.input(i)).Clone());
+    if (step.inputs[i] == kNoValue || op.constant(i) != nullptr) continue;
+    ASSIGN_OR_RETURN(Tensor copy, access.read(step.inputs[i]));
     inputs[i] = {op.type(i), std::make_shared<const Tensor>(std::move(copy)), op.inputs[i]->name};
     op.inputs[i] = &inputs[i];
   }
-  RETURN_IF_ERROR(step.kernel->Run(args));
+  RETURN_IF_ERROR(access.run());
   ASSIGN_OR_RETURN(const std::vector<Tensor> expected, reference::Evaluate(op));
 
   KernelError result = {step.op, 0, ToleranceFor(op.output().dtype)};
   for (int i = 0; i < op.num_outputs; ++i) {
-    const Tensor actual = Tensor::Wrap(op.output(i), args.output(i));
+    ASSIGN_OR_RETURN(const Tensor actual, access.read(step.outputs[i]));
     result.error = std::max(result.error, RelativeError(actual, expected[i]));
+  }
+  if (result.error > result.tolerance) {
+    constexpr double kRoundingsAllowed = 32;
+    result.tolerance =
+        std::max(result.tolerance, kRoundingsAllowed * Sensitivity(op, expected[0]).value_or(0));
   }
   return result;
 }
@@ -45,9 +67,9 @@ absl::StatusOr<KernelError> CheckStep(const Graph& graph, const Step& step,
 absl::StatusOr<std::vector<KernelError>> CheckKernels(const Executor& executor,
                                                       absl::Span<const Tensor> inputs) {
   std::vector<KernelError> errors;
-  RETURN_IF_ERROR(
-      executor.StepThrough(inputs, [&](const Step& step, const KernelArgs& args) -> absl::Status {
-        ASSIGN_OR_RETURN(errors.emplace_back(), CheckStep(executor.graph(), step, args));
+  RETURN_IF_ERROR(executor.StepThrough(
+      inputs, [&](const Step& step, Executor::StepAccess access) -> absl::Status {
+        ASSIGN_OR_RETURN(errors.emplace_back(), CheckStep(executor.graph(), step, access));
         return absl::OkStatus();
       }));
   return errors;

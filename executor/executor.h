@@ -3,33 +3,23 @@
 #ifndef PLAIT_EXECUTOR_EXECUTOR_H_
 #define PLAIT_EXECUTOR_EXECUTOR_H_
 
-#include <atomic>
-#include <cstdint>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "device/cpu/thread_pool.h"
-#include "device/device_context.h"
+#include "executor/calls.h"
+#include "executor/dispatcher.h"
 #include "executor/plan.h"
-#include "executor/spares.h"
-#include "executor/state.h"
+#include "executor/runtime.h"
 #include "graph/graph.h"
 
 namespace plait {
 
-// What all the executors of a session share.
-struct Runtime {
-  std::shared_ptr<DeviceContext> context;
-  std::shared_ptr<ThreadPool> pool;
-  std::unique_ptr<State> state;
-  // One for each run under way. An arena grows to fit the largest plan that has used it.
-  Spares<Buffer> arenas;
-};
-
-// Thread-safe. Inputs are dense, and of the types that the graph was specialised to.
+// Thread-safe. Inputs are dense, on the host, and of the types that the graph was specialised to.
 class Executor {
  public:
   // Verifies the plan. `runtime` must outlive the executor.
@@ -38,58 +28,39 @@ class Executor {
   const Graph& graph() const { return graph_; }
   const Plan& plan() const { return plan_; }
 
-  // Commits to state if it succeeds, and only then. In a steady state it allocates nothing but its
-  // results.
+  // Commits to state if it succeeds, and only then. Either way it leaves no work on any device. In
+  // a steady state it allocates nothing but its results.
   absl::StatusOr<std::vector<Tensor>> Run(absl::Span<const Tensor> inputs) const;
 
-  // Hands each step that has a kernel, in order, to `run`, which is to run it. Commits nothing.
-  using StepRunner = absl::FunctionRef<absl::Status(const Step&, const KernelArgs&)>;
-  absl::Status StepThrough(absl::Span<const Tensor> inputs, StepRunner run) const;
+  struct StepAccess {
+    absl::FunctionRef<absl::Status()> run;                  // To its end.
+    absl::FunctionRef<absl::StatusOr<Tensor>(Value)> read;  // A host copy of what is there now.
+  };
+  // Hands each step that has a kernel, in order, to `visit`, which is to run it. Commits nothing.
+  absl::Status StepThrough(absl::Span<const Tensor> inputs,
+                           absl::FunctionRef<absl::Status(const Step&, StepAccess)> visit) const;
 
  private:
-  // A kernel, and where its operands' addresses are in a frame: scratch, inputs, then outputs.
-  struct Call {
-    const Kernel* kernel;
-    uint32_t first_operand;
-    uint32_t first_output;
-  };
-
-  // One run's addresses and counters.
-  struct Frame {
-    std::vector<char*> buffers;
-    std::vector<void*> operands;
-    std::vector<std::atomic<int>> awaited;  // By strand.
-  };
+  friend class Workbench;  // Its tests show what an unsound plan would do.
 
   Executor(Graph graph, Plan plan, Runtime& runtime);
 
-  // Borrows and binds what a run needs, then calls `body(frame)`.
+  // Borrows and binds what a run needs, then calls `body(frame, workspace)`.
   template <typename Body>
   absl::StatusOr<std::vector<Tensor>> WithFrame(absl::Span<const Tensor> inputs, Body body) const;
-  void Bind(Frame& frame, const Buffer& arena, absl::Span<const Tensor> inputs,
-            absl::Span<const Tensor> outputs) const;
-  KernelArgs ArgsOf(const Call& call, const Frame& frame) const;
-
-  absl::Status RunStrands(Frame& frame) const;
-  absl::Status RunConcurrently(Frame& frame) const;
-  absl::Status RunStrand(int strand, const Frame& frame) const;
-  absl::Status Blame(size_t call, const absl::Status& status) const;
+  Frame& FrameFor(const Workspace& workspace) const;
+  absl::Status CopyIntoState(const Frame& frame, Workspace& workspace) const;
 
   Graph graph_;
   Plan plan_;
   Runtime& runtime_;
+  Calls calls_;
+  Dispatcher dispatcher_;
+  bool reads_state_;
 
-  std::vector<Call> calls_;
-  std::vector<int> call_steps_;
-  std::vector<size_t> strand_calls_;  // Where each strand's calls begin, and the last ends.
-  std::vector<int> strand_predecessors_;
-  std::vector<Location> operands_;
-  // The buffers and operands that move from run to run: those of the inputs and outputs.
-  std::vector<int> moving_buffers_;
-  std::vector<int> moving_operands_;
-  bool forks_ = false;  // Whether some kernel uses several threads.
-  bool reads_state_ = false;
-  mutable Spares<Frame> frames_;
+  mutable std::mutex frames_mutex_;
+  // Whoever has borrowed a workspace has its frame too.
+  mutable std::map<const Workspace*, Frame> frames_;
 };
 
 }  // namespace plait

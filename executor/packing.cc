@@ -1,4 +1,5 @@
-// The largest block goes first, and each takes the lowest offset that is free throughout its life.
+// Each block in turn takes the lowest offset that is free throughout its life. The largest go
+// first, or if that leaves gaps, those that live longest.
 
 #include "executor/packing.h"
 
@@ -6,6 +7,7 @@
 #include <bit>
 #include <functional>
 #include <numeric>
+#include <utility>
 
 #include "absl/container/inlined_vector.h"
 
@@ -110,12 +112,11 @@ int Times(absl::Span<const Lifetime> blocks) {
   return blocks.empty() ? 0 : std::ranges::max(blocks, {}, &Lifetime::last).last + 1;
 }
 
-}  // namespace
-
-Packed Pack(absl::Span<const Lifetime> blocks) {
+template <typename Weight>
+Packed PackHeaviestFirst(absl::Span<const Lifetime> blocks, Weight weight) {
   std::vector<int> order(blocks.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](int i) { return blocks[i].bytes; });
+  std::ranges::stable_sort(order, std::greater(), [&](int i) { return weight(blocks[i]); });
 
   Packed packed{std::vector<int64_t>(blocks.size())};
   Occupancy occupancy(Times(blocks));
@@ -124,6 +125,24 @@ Packed Pack(absl::Span<const Lifetime> blocks) {
     packed.bytes = std::max(packed.bytes, packed.offsets[i] + blocks[i].bytes);
   }
   return packed;
+}
+
+}  // namespace
+
+Packed Pack(absl::Span<const Lifetime> blocks) {
+  Packed best = PackHeaviestFirst(blocks, [](const Lifetime& block) { return block.bytes; });
+  const int64_t peak = PeakBytes(blocks);
+  const auto retry = [&](auto weight) {
+    constexpr int64_t kWasteWorthRetrying = 4096;
+    if (best.bytes - peak <= std::max(peak / 50, kWasteWorthRetrying)) return;
+    if (Packed other = PackHeaviestFirst(blocks, weight); other.bytes < best.bytes)
+      best = std::move(other);
+  };
+  retry([](const Lifetime& block) { return block.last - block.first; });
+  retry([](const Lifetime& block) {
+    return static_cast<double>(block.bytes) * (block.last - block.first + 1);
+  });
+  return best;
 }
 
 int64_t PeakBytes(absl::Span<const Lifetime> blocks) {

@@ -20,9 +20,10 @@ struct PlanBuffer {
   BufferKind kind;
   int index;  // Among the inputs, the outputs, the state variables or `Plan::constants`.
   int64_t bytes;
+  Home home;
 };
 
-// The first of a plan's buffers.
+// The host's arena is the first of a plan's buffers. There is one more for each other home in use.
 inline constexpr int kArenaBuffer = 0;
 
 // Bytes of a buffer. With no bytes, the rest means nothing.
@@ -47,18 +48,45 @@ struct Step {
   Values outputs;
   Values waits;
   Location scratch;
+  bool copies = false;  // On a stream, it may then also reach pinned memory and other devices.
 };
 
-// Steps that run one after another, on one thread, once every strand that lists this one as a
-// successor has finished.
+inline constexpr int kHostStream = -1;
+
+// Steps that run one after another: on one thread of the host, or queued on one stream.
+//
+// A strand starts, or is queued, after every strand that lists it as a successor. If either of the
+// two is on the host, that is after the earlier one has finished. Between streams it is only after
+// the earlier one has been queued, and it takes a wait to order their work.
 struct Strand {
   int begin, end;
   // Later strands, the one with the most work after it first.
   absl::InlinedVector<int, 2> successors;
+  int stream = kHostStream;
+  // Strands of other streams. Each ends by recording an event, and this one begins by waiting for
+  // it.
+  absl::InlinedVector<int, 2> waits;
 };
 
 struct Plan {
-  int64_t arena_bytes() const { return buffers[kArenaBuffer].bytes; }
+  Place PlaceOf(const Strand& strand) const {
+    return strand.stream == kHostStream ? Place() : streams[strand.stream];
+  }
+
+  // Of all the arenas.
+  int64_t arena_bytes() const {
+    int64_t bytes = 0;
+    for (const PlanBuffer& buffer : buffers)
+      bytes += buffer.kind == BufferKind::kArena ? buffer.bytes : 0;
+    return bytes;
+  }
+
+  // How often a stream waits for an event.
+  int64_t waits() const {
+    int64_t count = 0;
+    for (const Strand& strand : strands) count += std::ssize(strand.waits);
+    return count;
+  }
 
   std::vector<PlanBuffer> buffers;
   std::vector<Tensor> constants;
@@ -67,13 +95,14 @@ struct Plan {
 
   std::vector<Step> steps;  // Strand by strand, so also an order that they can run in.
   std::vector<Strand> strands;
+  std::vector<Place> streams;
 
   // Each output is the whole of a buffer of its own.
   Values outputs;
   // Copied into state after every strand has succeeded.
   std::vector<Commit> commits;
 
-  // The most bytes of the arena that are live at once when the graph's ops run one by one.
+  // The most bytes of the arenas that are live at once when the graph's ops run one by one.
   int64_t live_bytes = 0;
 };
 

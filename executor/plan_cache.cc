@@ -4,17 +4,16 @@
 #include <utility>
 
 #include "device/error.h"
-#include "executor/planner.h"
 #include "graph/pipeline.h"
 
 namespace plait {
 
-PlanCache::PlanCache(Graph graph, int capacity, const cpu::Kernels& kernels, const CostModel& costs,
+PlanCache::PlanCache(Graph graph, int capacity, PlanOptions options, const CostModel& costs,
                      Runtime& runtime)
     : graph_(std::move(graph)),
       shape_giving_(ShapeGivingInputs(graph_)),
       capacity_(capacity),
-      kernels_(kernels),
+      options_(options),
       costs_(costs),
       runtime_(runtime) {}
 
@@ -53,9 +52,7 @@ absl::StatusOr<PlanCache::Entry> PlanCache::Compile(absl::Span<const Tensor> inp
     ASSIGN_OR_RETURN(entry.shape_givers.emplace_back(), inputs[i].Clone());
   }
   ASSIGN_OR_RETURN(Graph graph, AssignTypes(graph_, inputs));
-  RETURN_IF_ERROR(Lower(graph, kernels_.tier() != KernelTier::kReference,
-                        [&](const OpContext& op) { return kernels_.Has(op); }));
-  ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, kernels_, costs_));
+  ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, runtime_.devices, options_, costs_));
   ASSIGN_OR_RETURN(entry.executor, Executor::Create(std::move(graph), std::move(plan), runtime_));
   return entry;
 }

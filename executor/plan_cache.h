@@ -12,8 +12,8 @@
 #include "absl/types/span.h"
 #include "executor/cost_model.h"
 #include "executor/executor.h"
+#include "executor/planner.h"
 #include "graph/graph.h"
-#include "ops/cpu/kernels.h"
 
 namespace plait {
 
@@ -21,7 +21,7 @@ namespace plait {
 class PlanCache {
  public:
   // `graph` has been through stage 1. The other references must outlive the cache.
-  PlanCache(Graph graph, int capacity, const cpu::Kernels& kernels, const CostModel& costs,
+  PlanCache(Graph graph, int capacity, PlanOptions options, const CostModel& costs,
             Runtime& runtime);
 
   // `inputs` are dense, and one for each of the graph's. Refuses those that do not fit their
@@ -41,7 +41,7 @@ class PlanCache {
   Graph graph_;
   std::vector<int> shape_giving_;
   int capacity_;
-  const cpu::Kernels& kernels_;
+  PlanOptions options_;
   const CostModel& costs_;
   Runtime& runtime_;
 

@@ -1,24 +1,52 @@
 #include "executor/planner.h"
 
 #include <algorithm>
+#include <cmath>
+#include <cstring>
 #include <utility>
 
 #include "device/error.h"
 #include "executor/arena_layout.h"
 #include "executor/schedule.h"
 #include "executor/storage.h"
+#include "graph/pipeline.h"
+#include "graph/placement.h"
 
 namespace plait {
 namespace {
 
-// One for each of the graph's ops, in order.
+// Into how many units the scheduler divides a device.
+constexpr int kDeviceCapacity = 16;
+// Changes of place can force more strands than a schedule would choose. The verifier's memory grows
+// as the square of their number.
+constexpr int kMostPlannedStrands = 16'384;
+
+// A step and a job for each of the graph's ops, in order.
 struct Work {
   std::vector<Step> steps;
   std::vector<Job> jobs;
+  std::vector<Place> places = {Place()};  // By group of lanes.
 };
 
-absl::StatusOr<Work> PrepareWork(const Graph& graph, const Storage& storage,
-                                 const cpu::Kernels& kernels, const CostModel& costs) {
+std::unique_ptr<Kernel> CopyKernel(Place place, int64_t bytes) {
+  if (place.is_host()) {
+    return MakeKernel({"copy"}, [bytes](const KernelArgs& args) {
+      std::memcpy(args.output(), args.input(0), bytes);
+    });
+  }
+  return MakeKernel({"copy"}, [bytes](const KernelArgs& args) {
+    return args.device->stream->Copy(args.output_address(), args.input_address(0), bytes);
+  });
+}
+
+int GroupOf(Place place, std::vector<Place>& places) {
+  const auto group = std::ranges::find(places, place) - places.begin();
+  if (group == std::ssize(places)) places.push_back(place);
+  return static_cast<int>(group);
+}
+
+absl::StatusOr<Work> PrepareWork(const Graph& graph, const Storage& storage, const Devices& devices,
+                                 const CostModel& costs) {
   const std::vector<int> producers = graph.Producers();
   Work work;
   work.steps.reserve(graph.ops.size());
@@ -26,44 +54,72 @@ absl::StatusOr<Work> PrepareWork(const Graph& graph, const Storage& storage,
   for (int index = 0; index < std::ssize(graph.ops); ++index) {
     const OpHandle& op = graph.ops[index];
     Step& step = work.steps.emplace_back(Step{index, nullptr, op.inputs, op.outputs, op.waits});
-    Job& job = work.jobs.emplace_back();
+    Job& job = work.jobs.emplace_back(Job{.group = GroupOf(op.place, work.places)});
     ForEachDependency(op, [&](Value value) {
       if (producers[value] >= 0) job.predecessors.push_back(producers[value]);
     });
     if (storage.does_nothing[index]) continue;
 
     const OpContext context = graph.ContextOf(op);
-    KernelOr kernel = kernels.Create(context);
+    step.copies = op.Is("plait.Copy");
+    KernelOr kernel = step.copies ? CopyKernel(op.place, context.output().bytes())
+                                  : devices.kernels(op.place).Create(context);
     if (!kernel.ok()) return graph.Blame(op.origins, kernel.status());
     step.kernel = *std::move(kernel);
     step.scratch.bytes = step.kernel->traits().scratch_bytes;
-    job.width = step.kernel->traits().tasks;
-    if (kernels.threads() > 1) job.nanos = costs.OpNanos(context);
+    for (int i = 0; i < std::ssize(op.inputs); ++i) {
+      if (!op.Reads(i)) step.inputs[i] = kNoValue;
+    }
+
+    job.nanos = costs.OpNanos(context);
+    if (op.place.is_host()) {
+      job.width = step.kernel->traits().tasks;
+      job.nanos /= job.width;
+    } else {
+      job.width = static_cast<int>(std::ceil(costs.DeviceShare(context) * kDeviceCapacity));
+    }
   }
   return work;
 }
 
-// Work that runs side by side keeps more values live. Where that swells the arena, fewer lanes put
+// Work that runs side by side keeps more values live. Where that swells the arenas, fewer lanes put
 // more of it in order.
 std::pair<Schedule, ArenaLayout> Arrange(const Graph& graph, const Storage& storage,
-                                         const Work& work, int threads, const CostModel& costs) {
+                                         const Work& work, const PlanOptions& options,
+                                         const CostModel& costs) {
   constexpr int64_t kTooSmallToMatter = 256 << 10;
-  for (int lanes = threads;;) {
-    Schedule schedule = Schedule::Create(work.jobs, lanes, threads, costs.HandoffNanos());
-    ArenaLayout layout = LayOutArena(graph, storage, work.steps, schedule);
-    lanes = schedule.lanes() / 2;
-    if (lanes == 0 || layout.bytes <= std::max(layout.live_bytes * 3 / 2, kTooSmallToMatter)) {
+  std::vector<LaneGroup> groups(work.places.size(),
+                                {options.streams, kDeviceCapacity, costs.EventNanos()});
+  groups[0] = {options.threads, options.threads, costs.HandoffNanos()};
+  while (true) {
+    Schedule schedule = Schedule::Create(work.jobs, groups);
+    ArenaLayout layout = LayOutArenas(graph, storage, work.steps, schedule);
+    const int64_t allowed = std::max(layout.live_bytes * 3 / 2, kTooSmallToMatter);
+    if (schedule.most_lanes_in_a_group() == 1 || layout.bytes() <= allowed) {
       return {std::move(schedule), std::move(layout)};
     }
+    for (LaneGroup& group : groups)
+      group.lanes = std::min(group.lanes, schedule.most_lanes_in_a_group() / 2);
   }
 }
 
+absl::Status UploadConstants(const Devices& devices, Plan& plan) {
+  for (const PlanBuffer& buffer : plan.buffers) {
+    if (buffer.kind != BufferKind::kConstant || buffer.home.place.is_host()) continue;
+    Tensor& constant = plan.constants[buffer.index];
+    ASSIGN_OR_RETURN(Buffer uploaded, devices.constants(buffer.home.place).Get(constant));
+    constant = Tensor(constant.type(), RowMajorStrides(constant.shape()), std::move(uploaded), 0);
+  }
+  return absl::OkStatus();
+}
+
 void Locate(const Graph& graph, const Storage& storage, const ArenaLayout& layout, Plan& plan) {
-  plan.buffers = {{BufferKind::kArena, 0, layout.bytes}};
-  std::vector<int> buffers(graph.vars.size(), kArenaBuffer);  // By root.
+  plan.buffers = layout.arenas;
+  std::vector<Location> roots = layout.roots;
   const auto add_buffer = [&](Value root, BufferKind kind, size_t index) {
-    buffers[root] = static_cast<int>(plan.buffers.size());
-    plan.buffers.push_back({kind, static_cast<int>(index), graph.type(root).bytes()});
+    roots[root].buffer = static_cast<int>(plan.buffers.size());
+    plan.buffers.push_back(
+        {kind, static_cast<int>(index), graph.type(root).bytes(), graph.vars[root].home});
   };
   for (size_t i = 0; i < graph.outputs.size(); ++i)
     add_buffer(graph.outputs[i], BufferKind::kOutput, i);
@@ -72,7 +128,7 @@ void Locate(const Graph& graph, const Storage& storage, const ArenaLayout& layou
   const auto locate = [&](Value value) {
     const auto [root, offset] = storage.positions[value];
     const VarHandle& var = graph.vars[root];
-    if (buffers[root] == kArenaBuffer) {
+    if (roots[root].buffer == kArenaBuffer) {
       if (var.kind == VarKind::kInput) add_buffer(root, BufferKind::kInput, var.slot);
       if (var.kind == VarKind::kState) add_buffer(root, BufferKind::kState, var.slot);
       if (var.kind == VarKind::kConstant) {
@@ -80,7 +136,7 @@ void Locate(const Graph& graph, const Storage& storage, const ArenaLayout& layou
         plan.constants.push_back(*var.constant);
       }
     }
-    plan.locations[value] = {buffers[root], layout.root_offsets[root] + offset,
+    plan.locations[value] = {roots[root].buffer, roots[root].offset + offset,
                              graph.type(value).bytes()};
   };
   for (const OpHandle& op : graph.ops) {
@@ -90,27 +146,56 @@ void Locate(const Graph& graph, const Storage& storage, const ArenaLayout& layou
   for (const Commit& commit : graph.commits) locate(commit.value);
 }
 
+// Each lane of a device becomes a stream, and each edge between two streams an event.
+void AddStrands(const Schedule& schedule, const ArenaLayout& layout, Work& work, Plan& plan) {
+  std::vector<int> streams(schedule.lanes(), kHostStream);  // By lane.
+  plan.steps.reserve(work.steps.size());
+  for (const Schedule::Strand& strand : schedule.strands()) {
+    const Place place = work.places[work.jobs[strand.jobs[0]].group];
+    int& stream = streams[schedule.LaneOf(strand.jobs[0])];
+    if (!place.is_host() && stream == kHostStream) {
+      stream = static_cast<int>(plan.streams.size());
+      plan.streams.push_back(place);
+    }
+    const int begin = static_cast<int>(plan.steps.size());
+    for (int op : strand.jobs) {
+      plan.steps.push_back(std::move(work.steps[op]));
+      plan.steps.back().scratch = layout.scratch[op];
+    }
+    plan.strands.push_back({begin, static_cast<int>(plan.steps.size()), strand.successors, stream});
+  }
+  for (int s = 0; s < std::ssize(plan.strands); ++s) {
+    const int from = plan.strands[s].stream;
+    for (int next : plan.strands[s].successors) {
+      const int to = plan.strands[next].stream;
+      if (from != kHostStream && to != kHostStream && from != to)
+        plan.strands[next].waits.push_back(s);
+    }
+  }
+}
+
 }  // namespace
 
-absl::StatusOr<Plan> MakePlan(Graph& graph, const cpu::Kernels& kernels, const CostModel& costs) {
+absl::StatusOr<Plan> MakePlan(Graph& graph, const Devices& devices, const PlanOptions& options,
+                              const CostModel& costs) {
+  const auto has_kernel = [&](const OpContext& op) { return devices.kernels(op.place).Has(op); };
+  RETURN_IF_ERROR(Lower(graph, options.fuse, has_kernel));
+  PlaceValues(graph, has_kernel, [&](Place a, Place b) { return devices.ArePeers(a, b); });
   Storage storage = AssignStorage(graph);
-  ASSIGN_OR_RETURN(Work work, PrepareWork(graph, storage, kernels, costs));
-  const auto [schedule, layout] = Arrange(graph, storage, work, kernels.threads(), costs);
+  ASSIGN_OR_RETURN(Work work, PrepareWork(graph, storage, devices, costs));
+  const auto [schedule, layout] = Arrange(graph, storage, work, options, costs);
+  if (schedule.strands().size() > kMostPlannedStrands) {
+    return Unsupported("the ops change device so often that they make ", schedule.strands().size(),
+                       " strands, and the limit is ", kMostPlannedStrands);
+  }
 
   Plan plan = {.aliases = std::move(storage.aliases),
                .outputs = graph.outputs,
                .commits = graph.commits,
                .live_bytes = layout.live_bytes};
   Locate(graph, storage, layout, plan);
-  plan.steps.reserve(work.steps.size());
-  for (const Schedule::Strand& strand : schedule.strands()) {
-    const int begin = static_cast<int>(plan.steps.size());
-    for (int op : strand.jobs) {
-      plan.steps.push_back(std::move(work.steps[op]));
-      plan.steps.back().scratch.offset = layout.scratch_offsets[op];
-    }
-    plan.strands.push_back({begin, static_cast<int>(plan.steps.size()), strand.successors});
-  }
+  RETURN_IF_ERROR(UploadConstants(devices, plan));
+  AddStrands(schedule, layout, work, plan);
   return plan;
 }
 

@@ -1,18 +1,26 @@
-// Makes a plan for a graph: storage, kernels, schedule and arena.
+// The last part of stage 2: from a typed graph to its plan.
 
 #ifndef PLAIT_EXECUTOR_PLANNER_H_
 #define PLAIT_EXECUTOR_PLANNER_H_
 
 #include "absl/status/statusor.h"
 #include "executor/cost_model.h"
+#include "executor/devices.h"
 #include "executor/plan.h"
 #include "graph/graph.h"
-#include "ops/cpu/kernels.h"
 
 namespace plait {
 
-// `graph` has been lowered for `kernels`, which must outlive the plan. Copies may be added to it.
-absl::StatusOr<Plan> MakePlan(Graph& graph, const cpu::Kernels& kernels, const CostModel& costs);
+struct PlanOptions {
+  int threads = 1;
+  int streams = 1;  // The most on each device.
+  bool fuse = true;
+};
+
+// Lowers `graph` and places its values, then settles storage, kernels, schedule and arenas.
+// `devices` has every place that the graph names, and must outlive the plan.
+absl::StatusOr<Plan> MakePlan(Graph& graph, const Devices& devices, const PlanOptions& options,
+                              const CostModel& costs);
 
 }  // namespace plait
 

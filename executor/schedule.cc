@@ -2,101 +2,37 @@
 
 #include <algorithm>
 #include <functional>
-#include <limits>
+#include <map>
 #include <utility>
 
 namespace plait {
-namespace {
 
-struct Deal {
-  std::vector<int> lane;
-  double nanos = 0;
-};
+Schedule Schedule::Create(absl::Span<const Job> jobs, std::vector<LaneGroup> groups) {
+  std::vector<LaneGroup> narrow = groups;
+  for (LaneGroup& group : narrow) group.lanes = 1;
+  Deal plain = DealJobs(jobs, narrow);
+  for (LaneGroup& group : groups) group.lanes = std::min(group.lanes, kMostLanes);
 
-// Takes the jobs in order, and gives each to the lane that can start it first.
-class Dealer {
- public:
-  Dealer(absl::Span<const Job> jobs, int lanes, int threads, double handoff)
-      : jobs_(jobs), lanes_(lanes), handoff_(handoff), free_(threads, handoff), seen_(lanes, 0) {
-    free_[0] = 0;
-  }
-
-  Deal Run() && {
-    for (const Job& job : jobs_) {
-      int best = 0;
-      double start = std::numeric_limits<double>::infinity();
-      // On a tie, a job stays with the last of its inputs.
-      const int preferred =
-          job.predecessors.empty() ? 0 : deal_.lane[std::ranges::max(job.predecessors)];
-      for (int i = 0; i < (job.nanos > 0 ? lanes_ : 1); ++i) {
-        const int lane = (preferred + i) % lanes_;
-        if (const double time = StartOn(lane, job); time < start)
-          std::tie(best, start) = std::pair(lane, time);
-      }
-      Place(job, best, start);
-    }
-    deal_.nanos = std::ranges::max(free_);
-    return std::move(deal_);
-  }
-
- private:
-  // The last input from another lane to finish, if `lane` has not waited that long already.
-  double Awaited(int lane, const Job& job) const {
-    double latest = 0;
-    for (int before : job.predecessors) {
-      if (deal_.lane[before] != lane) latest = std::max(latest, finish_[before]);
-    }
-    return latest > seen_[lane] ? latest : 0;
-  }
-
-  double StartOn(int lane, const Job& job) const {
-    const double awaited = Awaited(lane, job);
-    return awaited > 0 ? std::max(free_[lane], awaited) + handoff_ : free_[lane];
-  }
-
-  // A wide job also takes the threads that are free soonest.
-  void Place(const Job& job, int lane, double start) {
-    seen_[lane] = std::max(seen_[lane], Awaited(lane, job));
-    absl::InlinedVector<double*, 8> taken = {&free_[lane]};
-    while (std::ssize(taken) < job.width) {
-      *taken.back() = std::numeric_limits<double>::infinity();
-      taken.push_back(&*std::ranges::min_element(free_));
-      start = std::max(start, *taken.back());
-    }
-    finish_.push_back(start + job.nanos / job.width);
-    for (double* free : taken) *free = finish_.back();
-    deal_.lane.push_back(lane);
-  }
-
-  absl::Span<const Job> jobs_;
-  int lanes_;
-  double handoff_;
-  std::vector<double> free_;    // By thread.
-  std::vector<double> seen_;    // By lane.
-  std::vector<double> finish_;  // By job.
-  Deal deal_;
-};
-
-}  // namespace
-
-Schedule Schedule::Create(absl::Span<const Job> jobs, int lanes, int threads,
-                          double handoff_nanos) {
-  double alone = 0;
-  for (const Job& job : jobs) alone += job.nanos / job.width;
-  // Dearer handoffs give fewer strands.
-  for (double handoff = handoff_nanos; lanes > 1 && 2 * handoff < alone;
-       handoff = 4 * handoff + 1) {
-    Deal deal = Dealer(jobs, std::min(lanes, kMostLanes), threads, handoff).Run();
-    if (deal.nanos + handoff > 0.85 * alone) break;
-    Schedule schedule(jobs, std::move(deal.lane));
+  while (std::ranges::max(groups, {}, &LaneGroup::lanes).lanes > 1) {
+    Deal deal = DealJobs(jobs, groups);
+    if (deal.nanos + groups[0].handoff_nanos >= 0.85 * plain.nanos) break;
+    Schedule schedule(jobs, std::move(deal.lanes));
     if (schedule.strands_.size() <= kMostStrands) return schedule;
+    // Dearer handoffs give fewer strands.
+    for (LaneGroup& group : groups) group.handoff_nanos = 4 * group.handoff_nanos + 1;
   }
-  return {jobs, std::vector<int>(jobs.size(), 0)};
+  return {jobs, std::move(plain.lanes)};
 }
 
 Schedule::Schedule(absl::Span<const Job> jobs, std::vector<int> lane) : lane_(std::move(lane)) {
   lane_jobs_.resize(lane_.empty() ? 1 : std::ranges::max(lane_) + 1);
   for (int job = 0; job < std::ssize(lane_); ++job) lane_jobs_[lane_[job]].push_back(job);
+  std::map<int, int> lanes_in_group;
+  for (const std::vector<int>& on_lane : lane_jobs_) {
+    if (on_lane.empty()) continue;
+    most_lanes_in_a_group_ =
+        std::max(most_lanes_in_a_group_, ++lanes_in_group[jobs[on_lane[0]].group]);
+  }
   CutStrands(FindWaits(jobs));
   OrderSuccessors(jobs);
 }
@@ -159,7 +95,7 @@ void Schedule::OrderSuccessors(absl::Span<const Job> jobs) {
     std::ranges::stable_sort(strand.successors, std::greater(),
                              [&](int s) { return remaining[s]; });
     if (!strand.successors.empty()) remaining[i] = remaining[strand.successors[0]];
-    for (int job : strand.jobs) remaining[i] += jobs[job].nanos / jobs[job].width;
+    for (int job : strand.jobs) remaining[i] += jobs[job].nanos;
   }
 }
 

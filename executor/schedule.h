@@ -1,8 +1,8 @@
-// Shares a graph's ops between threads, and merges them into strands.
+// Shares a graph's ops between threads and streams, and merges them into strands.
 //
-// Ops are dealt to lanes, one for each thread, by playing the run out on the cost model. A lane is
-// cut into strands only where it must wait for another lane, or another for it. Lanes are a device
-// of planning: at run time any thread takes any strand that is ready.
+// Ops are dealt to lanes, and a lane is cut into strands only where it must wait for another lane,
+// or another for it. The host's lanes exist only in planning: at run time any thread takes any
+// strand.
 
 #ifndef PLAIT_EXECUTOR_SCHEDULE_H_
 #define PLAIT_EXECUTOR_SCHEDULE_H_
@@ -11,31 +11,27 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
+#include "executor/dealing.h"
 
 namespace plait {
 
-struct Job {
-  double nanos = 0;                          // On one thread.
-  int width = 1;                             // How many threads its kernel uses.
-  absl::InlinedVector<int, 4> predecessors;  // Earlier jobs.
-};
-
 class Schedule {
  public:
-  static constexpr int kMostLanes = 32;
-  static constexpr int kMostStrands = 4096;
+  static constexpr int kMostLanes = 32;      // In one group.
+  static constexpr int kMostStrands = 4096;  // Unless changes of group force more.
 
   struct Strand {
     std::vector<int> jobs;
     absl::InlinedVector<int, 2> successors;  // Transitively reduced; longest path first.
   };
 
-  // Uses at most `lanes` of the `threads`, and just one unless more would be clearly faster.
-  static Schedule Create(absl::Span<const Job> jobs, int lanes, int threads, double handoff_nanos);
+  // Uses just one lane of each group, unless more would be clearly faster.
+  static Schedule Create(absl::Span<const Job> jobs, std::vector<LaneGroup> groups);
 
   // Each comes after its predecessors.
   const std::vector<Strand>& strands() const { return strands_; }
   int lanes() const { return static_cast<int>(lane_jobs_.size()); }
+  int most_lanes_in_a_group() const { return most_lanes_in_a_group_; }
   int LaneOf(int job) const { return lane_[job]; }
 
   bool HappensBefore(int a, int b) const {
@@ -62,6 +58,7 @@ class Schedule {
   std::vector<Clock> clocks_;
   std::vector<std::vector<int>> lane_jobs_;
   std::vector<Strand> strands_;
+  int most_lanes_in_a_group_ = 1;
 };
 
 }  // namespace plait

@@ -15,7 +15,7 @@ namespace {
 
 // "0 1 -> 1 2; ..." for a first strand of jobs 0 and 1, which strands 1 and 2 follow.
 std::string Strands(const std::vector<Job>& jobs, int threads, double handoff = 1) {
-  return absl::StrJoin(Schedule::Create(jobs, threads, threads, handoff).strands(), "; ",
+  return absl::StrJoin(Schedule::Create(jobs, {{threads, threads, handoff}}).strands(), "; ",
                        [](std::string* out, const Schedule::Strand& strand) {
                          absl::StrAppend(out, absl::StrJoin(strand.jobs, " "),
                                          strand.successors.empty() ? "" : " -> ",
@@ -55,9 +55,9 @@ TEST(Schedule, BoundsItsStrandsAndLanes) {
   for (int i = 4; i < std::ssize(layers); ++i) {
     for (int k = 1; k <= 4; ++k) layers[i].predecessors.push_back(i / 4 * 4 - k);
   }
-  EXPECT_GT(Schedule::Create(absl::MakeSpan(layers).first(400), 4, 4, 1).strands().size(), 300);
-  EXPECT_LE(Schedule::Create(layers, 4, 4, 1).strands().size(), Schedule::kMostStrands);
-  EXPECT_EQ(Schedule::Create(std::vector<Job>(100, {1000}), 64, 64, 1).lanes(),
+  EXPECT_GT(Schedule::Create(absl::MakeSpan(layers).first(400), {{4, 4, 1}}).strands().size(), 300);
+  EXPECT_LE(Schedule::Create(layers, {{4, 4, 1}}).strands().size(), Schedule::kMostStrands);
+  EXPECT_EQ(Schedule::Create(std::vector<Job>(100, {1000}), {{64, 64, 1}}).lanes(),
             Schedule::kMostLanes);
 }
 
@@ -113,7 +113,7 @@ TEST(Schedule, OrdersRandomGraphsWithNoEdgeToSpare) {
     SCOPED_TRACE(trial);
     const int threads = 2 + trial % 7;
     const std::vector<Job> jobs = RandomJobs(threads, random);
-    const Schedule schedule = Schedule::Create(jobs, threads, threads, trial % 3 * 50);
+    const Schedule schedule = Schedule::Create(jobs, {{threads, threads, trial % 3 * 50.0}});
     ExpectStrandsGiveItsOrder(schedule, jobs);
     ExpectNoEdgeIsImplied(schedule.strands());
     split += schedule.lanes() > 1;

@@ -3,19 +3,24 @@
 #include <utility>
 
 #include "device/error.h"
+#include "tensor/transfer.h"
 
 namespace plait {
 
-absl::StatusOr<std::unique_ptr<State>> State::Create(absl::Span<const StateVariable> variables,
-                                                     DeviceContext& context) {
-  std::unique_ptr<State> state(new State());
-  for (const StateVariable& variable : variables) {
-    absl::StatusOr<Tensor> value = variable.initial ? variable.initial->Clone(&context)
-                                                    : Tensor::Zeros(variable.type, &context);
-    if (!value.ok()) return Within(absl::StrCat("state \"", variable.name, "\""), value.status());
-    state->values_.push_back(*std::move(value));
-  }
-  return state;
+absl::Status State::Add(const StateVariable& variable, DeviceContext& context) {
+  const auto add = [&]() -> absl::Status {
+    ASSIGN_OR_RETURN(Tensor value, Tensor::Allocate(variable.type, &context));
+    ASSIGN_OR_RETURN(const Tensor initial,
+                     variable.initial ? *variable.initial : Tensor::Zeros(variable.type));
+    RETURN_IF_ERROR(Transfer(value, initial, context));
+    values_.push_back(std::move(value));
+    return absl::OkStatus();
+  };
+  return Within(absl::StrCat("state \"", variable.name, "\""), add());
+}
+
+void State::Conclude(const absl::Status& outcome) {
+  health_.Update(Within("the state is lost, since a commit failed", outcome));
 }
 
 State::ReadLease State::LeaseToRead() const {

@@ -4,13 +4,11 @@
 #define PLAIT_EXECUTOR_STATE_H_
 
 #include <cstdint>
-#include <memory>
 #include <mutex>
 #include <shared_mutex>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "absl/types/span.h"
 #include "device/device_context.h"
 #include "formats/program.h"
 
@@ -25,8 +23,8 @@ class State {
   using ReadLease = std::shared_lock<std::shared_mutex>;
   using WriteLease = std::unique_lock<std::mutex>;
 
-  static absl::StatusOr<std::unique_ptr<State>> Create(absl::Span<const StateVariable> variables,
-                                                       DeviceContext& context);
+  // Adds the next variable, on `context`'s device. All are added before any is used.
+  absl::Status Add(const StateVariable& variable, DeviceContext& context);
 
   // While either lease is held, nobody else changes any value.
   ReadLease LeaseToRead() const;
@@ -34,18 +32,23 @@ class State {
 
   const Tensor& value(int slot) const { return values_[slot]; }
 
-  // Calls `write`, which changes values and cannot fail, while nobody reads.
+  // Under either lease. It is an error for good once a commit has failed.
+  const absl::Status& health() const { return health_; }
+
+  // Within a commit, with how it went. Only the fault of a device can stop one part of the way.
+  void Conclude(const absl::Status& outcome);
+
+  // Calls `write`, which changes values, while nobody reads.
   template <typename Write>
-  void Commit(const WriteLease& /*held*/, Write write) {
+  absl::Status Commit(const WriteLease& /*held*/, Write write) {
     const std::scoped_lock no_new_readers(turnstile_);
     const std::scoped_lock no_readers(readers_);
-    write();
+    return write();
   }
 
  private:
-  State() = default;
-
   std::vector<Tensor> values_;
+  absl::Status health_;
   std::mutex writer_;
   mutable std::mutex turnstile_;
   mutable std::shared_mutex readers_;

@@ -22,13 +22,13 @@ class StorageAssigner {
       Add(std::move(op), does_nothing);
     }
     for (Value& output : graph_.outputs) {
-      if (!IsMovable(output)) output = Copy(output, {});
+      if (!IsMovableTo(Place(), output)) output = Copy(output, {});
       MakeRoot(output);
       returned_[output] = true;
     }
     for (Commit& commit : graph_.commits) {
       if (graph_.vars[Find(commit.value).root].kind == VarKind::kState) {
-        commit.value = Copy(commit.value, {});
+        commit.value = Copy(commit.value, {.place = commit.place});
       }
     }
     for (Value value = 0; value < std::ssize(parents_); ++value) Find(value);
@@ -50,11 +50,11 @@ class StorageAssigner {
     return parents_[value] = found;
   }
 
-  // Whether `value` is the whole of a root that may still be put anywhere.
-  bool IsMovable(Value value) {
+  // Whether `value` is the whole of a root that may still be put anywhere in the memory of `place`.
+  bool IsMovableTo(Place place, Value value) {
     const Value root = Find(value).root;
     return graph_.vars[root].kind == VarKind::kComputed && !returned_[root] &&
-           Bytes(root) == Bytes(value);
+           Bytes(root) == Bytes(value) && graph_.vars[root].home == Home{place};
   }
 
   void MakeRoot(Value movable) {
@@ -78,11 +78,12 @@ class StorageAssigner {
 
   bool TryParts(OpHandle& op) {
     const auto offsets = op.def->parts ? op.def->parts(graph_.ContextOf(op)) : std::nullopt;
-    if (!offsets || std::ranges::none_of(op.inputs, [&](Value v) { return IsMovable(v); }))
+    if (!offsets ||
+        std::ranges::none_of(op.inputs, [&](Value v) { return IsMovableTo(op.place, v); }))
       return false;
     for (size_t i = 0; i < op.inputs.size(); ++i) {
       Value& part = op.inputs[i];
-      if (Bytes(part) > 0 && !IsMovable(part)) part = Copy(part, op);
+      if (Bytes(part) > 0 && !IsMovableTo(op.place, part)) part = Copy(part, op);
       Nest(part, op.outputs[0], (*offsets)[i]);
     }
     return true;
@@ -90,6 +91,7 @@ class StorageAssigner {
 
   Value Copy(Value value, const OpHandle& site) {
     const Value copy = graph_.AddVar({{graph_.type(value)}});
+    graph_.vars[copy].home = {site.place};
     parents_.push_back({copy, 0});
     returned_.push_back(false);
     Add({FindOp("plait.Copy"), {}, {value}, {copy}, site.waits, site.origins, site.place},

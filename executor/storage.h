@@ -13,7 +13,7 @@ namespace plait {
 
 struct Storage {
   // A value lies `offset` bytes into its root. A root is an input, state, a constant, an output, or
-  // else a value that needs room in the arena.
+  // else a value that needs room in an arena.
   struct Position {
     Value root;
     int64_t offset;

@@ -6,10 +6,10 @@
 #include "absl/strings/str_cat.h"
 #include "device/cpu/cpu_platform.h"
 #include "device/cpu/test_thread_pool.h"
-#include "executor/planner.h"
 #include "glog/logging.h"
 #include "graph/build_ssa.h"
 #include "graph/pipeline.h"
+#include "ops/cpu/kernels.h"
 
 namespace plait {
 
@@ -32,18 +32,24 @@ Tensor Ramp(Shape shape) {
   return tensor;
 }
 
-Workbench::Workbench(Program program, int threads, KernelTier tier)
+Workbench::Workbench(Program program, int threads, KernelTier tier,
+                     const std::vector<Device>& devices, int streams)
     : program_(std::make_shared<const Program>(std::move(program))),
-      runtime_{CreateCpuContext(), ShufflingThreadPool(threads)},
-      kernels_(tier, threads, *runtime_.context) {
-  std::vector<StateVariable> variables = program_->state;
-  variables.push_back(GeneratorState(0));
-  runtime_.state = State::Create(variables, *runtime_.context).value();
+      place_(devices.empty() ? Place() : devices[0].context->place()),
+      runtime_{.pool = ShufflingThreadPool(threads)},
+      options_{threads, streams, tier != KernelTier::kReference} {
+  const std::shared_ptr<DeviceContext> host = CreateCpuContext();
+  runtime_.devices.Add({host, std::make_shared<cpu::Kernels>(tier, threads, *host)});
+  for (const Device& device : devices) runtime_.devices.Add(device);
+  for (const StateVariable& variable : program_->state) {
+    CHECK(runtime_.state.Add(variable, runtime_.devices.context(place_)).ok());
+  }
+  CHECK(runtime_.state.Add(GeneratorState(0), *host).ok());
 }
 
 Graph Workbench::GraphOf(int block) const {
   const Block& entry = program_->blocks[block];
-  Graph graph = BuildSsa(program_, entry, entry.outputs).value();
+  Graph graph = BuildSsa(program_, entry, entry.outputs, place_).value();
   const absl::Status status = Simplify(graph);
   CHECK(status.ok()) << status;
   return graph;
@@ -52,15 +58,17 @@ Graph Workbench::GraphOf(int block) const {
 Planned Workbench::PlanFor(absl::Span<const Tensor> inputs, const CostModel& costs,
                            int block) const {
   Graph graph = AssignTypes(GraphOf(block), inputs).value();
-  const absl::Status status = Lower(graph, kernels_.tier() != KernelTier::kReference,
-                                    [&](const OpContext& op) { return kernels_.IsTuned(op); });
-  CHECK(status.ok()) << status;
-  Plan plan = MakePlan(graph, kernels_, costs).value();
+  Plan plan = MakePlan(graph, runtime_.devices, options_, costs).value();
   return {std::move(graph), std::move(plan)};
 }
 
 std::unique_ptr<Executor> Workbench::Load(Planned planned) {
   return Executor::Create(std::move(planned.graph), std::move(planned.plan), runtime_).value();
+}
+
+std::unique_ptr<Executor> Workbench::LoadUnverified(Planned planned) {
+  return std::unique_ptr<Executor>(
+      new Executor(std::move(planned.graph), std::move(planned.plan), runtime_));
 }
 
 std::vector<std::vector<bool>> StepOrder(const Plan& plan) {

@@ -9,7 +9,8 @@
 
 #include "executor/cost_model.h"
 #include "executor/executor.h"
-#include "ops/cpu/kernels.h"
+#include "executor/planner.h"
+#include "ops/kernel_tier.h"
 
 namespace plait {
 
@@ -24,9 +25,10 @@ Program ProgramOfX(std::vector<Op> ops, std::vector<std::string> outputs);
 // Floats that count from 0.
 Tensor Ramp(Shape shape);
 
-// Every op is worth a thread of its own.
+// Every op is worth a thread or a stream of its own.
 struct DearOps final : CostModel {
   double OpNanos(const OpContext& /*op*/) const override { return 1e6; }
+  double DeviceShare(const OpContext& /*op*/) const override { return 0; }
 };
 
 struct Planned {
@@ -34,24 +36,28 @@ struct Planned {
   Plan plan;
 };
 
-// The reference tier fuses nothing, so its plans have the ops that a test wrote.
+// The reference tier fuses nothing, so its plans have the ops that a test wrote. The first of
+// `devices`, if there is one, takes the state and the ops that name no device.
 class Workbench {
  public:
-  explicit Workbench(Program program, int threads = 1, KernelTier tier = KernelTier::kReference);
+  explicit Workbench(Program program, int threads = 1, KernelTier tier = KernelTier::kReference,
+                     const std::vector<Device>& devices = {}, int streams = 1);
 
   // After stage 1.
   Graph GraphOf(int block = 0) const;
   Planned PlanFor(absl::Span<const Tensor> inputs, const CostModel& costs = DearOps(),
                   int block = 0) const;
   std::unique_ptr<Executor> Load(Planned planned);
+  std::unique_ptr<Executor> LoadUnverified(Planned planned);
 
   Runtime& runtime() { return runtime_; }
-  const cpu::Kernels& kernels() const { return kernels_; }
+  const PlanOptions& options() const { return options_; }
 
  private:
   std::shared_ptr<const Program> program_;
+  Place place_;
   Runtime runtime_;
-  cpu::Kernels kernels_;
+  PlanOptions options_;
 };
 
 // `result[a][b]` is whether a path of edges leads from strand `a` to strand `b`.

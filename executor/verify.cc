@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <numeric>
 #include <set>
 #include <utility>
@@ -25,42 +26,89 @@ absl::Status Unsound(const Pieces&... pieces) {
   return absl::InternalError(absl::StrCat("the plan is unsound: ", pieces...));
 }
 
-// Happens-before between steps: a bitset over strands, and a position within one. The step after
-// the last stands for the end of the run.
+class StrandSet {
+ public:
+  explicit StrandSet(size_t strands) : words_(strands / 64 + 1) {}
+
+  bool Has(int strand) const { return (words_[strand / 64] >> strand % 64 & 1) != 0; }
+  void Add(const StrandSet& others) {
+    std::ranges::transform(words_, others.words_, words_.begin(), std::bit_or());
+  }
+  void Add(const StrandSet& others, int strand) {
+    Add(others);
+    words_[strand / 64] |= uint64_t{1} << strand % 64;
+  }
+
+ private:
+  std::vector<uint64_t> words_;
+};
+
+// Happens-before between steps: a set of strands, and a position within one. The step after the
+// last stands for the end of the run.
 class Order {
  public:
   absl::Status Derive(const Plan& plan) {
-    const int strands = static_cast<int>(plan.strands.size());
-    words_ = strands / 64 + 1;
-    before_.assign(static_cast<size_t>(strands) * words_, 0);
-    for (int s = 0; s < strands; ++s) {
+    RETURN_IF_ERROR(FindStrands(plan));
+    const size_t count = plan.strands.size();
+    // By strand: those that were started or queued before it was, and those that had finished by
+    // then.
+    std::vector<StrandSet> issued(count, StrandSet(count));
+    std::vector<StrandSet> known = issued;
+    std::vector<int> last_on_stream(plan.streams.size(), kNobody);
+    for (int s = 0; s < std::ssize(plan.strands); ++s) {
       const Strand& strand = plan.strands[s];
-      if (strand.begin != std::ssize(strand_of_) || strand.end < strand.begin) {
-        return Unsound("strand ", s, " does not begin where the one before it ends");
+      finished_.push_back(known[s]);
+      auto followed = strand.waits;
+      if (strand.stream != kHostStream) {
+        const int previous = std::exchange(last_on_stream[strand.stream], s);
+        if (previous != kNobody) followed.push_back(previous);
       }
-      strand_of_.resize(strand.end, s);
+      for (int other : followed) {
+        if (other < 0 || other >= s || !issued[s].Has(other)) {
+          return Unsound("strand ", s, " may be queued before strand ", other,
+                         ", which it follows");
+        }
+        if (strand.stream == kHostStream || plan.strands[other].stream == kHostStream) {
+          return Unsound("strand ", s, " has a wait that is not between streams");
+        }
+        finished_[s].Add(finished_[other], other);
+      }
       for (int next : strand.successors) {
-        if (next <= s || next >= strands) {
+        if (next <= s || next >= std::ssize(plan.strands)) {
           return Unsound("the edge from strand ", s, " to ", next, " could deadlock");
         }
-        for (int w = 0; w < words_; ++w) before_[next * words_ + w] |= before_[s * words_ + w];
-        before_[next * words_ + s / 64] |= uint64_t{1} << s % 64;
+        issued[next].Add(issued[s], s);
+        const bool by_host =
+            strand.stream == kHostStream || plan.strands[next].stream == kHostStream;
+        by_host ? known[next].Add(finished_[s], s) : known[next].Add(known[s]);
       }
     }
-    if (strand_of_.size() != plan.steps.size())
-      return Unsound("the strands do not hold every step");
     return absl::OkStatus();
   }
 
   bool Precedes(int a, int b) const {
     if (a >= b || b == std::ssize(strand_of_)) return a < b;
-    const int s = strand_of_[a];
-    return s == strand_of_[b] || (before_[strand_of_[b] * words_ + s / 64] >> s % 64 & 1) != 0;
+    return strand_of_[a] == strand_of_[b] || finished_[strand_of_[b]].Has(strand_of_[a]);
   }
 
+  int StrandOf(int step) const { return strand_of_[step]; }
+
  private:
-  int words_ = 0;
-  std::vector<uint64_t> before_;
+  absl::Status FindStrands(const Plan& plan) {
+    for (int s = 0; const Strand& strand : plan.strands) {
+      if (strand.begin != std::ssize(strand_of_) || strand.end < strand.begin) {
+        return Unsound("strand ", s, " does not begin where the one before it ends");
+      }
+      if (strand.stream < kHostStream || strand.stream >= std::ssize(plan.streams)) {
+        return Unsound("strand ", s, " is on no stream");
+      }
+      strand_of_.resize(strand.end, s++);
+    }
+    if (strand_of_.size() == plan.steps.size()) return absl::OkStatus();
+    return Unsound("the strands do not hold every step");
+  }
+
+  std::vector<StrandSet> finished_;  // By strand: those that finish before its work begins.
   std::vector<int> strand_of_;
 };
 
@@ -185,6 +233,7 @@ class Verifier {
 
     for (Value input : step.inputs) {
       if (input == kNoValue) continue;
+      RETURN_IF_ERROR(CheckReach(index, plan_.locations[input]));
       RETURN_IF_ERROR(Read(index, input));
     }
     if (step.scratch.bytes < step.kernel->traits().scratch_bytes) {
@@ -196,6 +245,16 @@ class Verifier {
       RETURN_IF_ERROR(Write(index, plan_.locations[output], FamilyOf(output)));
     }
     return absl::OkStatus();
+  }
+
+  absl::Status CheckReach(int step, const Location& where) const {
+    if (where.bytes == 0) return absl::OkStatus();
+    const Place place = plan_.PlaceOf(plan_.strands[order_.StrandOf(step)]);
+    const Home home = plan_.buffers[where.buffer].home;
+    const bool by_copy = plan_.steps[step].copies && !place.is_host() &&
+                         (home.pinned ? home.place == place : !home.place.is_host());
+    if (by_copy || home.owner() == place) return absl::OkStatus();
+    return Unsound("step ", step, " cannot reach an operand from ", place.ToString());
   }
 
   absl::Status Read(int step, Value value) {
@@ -245,6 +304,7 @@ class Verifier {
       return Unsound("step ", step, " writes to an input, a constant or state");
     if (!MayOverwrite(plan_.steps[step], where))
       return Unsound("step ", step, " overwrites its input");
+    RETURN_IF_ERROR(CheckReach(step, where));
     Contents& contents = contents_[where.buffer];
     RETURN_IF_ERROR(contents.ForEachRun(where, [&](const Contents::History& history) {
       if (history.writer != kNobody && (!order_.Precedes(history.writer, step) ||
@@ -273,11 +333,14 @@ class Verifier {
       RETURN_IF_ERROR(Read(end, plan_.outputs[i]));
     }
     std::set<int> committed;
-    for (const auto& [state, value] : plan_.commits) {
+    for (const auto& [state, value, place] : plan_.commits) {
       const Location& where = plan_.locations[value];
       if (!committed.insert(state).second ||
           (where.bytes > 0 && KindOf(where) == BufferKind::kState)) {
         return Unsound("the commit of state ", state, " depends on the order of commits");
+      }
+      if (where.bytes > 0 && plan_.buffers[where.buffer].home.owner() != place) {
+        return Unsound("the commit of state ", state, " is not where that state lives");
       }
       RETURN_IF_ERROR(Read(end, value));
     }

@@ -15,9 +15,12 @@ std::string Where(const Plan& plan, const Location& location) {
   static constexpr std::array kKinds = {"arena", "input", "output", "state", "constant"};
   if (location.bytes == 0) return "nowhere";
   const PlanBuffer& buffer = plan.buffers[location.buffer];
-  return absl::StrCat(kKinds[static_cast<int>(buffer.kind)],
-                      buffer.kind == BufferKind::kArena ? "" : absl::StrCat(" ", buffer.index), "[",
-                      location.offset, ":", location.offset + location.bytes, "]");
+  const Home home = buffer.home;
+  return absl::StrCat(
+      home.place.is_host() ? "" : home.place.ToString() + (home.pinned ? " pinned " : " "),
+      kKinds[static_cast<int>(buffer.kind)],
+      buffer.kind == BufferKind::kArena ? "" : absl::StrCat(" ", buffer.index), "[",
+      location.offset, ":", location.offset + location.bytes, "]");
 }
 
 std::string How(const Step& step) {
@@ -35,7 +38,15 @@ std::string PlanText(const Graph& graph, const Plan& plan) {
   };
   std::string text;
   for (int index = 0; const Strand& strand : plan.strands) {
-    absl::StrAppend(&text, "strand ", index++, strand.successors.empty() ? "" : ", then ",
+    absl::StrAppend(&text, "strand ", index++);
+    if (strand.stream != kHostStream) {
+      absl::StrAppend(&text, " on stream ", strand.stream, " of ", plan.PlaceOf(strand).ToString());
+    } else if (!plan.streams.empty()) {
+      text += " on the host";
+    }
+    if (!strand.waits.empty())
+      absl::StrAppend(&text, ", waits for ", absl::StrJoin(strand.waits, ", "));
+    absl::StrAppend(&text, strand.successors.empty() ? "" : ", then ",
                     absl::StrJoin(strand.successors, ", "), "\n");
     for (int i = strand.begin; i < strand.end; ++i) {
       const Step& step = plan.steps[i];

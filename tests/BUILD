@@ -24,15 +24,60 @@ cc_library(
     deps = ["//executor:planner"],
 )
 
+cc_library(
+    name = "history",
+    srcs = ["history.cc"],
+    hdrs = ["history.h"],
+    deps = [
+        ":interpreter",
+        ":random_program",
+        "//api:session",
+        "@libraries//:gtest",
+    ],
+)
+
+cc_library(
+    name = "adversarial_device",
+    srcs = ["adversarial_device.cc"],
+    hdrs = ["adversarial_device.h"],
+    deps = [
+        "//device/adversary",
+        "//ops/cpu",
+    ],
+)
+
+cc_test(
+    name = "adversarial_programs_test",
+    srcs = ["adversarial_programs_test.cc"],
+    tags = ["tsan"],
+    deps = [
+        ":adversarial_device",
+        ":history",
+        ":random_costs",
+        "//device/cpu:test_thread_pool",
+        "@libraries//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "device_programs_test",
+    srcs = ["device_programs_test.cc"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":history",
+        ":random_costs",
+        "//device:platforms",
+        "@libraries//:gtest_main",
+    ],
+)
+
 cc_test(
     name = "random_programs_test",
     srcs = ["random_programs_test.cc"],
     tags = ["tsan"],
     deps = [
-        ":interpreter",
+        ":history",
         ":random_costs",
-        ":random_program",
-        "//api:session",
         "//device:counting_allocator",
         "//device/cpu:test_thread_pool",
         "@libraries//:gtest_main",

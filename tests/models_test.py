@@ -1,5 +1,9 @@
 """The benchmark workloads and a trained sentence encoder, against ONNX Runtime."""
 
+import os
+import re
+import subprocess
+
 import numpy as np
 import pytest
 
@@ -37,6 +41,21 @@ def test_arena_is_within_a_tenth_of_live_bytes(name):
     assert 0 < plan.arena_bytes <= 1.1 * plan.live_bytes
 
 
+@pytest.mark.usefixtures("generated")
+@pytest.mark.parametrize("name", ["resnet50", "googlenet", "minilm_16", "minilm_128"])
+def test_opencl_matches_the_cpu_and_leaves_it_only_copies(name):
+    path, inputs = model_cache.model(name), model_cache.inputs(name)
+    host, device = plait.Session(path), plait.Session(path, device="opencl")
+    # The flipped views have negative strides.
+    for feeds in inputs, {key: np.flip(value) for key, value in inputs.items()}:
+        accuracy.check(device.run(feeds).values(), list(host.run(feeds).values()))
+
+    command = [os.environ["PLAIT_CLI"], "inspect", path, "--device", "opencl"]
+    plan = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    host_strands = re.findall(r"^strand \d+ on the host.*\n((?:  .*\n)+)", plan, re.MULTILINE)
+    assert {line.split()[0] for line in "".join(host_strands).splitlines()} == {"plait.Copy"}
+
+
 def ragged_batch(rng, batch, tokens):
     """One sequence fills `tokens`, and the others are padded to it."""
     lengths = rng.permutation([tokens, *rng.integers(1, tokens + 1, batch - 1)])
@@ -48,13 +67,14 @@ def ragged_batch(rng, batch, tokens):
     }
 
 
-def test_trained_minilm_matches_onnxruntime_at_many_shapes():
+@pytest.mark.parametrize("device", ["cpu", "opencl"])
+def test_trained_minilm_matches_onnxruntime_at_many_shapes(device):
     # Not at the top: the default suite collects this file too, and has no such package.
     import huggingface_hub
 
     path = huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     reference = OnnxRuntime(threads=1).load(path)
-    session = plait.Session(path, threads=2)
+    session = plait.Session(path, device=device, threads=2)
     rng = np.random.default_rng(0)
     # The last two come back to plans that are cached, with other tokens and masks.
     shapes = [(1, 16), (3, 37), (1, 1), (8, 5), (2, 128), (12, 12), (1, 512), (3, 37), (1, 16)]

@@ -20,7 +20,9 @@ class RandomCosts final : public CostModel {
     return static_cast<double>(100 + random_() % 1000);
   }
 
+  double DeviceShare(const OpContext& /*op*/) const override { return 0; }
   double HandoffNanos() const override { return 1; }
+  double EventNanos() const override { return 1; }
 
  private:
   mutable std::mutex mutex_;

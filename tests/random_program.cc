@@ -512,4 +512,21 @@ Scenario RandomScenario(uint64_t seed, TensorSizes sizes) {
   return scenario;
 }
 
+void Scatter(Scenario& scenario, const std::vector<Place>& places, uint64_t seed) {
+  std::mt19937_64 random(seed);
+  const uint64_t stickiness = 1 + random() % 12;
+  std::string device;
+  for (Block& block : scenario.program.blocks) {
+    for (Op& op : block.ops) {
+      if (random() % stickiness == 0) {
+        const size_t pick = random() % (places.size() + 1);
+        device = pick < places.size() ? places[pick].ToString() : "";
+      }
+      op.device = device;
+    }
+  }
+  const std::vector<Scenario::Run> once = scenario.runs;
+  for (int i = 0; i < 2; ++i) scenario.runs.insert(scenario.runs.end(), once.begin(), once.end());
+}
+
 }  // namespace plait

@@ -33,6 +33,10 @@ enum class TensorSizes : uint8_t {
 
 Scenario RandomScenario(uint64_t seed, TensorSizes sizes = TensorSizes::kSmall);
 
+// Sends runs of ops to places at random, and leaves some to the session's device. Each run is then
+// made three times over, so that its plan is captured and replayed.
+void Scatter(Scenario& scenario, const std::vector<Place>& places, uint64_t seed);
+
 }  // namespace plait
 
 #endif  // PLAIT_TESTS_RANDOM_PROGRAM_H_

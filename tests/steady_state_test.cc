@@ -147,7 +147,7 @@ void ExpectOnlyResultsAreAllocated(KernelTier tier, const std::shared_ptr<Thread
     context->SetAllocator(kind, allocator);
   }
   const SessionOptions options = {.kernels = tier,
-                                  .context = context,
+                                  .contexts = {context},
                                   .pool = pool,
                                   .cost_model = std::make_shared<EqualCosts>()};
   const std::unique_ptr<Session> session = Session::Create(TwoTowers(), options).value();

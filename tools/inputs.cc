@@ -20,7 +20,7 @@ namespace plait {
 namespace {
 
 // One for each input.
-using Values = std::vector<std::optional<std::string>>;
+using PerInput = std::vector<std::optional<std::string>>;
 
 std::string Describe(const Input& input) {
   return absl::StrCat("\"", Printable(input.name), "\" (", input.TypeString(), ")");
@@ -28,9 +28,9 @@ std::string Describe(const Input& input) {
 
 // Sorts arguments of the form NAME=VALUE by input. Either side may hold "=", so the longest of the
 // declared names that fits is taken.
-absl::StatusOr<Values> Match(std::string_view flag, absl::Span<const std::string> arguments,
-                             absl::Span<const Input> inputs) {
-  Values values(inputs.size());
+absl::StatusOr<PerInput> Match(std::string_view flag, absl::Span<const std::string> arguments,
+                               absl::Span<const Input> inputs) {
+  PerInput values(inputs.size());
   for (const std::string& argument : arguments) {
     const Input* best = nullptr;
     for (const Input& input : inputs) {
@@ -50,8 +50,8 @@ absl::StatusOr<Values> Match(std::string_view flag, absl::Span<const std::string
   return values;
 }
 
-absl::StatusOr<Values> FindFiles(absl::Span<const Input> inputs, const CliOptions& options) {
-  ASSIGN_OR_RETURN(Values files, Match("--input", options.inputs, inputs));
+absl::StatusOr<PerInput> FindFiles(absl::Span<const Input> inputs, const CliOptions& options) {
+  ASSIGN_OR_RETURN(PerInput files, Match("--input", options.inputs, inputs));
   if (options.input_dir.empty()) return files;
   std::error_code error;
   if (!std::filesystem::is_directory(options.input_dir, error)) {
@@ -111,8 +111,8 @@ absl::StatusOr<Tensor> MakeUp(const Input& input, const std::optional<std::strin
 absl::StatusOr<std::vector<Tensor>> GatherInputs(const Function& function,
                                                  const CliOptions& options, IfMissing if_missing) {
   const absl::Span<const Input> inputs = function.inputs();
-  ASSIGN_OR_RETURN(const Values files, FindFiles(inputs, options), Within(options.model, _));
-  ASSIGN_OR_RETURN(const Values shapes, Match("--shape", options.shapes, inputs),
+  ASSIGN_OR_RETURN(const PerInput files, FindFiles(inputs, options), Within(options.model, _));
+  ASSIGN_OR_RETURN(const PerInput shapes, Match("--shape", options.shapes, inputs),
                    Within(options.model, _));
   std::vector<Tensor> tensors;
   std::vector<std::string> missing;

@@ -1,0 +1,177 @@
+#include "executor/calls.h"
+
+#include <algorithm>
+#include <map>
+
+#include "device/error.h"
+
+namespace plait {
+namespace {
+
+bool Moves(const PlanBuffer& buffer) {
+  return buffer.kind == BufferKind::kInput || buffer.kind == BufferKind::kOutput;
+}
+
+}  // namespace
+
+Calls::Calls(const Graph& graph, const Plan& plan, Runtime& runtime)
+    : graph_(graph), plan_(plan), runtime_(runtime) {
+  for (const Strand& strand : plan.strands) {
+    const Place place = plan.PlaceOf(strand);
+    const auto add_operands = [&](const Values& values) {
+      for (Value value : values) {
+        operands_.push_back(
+            {value == kNoValue ? Location() : plan.locations[value], !place.is_host()});
+      }
+    };
+    strand_calls_.push_back(static_cast<int>(calls_.size()));
+    for (int index = strand.begin; index < strand.end; ++index) {
+      const Step& step = plan.steps[index];
+      if (step.kernel == nullptr) continue;
+      const auto first = static_cast<uint32_t>(operands_.size());
+      operands_.push_back({step.scratch, !place.is_host()});
+      add_operands(step.inputs);
+      calls_.push_back({step.kernel.get(), first, static_cast<uint32_t>(operands_.size())});
+      call_steps_.push_back(index);
+      add_operands(step.outputs);
+      forks_ |= step.kernel->traits().tasks > 1;
+      if (step.kernel->traits().fault && std::ranges::count(faulting_places_, place) == 0) {
+        faulting_places_.push_back(place);
+      }
+    }
+  }
+  strand_calls_.push_back(static_cast<int>(calls_.size()));
+
+  for (int i = 0; i < std::ssize(plan.buffers); ++i) {
+    if (Moves(plan.buffers[i])) moving_buffers_.push_back(i);
+  }
+  for (int i = 0; i < std::ssize(operands_); ++i) {
+    if (Moves(plan.buffers[operands_[i].location.buffer])) moving_operands_.push_back(i);
+  }
+}
+
+absl::Status Calls::BindWorkspace(Frame& frame, Workspace& workspace) const {
+  frame.buffers.resize(plan_.buffers.size());
+  for (size_t i = 0; i < plan_.buffers.size(); ++i) {
+    const auto [kind, index, bytes, home] = plan_.buffers[i];
+    if (kind == BufferKind::kArena) {
+      ASSIGN_OR_RETURN(
+          const Buffer* arena,
+          workspace.Arena(runtime_.devices.context(home.place),
+                          home.pinned ? MemoryKind::kPinned : MemoryKind::kDevice, bytes));
+      frame.buffers[i] = arena->at();
+    }
+    if (kind == BufferKind::kState) frame.buffers[i] = runtime_.state.value(index).address();
+    if (kind == BufferKind::kConstant) frame.buffers[i] = plan_.constants[index].address();
+  }
+  frame.operands.resize(operands_.size());
+  if (!plan_.streams.empty()) RETURN_IF_ERROR(BindDevices(frame, workspace));
+  for (size_t i = 0; i < operands_.size(); ++i) {
+    if (!Moves(plan_.buffers[operands_[i].location.buffer])) BindOperand(frame, i);
+  }
+  for (Frame::TaskState& task : frame.tasks) {
+    task.submissions = 0;
+    task.capture = nullptr;
+  }
+  frame.generation = workspace.generation();
+  return absl::OkStatus();
+}
+
+absl::Status Calls::BindDevices(Frame& frame, Workspace& workspace) const {
+  frame.addresses.resize(operands_.size());
+  frame.streams.assign(plan_.streams.size(), {});
+  std::map<Place, int> streams;
+  for (size_t i = 0; i < plan_.streams.size(); ++i) {
+    const Place place = plan_.streams[i];
+    DeviceContext& context = runtime_.devices.context(place);
+    ASSIGN_OR_RETURN(frame.streams[i].queue, workspace.QueueOf(context, streams[place]++));
+    if (std::ranges::count(faulting_places_, place) == 0) continue;
+    ASSIGN_OR_RETURN(frame.streams[i].fault_word, workspace.FaultWordOf(context));
+  }
+
+  frame.events.assign(plan_.strands.size(), nullptr);
+  std::map<Place, int> events;
+  for (size_t i = 0; i < plan_.strands.size(); ++i) {
+    const Strand& strand = plan_.strands[i];
+    const auto elsewhere = [&](int next) { return plan_.strands[next].stream != strand.stream; };
+    if (strand.stream == kHostStream || std::ranges::none_of(strand.successors, elsewhere))
+      continue;
+    const Place place = plan_.PlaceOf(strand);
+    ASSIGN_OR_RETURN(frame.events[i],
+                     workspace.EventOf(runtime_.devices.context(place), events[place]++));
+  }
+  return absl::OkStatus();
+}
+
+void Calls::BindRun(Frame& frame, absl::Span<const Tensor> inputs,
+                    absl::Span<const Tensor> outputs) const {
+  for (int i : moving_buffers_) {
+    const PlanBuffer& buffer = plan_.buffers[i];
+    frame.buffers[i] =
+        (buffer.kind == BufferKind::kInput ? inputs : outputs)[buffer.index].address();
+  }
+  for (int i : moving_operands_) BindOperand(frame, i);
+}
+
+inline void Calls::BindOperand(Frame& frame, size_t operand) const {
+  const auto& [location, on_device] = operands_[operand];
+  const Address address =
+      location.bytes == 0 ? Address() : frame.buffers[location.buffer] + location.offset;
+  if (on_device) {
+    frame.operands[operand] = &(frame.addresses[operand] = address);
+  } else {
+    frame.operands[operand] = static_cast<char*>(address.handle) + address.offset;
+  }
+}
+
+absl::Status Calls::RunStep(int strand, int step, const Frame& frame) const {
+  const int call =
+      static_cast<int>(std::ranges::lower_bound(call_steps_, step) - call_steps_.begin());
+  return RunRange(strand, call, call + 1, frame);
+}
+
+absl::Status Calls::RunRange(int strand, int begin, int end, const Frame& frame) const {
+  KernelArgs args = {.pool = runtime_.pool.get()};
+  DeviceCall device = {};
+  if (const int stream = plan_.strands[strand].stream; stream != kHostStream) {
+    const auto [queue, fault_word] = frame.streams[stream];
+    device = {queue->stream.get(), fault_word ? fault_word->address() : Address()};
+    args.device = &device;
+  }
+  void* const* operands = frame.operands.data();
+  for (int i = begin; i < end; ++i) {
+    const Call call = calls_[i];
+    args.scratch = operands[call.first_operand];
+    args.inputs = operands + call.first_operand + 1;
+    args.outputs = operands + call.first_output;
+    // The highest code wins, and the earliest fault is the cause of any others.
+    device.fault_code = static_cast<int32_t>(calls_.size()) - i;
+    const absl::Status status = call.kernel->Run(args);
+    if (!status.ok()) [[unlikely]]
+      return Blame(i, status);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Calls::Drain(const Frame& frame) const {
+  absl::Status status;
+  for (const Frame::BoundStream& bound : frame.streams)
+    status.Update(bound.queue->stream->Synchronize());
+  int32_t code = 0;
+  for (Place place : faulting_places_) {
+    const auto& [queue, word] =
+        frame.streams[std::ranges::find(plan_.streams, place) - plan_.streams.begin()];
+    const absl::StatusOr<int32_t> raised = word->Take(*queue->stream);
+    status.Update(raised.status());
+    code = std::max(code, raised.value_or(0));
+  }
+  if (!status.ok() || code == 0) return status;
+  const int call = static_cast<int>(calls_.size()) - code;
+  return Blame(call, Invalid(calls_[call].kernel->traits().fault));
+}
+
+absl::Status Calls::Blame(int call, const absl::Status& status) const {
+  return graph_.Blame(graph_.ops[plan_.steps[call_steps_[call]].op].origins, status);
+}
+
+}  // namespace plait

@@ -1,0 +1,102 @@
+// A plan's kernels as a flat array of prepared calls, and the frames that give them their
+// addresses.
+
+#ifndef PLAIT_EXECUTOR_CALLS_H_
+#define PLAIT_EXECUTOR_CALLS_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+#include "executor/plan.h"
+#include "executor/runtime.h"
+#include "executor/workspace.h"
+#include "graph/graph.h"
+
+namespace plait {
+
+// One plan, bound to one workspace.
+struct Frame {
+  struct BoundStream {
+    Queue* queue;
+    FaultWord* fault_word;  // Null if no kernel on its device can raise one.
+  };
+  struct TaskState {
+    std::atomic<int> awaited;
+    int next = -1;  // Links the tasks that one thread has yet to submit.
+    int submissions = 0;
+    std::unique_ptr<Capture> capture;
+  };
+
+  int64_t generation = -1;  // Of the workspace, when this was bound.
+  std::vector<Address> buffers;
+  // What kernels get: on the host an operand's memory, and on a device its entry in `addresses`.
+  std::vector<void*> operands;
+  std::vector<Address> addresses;
+  std::vector<BoundStream> streams;
+  std::vector<Event*> events;  // By strand; null where nothing waits for it.
+  std::vector<TaskState> tasks;
+  std::vector<std::pair<int, int>> fences;  // Room for a run's pending ones: strand and task.
+};
+
+// Thread-safe. The graph, the plan and the runtime must outlive it.
+class Calls {
+ public:
+  Calls(const Graph& graph, const Plan& plan, Runtime& runtime);
+
+  // Points the frame at the workspace, which grows if it must. Anything captured is dropped.
+  absl::Status BindWorkspace(Frame& frame, Workspace& workspace) const;
+  // Then, for each run. It allocates nothing.
+  void BindRun(Frame& frame, absl::Span<const Tensor> inputs,
+               absl::Span<const Tensor> outputs) const;
+
+  int size(int strand) const { return strand_calls_[strand + 1] - strand_calls_[strand]; }
+  bool forks() const { return forks_; }  // Whether some kernel uses several threads.
+
+  // Runs a strand's kernels, or on a device queues them. With `step`, only that one.
+  absl::Status Run(int strand, const Frame& frame) const {
+    return RunRange(strand, strand_calls_[strand], strand_calls_[strand + 1], frame);
+  }
+  absl::Status RunStep(int strand, int step, const Frame& frame) const;
+
+  // Waits for every stream, even after an error, and returns what went wrong there.
+  absl::Status Drain(const Frame& frame) const;
+
+ private:
+  // A kernel, and where its operands are in a frame: scratch, inputs, then outputs.
+  struct Call {
+    const Kernel* kernel;
+    uint32_t first_operand;
+    uint32_t first_output;
+  };
+  struct Operand {
+    Location location;
+    bool on_device;
+  };
+
+  absl::Status RunRange(int strand, int begin, int end, const Frame& frame) const;
+  absl::Status BindDevices(Frame& frame, Workspace& workspace) const;
+  void BindOperand(Frame& frame, size_t operand) const;
+  absl::Status Blame(int call, const absl::Status& status) const;
+
+  const Graph& graph_;
+  const Plan& plan_;
+  Runtime& runtime_;
+
+  std::vector<Call> calls_;
+  std::vector<int> call_steps_;
+  std::vector<int> strand_calls_;  // Where each strand's calls begin, and the last ends.
+  std::vector<Operand> operands_;
+  // The buffers and operands that move from run to run: those of the inputs and outputs.
+  std::vector<int> moving_buffers_;
+  std::vector<int> moving_operands_;
+  std::vector<Place> faulting_places_;
+  bool forks_ = false;
+};
+
+}  // namespace plait
+
+#endif  // PLAIT_EXECUTOR_CALLS_H_

@@ -1,0 +1,42 @@
+// The devices that a session's program uses, the host among them.
+
+#ifndef PLAIT_EXECUTOR_DEVICES_H_
+#define PLAIT_EXECUTOR_DEVICES_H_
+
+#include <map>
+#include <utility>
+
+#include "device/place.h"
+#include "ops/device.h"
+#include "ops/weight_cache.h"
+
+namespace plait {
+
+// Thread-safe once every device has been added. A place that is asked about must have been.
+class Devices {
+ public:
+  // Does nothing if its place has a device already.
+  void Add(const Device& device) { entries_.try_emplace(device.context->place(), device); }
+  bool Has(Place place) const { return entries_.contains(place); }
+
+  DeviceContext& context(Place place) const { return *entries_.at(place).device.context; }
+  const KernelLibrary& kernels(Place place) const { return *entries_.at(place).device.kernels; }
+  // The constants that have been uploaded to it.
+  WeightCache& constants(Place place) const { return entries_.at(place).constants; }
+
+  bool ArePeers(Place a, Place b) const { return context(a).IsPeer(context(b)); }
+
+ private:
+  struct Entry {
+    explicit Entry(Device added) : device(std::move(added)), constants(*device.context) {}
+
+    Device device;
+    mutable WeightCache constants;
+  };
+
+  std::map<Place, Entry> entries_;
+};
+
+}  // namespace plait
+
+#endif  // PLAIT_EXECUTOR_DEVICES_H_

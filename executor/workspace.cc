@@ -1,0 +1,74 @@
+#include "executor/workspace.h"
+
+#include <utility>
+
+#include "device/error.h"
+
+namespace plait {
+
+absl::Status Queue::Follow(Queue& other) {
+  RETURN_IF_ERROR(other.stream->Record(*other.event));
+  return stream->Wait(*other.event);
+}
+
+absl::StatusOr<FaultWord> FaultWord::Create(DeviceContext& context, Stream& stream) {
+  FaultWord fault;
+  ASSIGN_OR_RETURN(fault.word_, context.Allocate(sizeof(int32_t)));
+  ASSIGN_OR_RETURN(fault.staging_, context.Allocate(sizeof(int32_t), MemoryKind::kPinned));
+  RETURN_IF_ERROR(fault.Clear(stream));
+  return fault;
+}
+
+absl::StatusOr<int32_t> FaultWord::Take(Stream& stream) {
+  RETURN_IF_ERROR(CopyAndWait(stream, staging_.at(), word_.at(), sizeof(int32_t)));
+  const int32_t code = *static_cast<const int32_t*>(staging_.handle);
+  if (code != 0) RETURN_IF_ERROR(Clear(stream));
+  return code;
+}
+
+absl::Status FaultWord::Clear(Stream& stream) {
+  *static_cast<int32_t*>(staging_.handle) = 0;
+  return CopyAndWait(stream, word_.at(), staging_.at(), sizeof(int32_t));
+}
+
+absl::StatusOr<const Buffer*> Workspace::Arena(DeviceContext& context, MemoryKind kind,
+                                               int64_t bytes) {
+  Buffer& arena = devices_[context.place()].arenas[kind];
+  if (arena.size < bytes) {
+    ++generation_;
+    arena = {};  // First, so that the two need not fit at once.
+    ASSIGN_OR_RETURN(arena, context.Allocate(bytes, kind));
+  }
+  return &arena;
+}
+
+absl::StatusOr<Queue*> Workspace::QueueOf(DeviceContext& context, int index) {
+  std::deque<Queue>& queues = devices_[context.place()].queues;
+  while (std::ssize(queues) <= index) {
+    Queue queue;
+    ASSIGN_OR_RETURN(queue.stream, context.CreateStream());
+    ASSIGN_OR_RETURN(queue.event, context.CreateEvent());
+    queues.push_back(std::move(queue));
+  }
+  return &queues[index];
+}
+
+absl::StatusOr<Event*> Workspace::EventOf(DeviceContext& context, int index) {
+  std::vector<std::unique_ptr<Event>>& events = devices_[context.place()].events;
+  while (std::ssize(events) <= index) {
+    ASSIGN_OR_RETURN(std::unique_ptr<Event> event, context.CreateEvent());
+    events.push_back(std::move(event));
+  }
+  return events[index].get();
+}
+
+absl::StatusOr<FaultWord*> Workspace::FaultWordOf(DeviceContext& context) {
+  std::optional<FaultWord>& word = devices_[context.place()].fault_word;
+  if (!word) {
+    ASSIGN_OR_RETURN(Queue * queue, QueueOf(context, 0));
+    ASSIGN_OR_RETURN(word, FaultWord::Create(context, *queue->stream));
+  }
+  return &*word;
+}
+
+}  // namespace plait

@@ -1,0 +1,72 @@
+// What one run borrows besides threads: arenas, streams and events. It serves any plan of a
+// session, and grows to fit the largest that has used it.
+
+#ifndef PLAIT_EXECUTOR_WORKSPACE_H_
+#define PLAIT_EXECUTOR_WORKSPACE_H_
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "device/device_context.h"
+#include "device/stream.h"
+
+namespace plait {
+
+// A stream, with an event that is its own.
+struct Queue {
+  // Makes this queue's later work follow all that `other` has now.
+  absl::Status Follow(Queue& other);
+
+  std::unique_ptr<Stream> stream;
+  std::unique_ptr<Event> event;
+};
+
+// Where a device's kernels report bad elements. See `DeviceCall`.
+class FaultWord {
+ public:
+  static absl::StatusOr<FaultWord> Create(DeviceContext& context, Stream& stream);
+
+  Address address() const { return word_.at(); }
+
+  // Returns the code, or 0, and clears it. The device's streams must be idle.
+  absl::StatusOr<int32_t> Take(Stream& stream);
+
+ private:
+  absl::Status Clear(Stream& stream);
+
+  Buffer word_;
+  Buffer staging_;
+};
+
+// Each getter makes the thing on first use. Only arenas are ever replaced.
+class Workspace {
+ public:
+  absl::StatusOr<const Buffer*> Arena(DeviceContext& context, MemoryKind kind, int64_t bytes);
+  absl::StatusOr<Queue*> QueueOf(DeviceContext& context, int index);
+  absl::StatusOr<Event*> EventOf(DeviceContext& context, int index);
+  absl::StatusOr<FaultWord*> FaultWordOf(DeviceContext& context);
+
+  // Changes whenever an arena is replaced.
+  int64_t generation() const { return generation_; }
+
+ private:
+  // Queues come last, since they finish their work when they are destroyed.
+  struct OnDevice {
+    std::map<MemoryKind, Buffer> arenas;
+    std::optional<FaultWord> fault_word;
+    std::vector<std::unique_ptr<Event>> events;
+    std::deque<Queue> queues;
+  };
+
+  std::map<Place, OnDevice> devices_;
+  int64_t generation_ = 0;
+};
+
+}  // namespace plait
+
+#endif  // PLAIT_EXECUTOR_WORKSPACE_H_
