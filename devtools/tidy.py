@@ -86,6 +86,9 @@ def passes(clang_tidy: Path, files: list[str]) -> bool:
     root = Path(bazel.ask("info", "execution_root"))
     generated = Path(bazel.ask("info", "bazel-bin"))
     flags = _compiler_flags(generated.relative_to(root))
+    if "driver.cc" not in bazel.ask("query", "labels(srcs, //device/cuda)"):
+        print("clang-tidy: skipping the CUDA back end, whose headers are absent", file=sys.stderr)
+        files = [file for file in files if "/cuda/" not in file]
 
     def check(name: str, members: list[str]) -> bool:
         texts = included_text(members, [toolchain.ROOT, generated])
