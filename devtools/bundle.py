@@ -12,8 +12,11 @@ from pathlib import Path
 
 from devtools import toolchain
 
-_FOLDER = "libs"
+FOLDER = "libs"
 _SYMBOL_MAP = ".symbols"
+
+# Opened by name when a device is first asked for.
+LOADED_LATER = ["libOpenCL.so.1", "libclblast.so.1"]
 
 # Part of every Linux system. A process must have just one, to unwind through everybody's frames.
 UNWINDER = "libgcc_s.so.1"
@@ -71,8 +74,8 @@ def bundle(extension: Path, destination: Path) -> None:
     # The copies also depend on how this file makes them.
     pins = [*libraries, Path(__file__).read_text()]
     copies = toolchain.installed("bundle", pins, lambda prefix, _: _install(prefix, libraries))
-    _copy_patched(extension, destination, libraries, copies / _SYMBOL_MAP, f"$ORIGIN/{_FOLDER}")
-    folder = destination.with_name(_FOLDER)
+    _copy_patched(extension, destination, libraries, copies / _SYMBOL_MAP, f"$ORIGIN/{FOLDER}")
+    folder = destination.with_name(FOLDER)
     folder.mkdir()
     for library in map(_private_name, libraries):
         (folder / library).symlink_to(copies / library)

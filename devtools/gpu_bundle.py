@@ -19,7 +19,6 @@ _PROGRAMS = [
 ]
 
 # The programs load these themselves. The OpenCL driver, and all of CUDA, are the machine's.
-_LOADED_LATER = ["libOpenCL.so.1", "libclblast.so.1"]
 
 _LAUNCHER = '''#!/usr/bin/env python3
 """Tests and times Plait on this machine's GPU. Run `./run --help`."""
@@ -36,7 +35,7 @@ def _lay_out(root: Path, skeletons: Path) -> None:
     programs = bazel.build(*_PROGRAMS)
     folder = toolchain.conda_environment("libraries") / "lib"
     libraries = {Path(path) for program in programs for path in bundle.libraries_of(program)}
-    libraries |= {folder / name for name in [*_LOADED_LATER, bundle.UNWINDER]}
+    libraries |= {folder / name for name in [*bundle.LOADED_LATER, bundle.UNWINDER]}
     for name, files in {"bin": set(programs), "lib": libraries}.items():
         (root / name).mkdir(parents=True)
         for file in files:

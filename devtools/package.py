@@ -23,6 +23,11 @@ def environment() -> dict[str, str]:
     extension, cli = bazel.build(EXTENSION, bazel.CLI)
     folder = extension.with_name("site-packages")
     lay_out(extension, folder)
+    # An installed package takes these from the system, which may have neither.
+    for name in bundle.LOADED_LATER:
+        (folder / "plait" / bundle.FOLDER / name).symlink_to(
+            toolchain.conda_environment("libraries") / "lib" / name
+        )
     return toolchain.environment() | {
         "PLAIT_CLI": str(cli),
         "PYTHONPATH": os.pathsep.join(map(str, [folder, toolchain.ROOT])),
