@@ -35,9 +35,7 @@ Calls::Calls(const Graph& graph, const Plan& plan, Runtime& runtime)
       call_steps_.push_back(index);
       add_operands(step.outputs);
       forks_ |= step.kernel->traits().tasks > 1;
-      if (step.kernel->traits().fault && std::ranges::count(faulting_places_, place) == 0) {
-        faulting_places_.push_back(place);
-      }
+      if (step.kernel->traits().fault != nullptr) faulting_places_[place] = strand.stream;
     }
   }
   strand_calls_.push_back(static_cast<int>(calls_.size()));
@@ -85,7 +83,7 @@ absl::Status Calls::BindDevices(Frame& frame, Workspace& workspace) const {
     const Place place = plan_.streams[i];
     DeviceContext& context = runtime_.devices.context(place);
     ASSIGN_OR_RETURN(frame.streams[i].queue, workspace.QueueOf(context, streams[place]++));
-    if (std::ranges::count(faulting_places_, place) == 0) continue;
+    if (!faulting_places_.contains(place)) continue;
     ASSIGN_OR_RETURN(frame.streams[i].fault_word, workspace.FaultWordOf(context));
   }
 
@@ -153,15 +151,22 @@ absl::Status Calls::RunRange(int strand, int begin, int end, const Frame& frame)
   return absl::OkStatus();
 }
 
+absl::Status Calls::Arm(const Frame& frame) const {
+  for (const auto& [place, stream] : faulting_places_) {
+    const auto [queue, word] = frame.streams[stream];
+    RETURN_IF_ERROR(word->Arm(*queue->stream));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Calls::Drain(const Frame& frame) const {
   absl::Status status;
   for (const Frame::BoundStream& bound : frame.streams)
     status.Update(bound.queue->stream->Synchronize());
   int32_t code = 0;
-  for (Place place : faulting_places_) {
-    const auto& [queue, word] =
-        frame.streams[std::ranges::find(plan_.streams, place) - plan_.streams.begin()];
-    const absl::StatusOr<int32_t> raised = word->Take(*queue->stream);
+  for (const auto& [place, stream] : faulting_places_) {
+    const auto [queue, word] = frame.streams[stream];
+    const absl::StatusOr<int32_t> raised = word->Read(*queue->stream);
     status.Update(raised.status());
     code = std::max(code, raised.value_or(0));
   }

@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -62,6 +63,8 @@ class Calls {
   }
   absl::Status RunStep(int strand, int step, const Frame& frame) const;
 
+  // Readies the devices' fault words. It comes before any kernel runs, and `Drain` after.
+  absl::Status Arm(const Frame& frame) const;
   // Waits for every stream, even after an error, and returns what went wrong there.
   absl::Status Drain(const Frame& frame) const;
 
@@ -93,7 +96,7 @@ class Calls {
   // The buffers and operands that move from run to run: those of the inputs and outputs.
   std::vector<int> moving_buffers_;
   std::vector<int> moving_operands_;
-  std::vector<Place> faulting_places_;
+  std::map<Place, int> faulting_places_;  // Each with one of its streams.
   bool forks_ = false;
 };
 

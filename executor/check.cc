@@ -91,7 +91,7 @@ double RelativeError(const Tensor& actual, const Tensor& expected) {
       return kInfinity;
     }
   }
-  return difference == 0 ? 0 : static_cast<double>(std::sqrt(difference / norm));
+  return static_cast<double>(std::sqrt(norm == 0 ? difference : difference / norm));
 }
 
 }  // namespace plait

@@ -6,6 +6,9 @@
 #include <thread>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
+#include "device/error.h"
+
 namespace plait {
 
 // One run. A task that fails releases none of its successors, and the others carry on. So the
@@ -16,6 +19,7 @@ class Dispatcher::Pass {
       : dispatcher_(dispatcher), tasks_(dispatcher.tasks_), frame_(frame) {}
 
   absl::Status Run() && {
+    frame_.fences.clear();
     for (size_t i = 0; i < tasks_.size(); ++i) {
       frame_.tasks[i].awaited.store(tasks_[i].predecessors, std::memory_order_relaxed);
     }
@@ -151,7 +155,10 @@ absl::Status Dispatcher::Run(Frame& frame) const {
     pool_.Enter([&] { status = calls_.Run(0, frame); });
     return status;
   }
+  RETURN_IF_ERROR(calls_.Arm(frame));
+  absl::Cleanup if_thrown = [&] { calls_.Drain(frame).IgnoreError(); };
   const absl::Status failure = Pass(*this, frame).Run();
+  std::move(if_thrown).Cancel();
   // What a device found comes first: the host may only have tripped over its results.
   absl::Status status = calls_.Drain(frame);
   status.Update(failure);

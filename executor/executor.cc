@@ -97,7 +97,8 @@ absl::Status Executor::StepThrough(
     };
     for (int strand = 0; strand < std::ssize(plan_.strands); ++strand) {
       for (int step = plan_.strands[strand].begin; step < plan_.strands[strand].end; ++step) {
-        const auto run = [&] {
+        const auto run = [&]() -> absl::Status {
+          RETURN_IF_ERROR(calls_.Arm(frame));
           absl::Status status = calls_.RunStep(strand, step, frame);
           status.Update(calls_.Drain(frame));
           return status;

@@ -175,6 +175,21 @@ TEST_F(Streams, ACaptureIsDroppedWhenItsArenaIsReplaced) {
   }
 }
 
+TEST_F(Streams, AFaultIsForgottenEvenIfReadingItFails) {
+  Program program =
+      ProgramOfX({Let("at", "Cast", {"x"}, {{"to", 7}}), Let("y", "Gather", {"x", "at"})}, {"y"});
+  const auto bench = Bench(std::move(program));
+  const std::unique_ptr<Executor> executor = bench->Load(bench->PlanFor({Ramp({2})}));
+  const Tensor bad = Tensor::Vector<float>({0, 9});
+  EXPECT_EQ(executor->Run({bad}).status().message(), "op #1 (Gather): an index is out of range");
+  for (int calls = 0; calls < 12; ++calls) {
+    adversary_->FailAfter(calls, Adversary::Failure::kOnce);
+    EXPECT_FALSE(executor->Run({bad}).ok());
+    adversary_->FailAfter(-1, Adversary::Failure::kOnce);
+    EXPECT_EQ(executor->Run({Ramp({2})}).status(), absl::OkStatus()) << calls;
+  }
+}
+
 TEST_F(Streams, AWaitMustFollowItsRecordAndAKernelMustReachItsOperands) {
   const auto bench = Bench(ForkJoin(2));
   const Plan plan = bench->PlanFor({Ramp({64})}).plan;

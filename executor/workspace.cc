@@ -11,24 +11,24 @@ absl::Status Queue::Follow(Queue& other) {
   return stream->Wait(*other.event);
 }
 
-absl::StatusOr<FaultWord> FaultWord::Create(DeviceContext& context, Stream& stream) {
+absl::StatusOr<FaultWord> FaultWord::Create(DeviceContext& context) {
   FaultWord fault;
   ASSIGN_OR_RETURN(fault.word_, context.Allocate(sizeof(int32_t)));
   ASSIGN_OR_RETURN(fault.staging_, context.Allocate(sizeof(int32_t), MemoryKind::kPinned));
-  RETURN_IF_ERROR(fault.Clear(stream));
   return fault;
 }
 
-absl::StatusOr<int32_t> FaultWord::Take(Stream& stream) {
-  RETURN_IF_ERROR(CopyAndWait(stream, staging_.at(), word_.at(), sizeof(int32_t)));
-  const int32_t code = *static_cast<const int32_t*>(staging_.handle);
-  if (code != 0) RETURN_IF_ERROR(Clear(stream));
-  return code;
-}
-
-absl::Status FaultWord::Clear(Stream& stream) {
+absl::Status FaultWord::Arm(Stream& stream) {
+  if (std::exchange(known_zero_, false)) return absl::OkStatus();
   *static_cast<int32_t*>(staging_.handle) = 0;
   return CopyAndWait(stream, word_.at(), staging_.at(), sizeof(int32_t));
+}
+
+absl::StatusOr<int32_t> FaultWord::Read(Stream& stream) {
+  RETURN_IF_ERROR(CopyAndWait(stream, staging_.at(), word_.at(), sizeof(int32_t)));
+  const int32_t code = *static_cast<const int32_t*>(staging_.handle);
+  known_zero_ = code == 0;
+  return code;
 }
 
 absl::StatusOr<const Buffer*> Workspace::Arena(DeviceContext& context, MemoryKind kind,
@@ -65,8 +65,7 @@ absl::StatusOr<Event*> Workspace::EventOf(DeviceContext& context, int index) {
 absl::StatusOr<FaultWord*> Workspace::FaultWordOf(DeviceContext& context) {
   std::optional<FaultWord>& word = devices_[context.place()].fault_word;
   if (!word) {
-    ASSIGN_OR_RETURN(Queue * queue, QueueOf(context, 0));
-    ASSIGN_OR_RETURN(word, FaultWord::Create(context, *queue->stream));
+    ASSIGN_OR_RETURN(word, FaultWord::Create(context));
   }
   return &*word;
 }

@@ -29,16 +29,17 @@ struct Queue {
 // Where a device's kernels report bad elements. See `DeviceCall`.
 class FaultWord {
  public:
-  static absl::StatusOr<FaultWord> Create(DeviceContext& context, Stream& stream);
+  static absl::StatusOr<FaultWord> Create(DeviceContext& context);
 
   Address address() const { return word_.at(); }
 
-  // Returns the code, or 0, and clears it. The device's streams must be idle.
-  absl::StatusOr<int32_t> Take(Stream& stream);
+  // Before a run: zeroes it, unless the last run was seen to leave it so.
+  absl::Status Arm(Stream& stream);
+  // After one, with the device's streams idle: returns the code, or 0.
+  absl::StatusOr<int32_t> Read(Stream& stream);
 
  private:
-  absl::Status Clear(Stream& stream);
-
+  bool known_zero_ = false;
   Buffer word_;
   Buffer staging_;
 };

@@ -1,11 +1,11 @@
 #include "graph/pipeline.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "device/error.h"
 #include "graph/passes/attention.h"
 #include "graph/passes/passes.h"
+#include "graph/rewriter.h"
 
 namespace plait {
 namespace {
@@ -43,14 +43,7 @@ absl::Status Simplify(Graph& graph) {
 }
 
 std::vector<int> ShapeGivingInputs(const Graph& graph) {
-  std::vector<bool> needed(graph.vars.size());
-  for (auto op = graph.ops.rbegin(); op != graph.ops.rend(); ++op) {
-    const bool folded = std::ranges::any_of(op->outputs, [&](Value v) { return needed[v]; });
-    for (int i = 0; i < std::ssize(op->inputs); ++i) {
-      if (op->inputs[i] == kNoValue || op->def->type_only_inputs.contains(i)) continue;
-      if (folded || op->def->static_inputs.contains(i)) needed[op->inputs[i]] = true;
-    }
-  }
+  const std::vector<bool> needed = ShapeGivingValues(graph);
   std::vector<int> result;
   for (int i = 0; i < std::ssize(graph.inputs); ++i) {
     if (needed[graph.inputs[i]]) result.push_back(i);

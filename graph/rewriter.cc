@@ -142,7 +142,7 @@ void Rewriter::Absorb(const OpHandle& op) {
   absorbed_.insert(absorbed_.end(), op.origins.begin(), op.origins.end());
 }
 
-Values Rewriter::InferAndFold(const OpHandle& op) {
+Values Rewriter::InferAndFold(const OpHandle& op, bool needed) {
   bool known = !op.Is("plait.Done");
   for (int i = 0; i < std::ssize(op.inputs) && known; ++i) {
     if (op.inputs[i] == kNoValue || graph_.constant(op.inputs[i])) continue;
@@ -160,7 +160,7 @@ Values Rewriter::InferAndFold(const OpHandle& op) {
   }
   if (!known) return {};
   const int64_t growth = GrowthOnFolding(graph_, op);
-  if (growth > std::max(folding_allowance_, kAlwaysFoldedBytes)) return {};
+  if (!needed && growth > std::max(folding_allowance_, kAlwaysFoldedBytes)) return {};
   folding_allowance_ -= std::max<int64_t>(growth, 0);
 
   context.outputs = outputs;
@@ -209,6 +209,18 @@ absl::StatusOr<Values> Rewriter::Append(const OpDef& def, OpCall call) {
   order_.push_back(&emitted_.emplace_back(std::move(op)));
   Link(emitted_.back());
   return emitted_.back().outputs;
+}
+
+std::vector<bool> ShapeGivingValues(const Graph& graph) {
+  std::vector<bool> needed(graph.vars.size());
+  for (auto op = graph.ops.rbegin(); op != graph.ops.rend(); ++op) {
+    const bool folded = std::ranges::any_of(op->outputs, [&](Value v) { return needed[v]; });
+    for (int i = 0; i < std::ssize(op->inputs); ++i) {
+      if (op->inputs[i] == kNoValue || op->def->type_only_inputs.contains(i)) continue;
+      if (folded || op->def->static_inputs.contains(i)) needed[op->inputs[i]] = true;
+    }
+  }
+  return needed;
 }
 
 }  // namespace plait

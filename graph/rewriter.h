@@ -44,7 +44,8 @@ class Rewriter final : public OpBuilder {
 
   // Gives `op` the types of its outputs, if its inputs have theirs, and computes it if it can be
   // computed now. Returns the constants then, and otherwise nothing.
-  Values InferAndFold(const OpHandle& op);
+  // A result much larger than the inputs is computed only if it is `needed`.
+  Values InferAndFold(const OpHandle& op, bool needed = false);
 
   Value Constant(Tensor value) override;
   Value Transpose(Value value, Dims permutation);
@@ -77,6 +78,9 @@ class Rewriter final : public OpBuilder {
   Origins absorbed_;
   int64_t folding_allowance_;
 };
+
+// For each value, whether some shape depends on its elements.
+std::vector<bool> ShapeGivingValues(const Graph& graph);
 
 }  // namespace plait
 

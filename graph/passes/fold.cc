@@ -33,9 +33,11 @@ Values Simplify(Rewriter& rewriter, const OpHandle& op) {
 }  // namespace
 
 absl::Status Fold(Graph& graph) {
+  const std::vector<bool> needed = ShapeGivingValues(graph);
   return Rewriter::Run(graph, [&](Rewriter& rewriter, const OpHandle& op) -> Values {
     if (op.Is("Identity") && !graph.typed) return op.inputs;
-    Values constants = rewriter.InferAndFold(op);
+    const auto gives_a_shape = [&](Value value) { return graph.typed && needed[value]; };
+    Values constants = rewriter.InferAndFold(op, std::ranges::any_of(op.outputs, gives_a_shape));
     if (!constants.empty() || !rewriter.status().ok()) return constants;
     return graph.typed && !op.inputs.empty() && op.inputs[0] != kNoValue ? Simplify(rewriter, op)
                                                                          : Values();

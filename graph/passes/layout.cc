@@ -12,6 +12,7 @@
 #include "graph/rewriter.h"
 #include "ops/channels_last.h"
 #include "ops/region.h"
+#include "ops/window.h"
 
 namespace plait {
 namespace {
@@ -119,12 +120,35 @@ class LayoutRule {
     return axis < 0 ? axis + graph_.type(op_.inputs[0]).rank() : axis;
   }
 
+  // The channels-last kernels keep a table as long as a window is wide, and average with one
+  // running float32 sum, which drifts. The reference tier does neither.
+  bool HasALargeWindow() const {
+    if (op_.Is("Conv")) return graph_.shape(op_.inputs[1]).back() > 1 << 16;
+    double taps = 1;
+    for (int64_t size : op_.attrs.IntList("kernel_shape")) taps *= static_cast<double>(size);
+    return taps > (op_.Is("AveragePool") ? 1 << 10 : 1 << 16);
+  }
+
+  Values AverageWholeImages() {
+    const Dims image = Dims(graph_.shape(op_.inputs[0])).subspan(2);
+    const Window window = *ResolveWindow(op_.attrs, image, op_.attrs.IntList("kernel_shape"));
+    const auto whole = [](const WindowAxis& axis) {
+      return axis.kernel == axis.input && axis.output == 1 && axis.dilation == 1 &&
+             axis.pad_begin == 0;
+    };
+    if (!std::ranges::all_of(window, whole)) return {};
+    const auto [source, permutation] = Look(op_.inputs[0]);
+    const Value axes = rewriter_.IntList(Dims(permutation).subspan(2));
+    return {Transpose(rewriter_.Op("ReduceMean", {source, axes}), permutation)};
+  }
+
   Values UseChannelsLast() {
     const int most_axes = op_.Is("Conv") ? 5 : 4;
     if (!IsFusible(result_.dtype, op_.place) || result_.rank() > most_axes ||
         op_.outputs.size() > 1) {
       return {};
     }
+    if (HasALargeWindow()) return op_.Is("AveragePool") ? AverageWholeImages() : Values();
     Values inputs = {Transpose(op_.inputs[0], ToChannelsLast(result_.rank()))};
     if (op_.Is("Conv")) inputs.push_back(op_.inputs[1]);
     Value image = rewriter_.Op("plait." + std::string(op_.def->name), inputs, op_.attrs);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <ranges>
 #include <vector>
 
 #include "ops/channels_last.h"
@@ -43,10 +44,13 @@ struct TapRun {
 
 inline std::vector<TapRun> RunsAlong(const WindowAxis& axis) {
   std::vector<TapRun> runs;
-  for (int64_t output = 0; output < axis.output; ++output) {
-    const Taps taps = TapsAt(axis, output);
-    if (runs.empty() || runs.back().taps != taps) runs.push_back({{output, output}, taps});
-    ++runs.back().outputs.end;
+  for (int64_t first = 0; first < axis.output; first = runs.back().outputs.end) {
+    // Each of a Taps' numbers only falls along the axis, so the end of a run can be bisected for.
+    const Taps taps = TapsAt(axis, first);
+    const auto rest = std::views::iota(first, axis.output);
+    const auto past =
+        std::ranges::partition_point(rest, [&](int64_t i) { return TapsAt(axis, i) == taps; });
+    runs.push_back({{first, first + static_cast<int64_t>(past - rest.begin())}, taps});
   }
   return runs;
 }
