@@ -21,10 +21,21 @@ namespace {
 
 constexpr int kMostThreads = 1024;
 constexpr int kMostStreams = 32;
-constexpr int kDefaultStreams = 4;
+
+// Streams share an arena, and OpenCL does not promise that queues may write one buffer at once.
+int DefaultStreams(const Program& program, Place device) {
+  const auto on_opencl = [](const Op& op) {
+    return op.device.starts_with(Name(DeviceKind::kOpenCl));
+  };
+  const auto uses_opencl = [&](const Block& block) {
+    return std::ranges::any_of(block.ops, on_opencl);
+  };
+  return device.kind == DeviceKind::kOpenCl || std::ranges::any_of(program.blocks, uses_opencl) ? 1
+                                                                                                : 4;
+}
 
 // Fills in the defaults.
-absl::StatusOr<SessionOptions> Complete(SessionOptions options) {
+absl::StatusOr<SessionOptions> Complete(SessionOptions options, const Program& program) {
   if (options.threads < 0 || options.threads > kMostThreads) {
     return Invalid("threads must be from 0 to ", kMostThreads, ", not ", options.threads);
   }
@@ -36,7 +47,7 @@ absl::StatusOr<SessionOptions> Complete(SessionOptions options) {
     options.pool = SharedThreadPool(options.threads > 0 ? options.threads : AvailableCpus());
   }
   options.threads = options.pool->threads();
-  if (options.streams == 0) options.streams = kDefaultStreams;
+  if (options.streams == 0) options.streams = DefaultStreams(program, options.device);
   if (options.cost_model == nullptr) options.cost_model = std::make_shared<CostModel>();
   return options;
 }
@@ -46,7 +57,7 @@ class ProgramSession final : public Session {
   static absl::StatusOr<std::unique_ptr<Session>> Open(
       const std::shared_ptr<const Program>& program, const SessionOptions& given) {
     RETURN_IF_ERROR(ValidateProgram(*program));
-    ASSIGN_OR_RETURN(SessionOptions options, Complete(given));
+    ASSIGN_OR_RETURN(SessionOptions options, Complete(given, *program));
     auto session = std::make_unique<ProgramSession>(program, std::move(options));
     RETURN_IF_ERROR(session->Start());
     return session;

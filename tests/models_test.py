@@ -45,7 +45,7 @@ def test_arena_is_within_a_tenth_of_live_bytes(name):
 @pytest.mark.parametrize("name", ["resnet50", "googlenet", "minilm_16", "minilm_128"])
 def test_opencl_matches_the_cpu_and_leaves_it_only_copies(name):
     path, inputs = model_cache.model(name), model_cache.inputs(name)
-    host, device = plait.Session(path), plait.Session(path, device="opencl")
+    host, device = plait.Session(path), plait.Session(path, device="opencl", streams=4)
     # The flipped views have negative strides.
     for feeds in inputs, {key: np.flip(value) for key, value in inputs.items()}:
         accuracy.check(device.run(feeds).values(), list(host.run(feeds).values()))

@@ -58,7 +58,7 @@ class CpuStream final : public Stream {
 class CpuContext final : public DeviceContext {
  public:
   CpuContext() : DeviceContext(Place{}) {
-    const auto heap = std::make_shared<HeapAllocator>();
+    const std::shared_ptr<Allocator> heap = CreateHeapAllocator();
     for (MemoryKind kind : {MemoryKind::kDevice, MemoryKind::kHost, MemoryKind::kPinned}) {
       SetAllocator(kind, heap);
       SetCap(kind, PhysicalMemory());
@@ -97,6 +97,8 @@ const Platform& CpuPlatform() {
   static const absl::NoDestructor<HostPlatform> platform;
   return *platform;
 }
+
+std::shared_ptr<Allocator> CreateHeapAllocator() { return std::make_shared<HeapAllocator>(); }
 
 std::shared_ptr<DeviceContext> CreateCpuContext() { return std::make_shared<CpuContext>(); }
 

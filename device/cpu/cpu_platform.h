@@ -12,6 +12,9 @@ namespace plait {
 
 const Platform& CpuPlatform();
 
+// Ordinary host memory.
+std::shared_ptr<Allocator> CreateHeapAllocator();
+
 // A context with accounts of its own, each capped at the machine's memory.
 std::shared_ptr<DeviceContext> CreateCpuContext();
 

@@ -24,6 +24,7 @@ cc_library(
         "//device:kernel_cache",
         "//device:pooled_allocator",
         "//device:shared_library",
+        "//device/cpu",
         "@cuda//:headers",
     ],
 )

@@ -1,8 +1,8 @@
 #include "device/cuda/cuda_context.h"
 
-#include <cstdlib>
 #include <utility>
 
+#include "device/cpu/cpu_platform.h"
 #include "device/cuda/cuda_function.h"
 #include "device/cuda/nvrtc.h"
 #include "device/error.h"
@@ -45,15 +45,6 @@ class DriverAllocator final : public Allocator {
   const bool pinned_;
 };
 
-class UnpinnedAllocator final : public Allocator {
- public:
-  void* Allocate(size_t bytes, size_t alignment) override {
-    void* memory = nullptr;
-    return posix_memalign(&memory, alignment, bytes) == 0 ? memory : nullptr;
-  }
-  void Deallocate(void* handle, size_t /*bytes*/) override { std::free(handle); }
-};
-
 }  // namespace
 
 CudaContext::CudaContext(std::shared_ptr<PrimaryContext> primary, DeviceProperties properties,
@@ -70,7 +61,7 @@ CudaContext::CudaContext(std::shared_ptr<PrimaryContext> primary, DeviceProperti
                            std::make_shared<DriverAllocator>(primary_, kind), cap));
     SetCap(kind, cap);
   }
-  SetAllocator(MemoryKind::kHost, std::make_shared<UnpinnedAllocator>());
+  SetAllocator(MemoryKind::kHost, CreateHeapAllocator());
 }
 
 // Any stream can wait for an event of any device, and copy to and from its memory.

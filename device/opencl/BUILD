@@ -31,6 +31,7 @@ cc_library(
         "//device:kernel_cache",
         "//device:pooled_allocator",
         "//device:shared_library",
+        "//device/cpu",
     ],
 )
 

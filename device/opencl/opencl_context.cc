@@ -1,10 +1,10 @@
 #include "device/opencl/opencl_context.h"
 
-#include <cstdlib>
 #include <limits>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "device/cpu/cpu_platform.h"
 #include "device/error.h"
 #include "device/opencl/opencl_function.h"
 #include "device/opencl/opencl_stream.h"
@@ -73,15 +73,6 @@ class PinnedAllocator final : public Allocator {
   absl::flat_hash_map<void*, Mapping> mappings_;
 };
 
-class PageableAllocator final : public Allocator {
- public:
-  void* Allocate(size_t bytes, size_t alignment) override {
-    void* memory = nullptr;
-    return posix_memalign(&memory, alignment, bytes) == 0 ? memory : nullptr;
-  }
-  void Deallocate(void* handle, size_t /*bytes*/) override { std::free(handle); }
-};
-
 }  // namespace
 
 Context::Context(const DeviceInfo& device, cl_context shared)
@@ -101,7 +92,7 @@ absl::StatusOr<std::shared_ptr<Context>> Context::Create(const DeviceInfo& devic
   };
   pool(MemoryKind::kDevice, std::make_shared<BufferAllocator>(shared));
   pool(MemoryKind::kPinned, std::make_shared<PinnedAllocator>(shared, std::move(queue)));
-  context->SetAllocator(MemoryKind::kHost, std::make_shared<PageableAllocator>());
+  context->SetAllocator(MemoryKind::kHost, CreateHeapAllocator());
   return context;
 }
 
@@ -125,7 +116,10 @@ absl::StatusOr<std::unique_ptr<Event>> Context::CreateEvent() {
 
 bool Context::IsPeer(const DeviceContext& other) const {
   const auto* peer = dynamic_cast<const Context*>(&other);
-  return peer != nullptr && peer->handle_ == handle_;
+  if (peer == nullptr || peer->handle_ != handle_) return false;
+  // A driver may move a whole buffer between devices with memories of their own, under work that is
+  // writing another part of it.
+  return peer->device_.id == device_.id || (limits().is_processor && peer->limits().is_processor);
 }
 
 absl::StatusOr<std::shared_ptr<const GpuFunction>> Context::Compile(const std::string& source) {

@@ -1,5 +1,5 @@
 // The devices of every installed OpenCL driver, as one platform. Its contexts are `GpuContext`s,
-// and those on the devices of one driver are peers.
+// and those on one device, or on one driver's processors, are peers.
 
 #ifndef PLAIT_DEVICE_OPENCL_OPENCL_PLATFORM_H_
 #define PLAIT_DEVICE_OPENCL_OPENCL_PLATFORM_H_
