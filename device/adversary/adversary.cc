@@ -250,6 +250,7 @@ class Adversary::LazyStream final : public Stream {
 Adversary::Context::Context(std::shared_ptr<Adversary> world, Place place, bool can_capture)
     : DeviceContext(place), world_(std::move(world)), can_capture_(can_capture) {
   SetAllocator(MemoryKind::kDevice, std::make_shared<Memory>(world_, place, kDeviceBit));
+  SetCap(MemoryKind::kDevice, size_t{1} << 30);
   SetAllocator(MemoryKind::kHost, std::make_shared<Memory>(world_, place, 0));
   SetAllocator(MemoryKind::kPinned, std::make_shared<Memory>(world_, place, 0));
 }
