@@ -3,13 +3,41 @@
 #include <algorithm>
 #include <map>
 
+#include "absl/base/no_destructor.h"
 #include "device/error.h"
+#include "glog/logging.h"
+#include "ops/cpu/work.h"
 
 namespace plait {
 namespace {
 
 bool Moves(const PlanBuffer& buffer) {
   return buffer.kind == BufferKind::kInput || buffer.kind == BufferKind::kOutput;
+}
+
+// Does a kernel's tasks one after another, which gives the same bits.
+ThreadPool* CallersThread() {
+  struct Alone final : ThreadPool {
+    int threads() const override { return 1; }
+    void RunTasks(int, absl::FunctionRef<void(int, TaskSpawner&)>) override {
+      LOG(FATAL) << "kernels spawn no tasks";
+    }
+    void Fork(int count, absl::FunctionRef<void(int)> body) override {
+      for (int i = 0; i < count; ++i) body(i);
+    }
+  };
+  static absl::NoDestructor<Alone> alone;
+  return alone.get();
+}
+
+// Between distant cores, waking a thread and moving a small model's data cost about 8 µs.
+bool RepaysForking(const Graph& graph, const Plan& plan) {
+  constexpr double kLeastNanos = 25'000;
+  double nanos = 0;
+  return std::ranges::any_of(plan.steps, [&](const Step& step) {
+    if (step.kernel) nanos += cpu::EstimateNanos(CostOf(graph.ContextOf(graph.ops[step.op])));
+    return nanos >= kLeastNanos;
+  });
 }
 
 }  // namespace
@@ -39,6 +67,7 @@ Calls::Calls(const Graph& graph, const Plan& plan, Runtime& runtime)
     }
   }
   strand_calls_.push_back(static_cast<int>(calls_.size()));
+  forks_ = forks_ && RepaysForking(graph, plan);
 
   for (int i = 0; i < std::ssize(plan.buffers); ++i) {
     if (Moves(plan.buffers[i])) moving_buffers_.push_back(i);
@@ -129,7 +158,7 @@ absl::Status Calls::RunStep(int strand, int step, const Frame& frame) const {
 }
 
 absl::Status Calls::RunRange(int strand, int begin, int end, const Frame& frame) const {
-  KernelArgs args = {.pool = runtime_.pool.get()};
+  KernelArgs args = {.pool = forks_ ? runtime_.pool.get() : CallersThread()};
   DeviceCall device = {};
   if (const int stream = plan_.strands[strand].stream; stream != kHostStream) {
     const auto [queue, fault_word] = frame.streams[stream];
