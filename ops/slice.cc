@@ -155,6 +155,17 @@ absl::StatusOr<SliceView> ResolveSliceView(const OpContext& op) {
   return view;
 }
 
+SliceView TileView(const OpContext& op) {
+  const Shape& sizes = op.shape(0);
+  const Strides dense = RowMajorStrides(sizes);
+  SliceView view;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    view.shape.insert(view.shape.end(), {op.output().shape[axis] / sizes[axis], sizes[axis]});
+    view.strides.insert(view.strides.end(), {0, dense[axis]});
+  }
+  return view;
+}
+
 absl::StatusOr<PadAxes> ResolvePad(const OpContext& op) {
   ASSIGN_OR_RETURN(const Shape pads, StaticInts(op, 1));
   ASSIGN_OR_RETURN(const Shape axes, ListedAxes(op, 3, AxisRange(0, op.type(0).rank())));

@@ -1,4 +1,4 @@
-// What Slice and Pad do to each axis. Neither can fail once the op's shape rule has passed.
+// What Slice, Tile and Pad do to each axis. None can fail once the op's shape rule has passed.
 
 #ifndef PLAIT_OPS_SLICE_H_
 #define PLAIT_OPS_SLICE_H_
@@ -30,6 +30,10 @@ struct SliceView {
 };
 
 absl::StatusOr<SliceView> ResolveSliceView(const OpContext& op);
+
+// The elements that a Tile with a non-empty output takes. Each axis becomes two, of which the outer
+// repeats the inner.
+SliceView TileView(const OpContext& op);
 
 // The `count` input positions from `start` are kept, and padded with `before` and `after` more.
 struct PadAxis {

@@ -91,17 +91,9 @@ void BuildExpand(Steps& steps, const OpContext& op) {
   CopyView(steps, Input(op, 0), Output(op), shape, StridesOver(shape, op.shape(0)));
 }
 
-// Each axis becomes two, of which the outer repeats the inner.
 void BuildTile(Steps& steps, const OpContext& op) {
-  const Shape& sizes = op.shape(0);
-  const Strides dense = RowMajorStrides(sizes);
-  Shape shape;
-  Strides strides;
-  for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    shape.insert(shape.end(), {op.output().shape[axis] / sizes[axis], sizes[axis]});
-    strides.insert(strides.end(), {0, dense[axis]});
-  }
-  CopyView(steps, Input(op, 0), Output(op), shape, std::move(strides));
+  const SliceView view = TileView(op);
+  CopyView(steps, Input(op, 0), Output(op), view.shape, view.strides);
 }
 
 // Concat and Split are one another's mirror: pieces that lie side by side in a whole.

@@ -1,6 +1,7 @@
 #include "ops/axes.h"
 #include "ops/reference/bytes.h"
 #include "ops/reference/families.h"
+#include "ops/slice.h"
 #include "tensor/strided_copy.h"
 
 namespace plait::reference {
@@ -33,17 +34,9 @@ std::unique_ptr<Kernel> CreateExpand(const OpContext& op) {
   return CopyView(op, target, BroadcastStrides(op.shape(0), RowMajorStrides(op.shape(0)), target));
 }
 
-// Each axis becomes two, of which the outer repeats the inner.
 std::unique_ptr<Kernel> CreateTile(const OpContext& op) {
-  const Shape& sizes = op.shape(0);
-  const Strides dense = RowMajorStrides(sizes);
-  Shape shape;
-  Strides strides;
-  for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    shape.insert(shape.end(), {op.output().shape[axis] / sizes[axis], sizes[axis]});
-    strides.insert(strides.end(), {0, dense[axis]});
-  }
-  return CopyView(op, shape, strides);
+  const SliceView view = TileView(op);
+  return CopyView(op, view.shape, view.strides);
 }
 
 }  // namespace
