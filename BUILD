@@ -10,6 +10,7 @@ LAYERS = [
     "executor",
     "report",
     "api",
+    "train",
 ]
 
 FRONT_DOORS = [

@@ -83,14 +83,16 @@ class ProgramSession final : public Session {
   std::vector<std::string> state_names() const override { return NamesOf(program_->state); }
 
   absl::StatusOr<Tensor> GetState(std::string_view name) const override {
-    ASSIGN_OR_RETURN(const Tensor* variable, FindState(name));
+    ASSIGN_OR_RETURN(const int slot, FindState(name));
+    const Tensor* variable = &runtime_.state.value(slot);
     const State::ReadLease lease = runtime_.state.LeaseToRead();
     RETURN_IF_ERROR(runtime_.state.health());
     return Download(*variable, StateContext());
   }
 
   absl::Status SetState(std::string_view name, const Tensor& value) override {
-    ASSIGN_OR_RETURN(const Tensor* variable, FindState(name));
+    ASSIGN_OR_RETURN(const int slot, FindState(name));
+    const Tensor* variable = &runtime_.state.value(slot);
     if (value.type() != variable->type()) {
       return Within(program_->source,
                     Invalid("state \"", name, "\" is ", variable->type().ToString(),
@@ -101,7 +103,7 @@ class ProgramSession final : public Session {
                     Invalid("the value given for state \"", name, "\" is not in host memory"));
     }
     State& state = runtime_.state;
-    return state.Commit(state.LeaseToWrite(),
+    return state.Commit(state.LeaseToWrite(), {slot},
                         [&] { return Transfer(*variable, value, StateContext()); });
   }
 
@@ -139,10 +141,10 @@ class ProgramSession final : public Session {
                   Invalid("there is no ", kind, " named \"", name, "\"; the program has ", known));
   }
 
-  absl::StatusOr<const Tensor*> FindState(std::string_view name) const {
+  absl::StatusOr<int> FindState(std::string_view name) const {
     const auto found = std::ranges::find(program_->state, name, &StateVariable::name);
     if (found == program_->state.end()) return NoSuch("state", name, state_names());
-    return &runtime_.state.value(static_cast<int>(found - program_->state.begin()));
+    return static_cast<int>(found - program_->state.begin());
   }
 
   absl::StatusOr<Function*> FunctionOf(const Block& block, absl::Span<const std::string> fetch) {

@@ -17,7 +17,7 @@ struct ArenaBlock {
   int first = 0;
   int arena = kArenaBuffer;
   absl::InlinedVector<int, 2> last_uses;  // One for each lane that touches it.
-  bool committed = false;
+  bool committed = false;  // The commit reads it.
   int heir = kNone;  // The block that is computed on top of it, and takes its place.
   int64_t offset = 0;
 };
@@ -92,8 +92,10 @@ class ArenaPlanner {
       if (step.scratch.bytes > 0)
         Touch(scratch_blocks_[op], step.scratch.bytes, {graph_.ops[op].place}, op);
     }
-    for (const Commit& commit : graph_.commits) {
-      if (BlockOf(commit.value) != kNone) blocks_[BlockOf(commit.value)].committed = true;
+    for (const OpHandle& op : absl::MakeSpan(graph_.ops).subspan(steps_.size())) {
+      for (Value input : op.inputs) {
+        if (BlockOf(input) != kNone) blocks_[BlockOf(input)].committed = true;
+      }
     }
   }
 

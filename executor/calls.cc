@@ -62,6 +62,7 @@ Calls::Calls(const Graph& graph, const Plan& plan, Runtime& runtime)
       calls_.push_back({step.kernel.get(), first, static_cast<uint32_t>(operands_.size())});
       call_steps_.push_back(index);
       add_operands(step.outputs);
+      if (step.kernel->traits().refresh) refreshed_.push_back(step.kernel.get());
       forks_ |= step.kernel->traits().tasks > 1;
       if (step.kernel->traits().fault != nullptr) faulting_places_[place] = strand.stream;
     }
@@ -140,6 +141,17 @@ void Calls::BindRun(Frame& frame, absl::Span<const Tensor> inputs,
   for (int i : moving_operands_) BindOperand(frame, i);
 }
 
+void Calls::Redirect(Frame& frame, absl::Span<const std::pair<int, Address>> buffers) const {
+  for (const auto& [buffer, address] : buffers) frame.buffers[buffer] = address;
+  for (size_t i = 0; i < operands_.size(); ++i) BindOperand(frame, i);
+  frame.generation = -1;
+}
+
+absl::Status Calls::Refresh() const {
+  for (const Kernel* kernel : refreshed_) RETURN_IF_ERROR(kernel->traits().refresh());
+  return absl::OkStatus();
+}
+
 inline void Calls::BindOperand(Frame& frame, size_t operand) const {
   const auto& [location, on_device] = operands_[operand];
   const Address address =
@@ -188,10 +200,15 @@ absl::Status Calls::Arm(const Frame& frame) const {
   return absl::OkStatus();
 }
 
-absl::Status Calls::Drain(const Frame& frame) const {
+absl::Status Calls::Synchronize(const Frame& frame) const {
   absl::Status status;
   for (const Frame::BoundStream& bound : frame.streams)
     status.Update(bound.queue->stream->Synchronize());
+  return status;
+}
+
+absl::Status Calls::Drain(const Frame& frame) const {
+  absl::Status status = Synchronize(frame);
   int32_t code = 0;
   for (const auto& [place, stream] : faulting_places_) {
     const auto [queue, word] = frame.streams[stream];

@@ -54,6 +54,12 @@ class Calls {
   void BindRun(Frame& frame, absl::Span<const Tensor> inputs,
                absl::Span<const Tensor> outputs) const;
 
+  // Points some buffers elsewhere, until the workspace is next bound.
+  void Redirect(Frame& frame, absl::Span<const std::pair<int, Address>> buffers) const;
+
+  // Brings the kernels' packed copies of state up to date. It needs a lease.
+  absl::Status Refresh() const;
+
   int size(int strand) const { return strand_calls_[strand + 1] - strand_calls_[strand]; }
   bool forks() const { return forks_; }  // Whether some kernel uses several threads.
 
@@ -66,6 +72,8 @@ class Calls {
   // Readies the devices' fault words. It comes before any kernel runs, and `Drain` after.
   absl::Status Arm(const Frame& frame) const;
   // Waits for every stream, even after an error, and returns what went wrong there.
+  absl::Status Synchronize(const Frame& frame) const;
+  // Likewise, and then returns what the kernels raised.
   absl::Status Drain(const Frame& frame) const;
 
  private:
@@ -90,6 +98,7 @@ class Calls {
   Runtime& runtime_;
 
   std::vector<Call> calls_;
+  std::vector<const Kernel*> refreshed_;
   std::vector<int> call_steps_;
   std::vector<int> strand_calls_;  // Where each strand's calls begin, and the last ends.
   std::vector<Operand> operands_;

@@ -46,7 +46,7 @@ class Dispatcher::Pass {
   // Stretches go first, since they only take a moment and then overlap with the rest.
   void Work(int first, TaskSpawner& spawner) {
     Hand hand = {spawner, std::max(first, kNone)};
-    for (int task = 0; first == kStart && task < std::ssize(tasks_); ++task) {
+    for (int task = 0; first == kStart && task < dispatcher_.first_commit_; ++task) {
       if (tasks_[task].predecessors == 0) Take(task, hand);
     }
     while (true) {
@@ -134,7 +134,8 @@ class Dispatcher::Pass {
 Dispatcher::Dispatcher(const Plan& plan, const Calls& calls, Runtime& runtime)
     : calls_(calls), pool_(*runtime.pool), tasks_(GroupIntoTasks(plan, [&](Place a, Place b) {
         return runtime.devices.ArePeers(a, b);
-      })) {
+      })),
+      first_commit_(static_cast<int>(std::ranges::count(tasks_, false, &Task::commits))) {
   for (const Task& task : tasks_) {
     std::optional<Stretch>& stretch = stretches_.emplace_back();
     if (!task.place.is_host()) stretch.emplace(plan, calls, task, runtime.devices);
@@ -148,13 +149,25 @@ void Dispatcher::Prepare(Frame& frame) const {
   frame.fences.reserve(fences);
 }
 
-absl::Status Dispatcher::Run(Frame& frame) const {
-  if (tasks_.size() == 1 && tasks_[0].place.is_host()) {
-    if (!calls_.forks()) return calls_.Run(0, frame);
-    absl::Status status;
-    pool_.Enter([&] { status = calls_.Run(0, frame); });
-    return status;
+absl::Status Dispatcher::RunAlone(int strand, const Frame& frame) const {
+  if (!calls_.forks()) return calls_.Run(strand, frame);
+  absl::Status status;
+  pool_.Enter([&] { status = calls_.Run(strand, frame); });
+  return status;
+}
+
+absl::Status Dispatcher::Commit(Frame& frame) const {
+  absl::Status status;
+  for (size_t task = first_commit_; task < tasks_.size(); ++task) {
+    status.Update(stretches_[task] ? stretches_[task]->Submit(frame, frame.tasks[task])
+                                   : RunAlone(tasks_[task].strands[0], frame));
   }
+  status.Update(calls_.Synchronize(frame));
+  return status;
+}
+
+absl::Status Dispatcher::Run(Frame& frame) const {
+  if (first_commit_ == 1 && tasks_[0].place.is_host()) return RunAlone(0, frame);
   RETURN_IF_ERROR(calls_.Arm(frame));
   absl::Cleanup if_thrown = [&] { calls_.Drain(frame).IgnoreError(); };
   const absl::Status failure = Pass(*this, frame).Run();

@@ -27,15 +27,21 @@ class Dispatcher {
   // Makes room in a new frame, so that a run need not allocate.
   void Prepare(Frame& frame) const;
 
-  // Returns once all work has finished, on the devices too, whether or not any has failed.
+  // Runs all but the commit. Returns once all work has finished, on the devices too, whether or not
+  // any has failed.
   absl::Status Run(Frame& frame) const;
+  // Then the commit, which only a device's fault can stop.
+  absl::Status Commit(Frame& frame) const;
 
  private:
   class Pass;
 
+  absl::Status RunAlone(int strand, const Frame& frame) const;
+
   const Calls& calls_;
   ThreadPool& pool_;
   std::vector<Task> tasks_;
+  int first_commit_;  // Among the tasks.
   std::vector<std::optional<Stretch>> stretches_;  // By task; none on the host.
 };
 

@@ -21,7 +21,9 @@ Executor::Executor(Graph graph, Plan plan, Runtime& runtime)
       runtime_(runtime),
       calls_(graph_, plan_, runtime),
       dispatcher_(plan_, calls_, runtime),
-      reads_state_(std::ranges::count(plan_.buffers, BufferKind::kState, &PlanBuffer::kind) > 0) {}
+      reads_state_(std::ranges::count(plan_.buffers, BufferKind::kState, &PlanBuffer::kind) > 0) {
+  for (const Commit& commit : graph_.commits) written_slots_.push_back(commit.state);
+}
 
 template <typename Body>
 absl::StatusOr<std::vector<Tensor>> Executor::WithFrame(absl::Span<const Tensor> inputs,
@@ -37,7 +39,8 @@ absl::StatusOr<std::vector<Tensor>> Executor::WithFrame(absl::Span<const Tensor>
   if (frame.generation != workspace->generation())
     RETURN_IF_ERROR(calls_.BindWorkspace(frame, *workspace));
   calls_.BindRun(frame, inputs, outputs);
-  RETURN_IF_ERROR(body(frame, *workspace));
+  RETURN_IF_ERROR(calls_.Refresh());
+  RETURN_IF_ERROR(body(frame));
   return outputs;
 }
 
@@ -50,44 +53,40 @@ Frame& Executor::FrameFor(const Workspace& workspace) const {
 
 absl::StatusOr<std::vector<Tensor>> Executor::Run(absl::Span<const Tensor> inputs) const {
   State& state = runtime_.state;
-  if (plan_.commits.empty()) {
+  if (written_slots_.empty()) {
     const State::ReadLease lease = reads_state_ ? state.LeaseToRead() : State::ReadLease();
     if (reads_state_) RETURN_IF_ERROR(state.health());
-    return WithFrame(inputs, [&](Frame& frame, Workspace&) { return dispatcher_.Run(frame); });
+    return WithFrame(inputs, [&](Frame& frame) { return dispatcher_.Run(frame); });
   }
   const State::WriteLease lease = state.LeaseToWrite();
   RETURN_IF_ERROR(state.health());
-  return WithFrame(inputs, [&](Frame& frame, Workspace& workspace) -> absl::Status {
-    // Making a stream can fail, so it comes before anything changes.
-    for (const Commit& commit : plan_.commits) {
-      RETURN_IF_ERROR(workspace.QueueOf(runtime_.devices.context(commit.place), 0).status());
-    }
+  return WithFrame(inputs, [&](Frame& frame) -> absl::Status {
     RETURN_IF_ERROR(dispatcher_.Run(frame));
-    return state.Commit(lease, [&] { return CopyIntoState(frame, workspace); });
+    return state.Commit(lease, written_slots_, [&] {
+      state.Conclude(dispatcher_.Commit(frame));
+      return state.health();
+    });
   });
 }
 
-absl::Status Executor::CopyIntoState(const Frame& frame, Workspace& workspace) const {
-  const auto stream = [&](const Commit& commit) -> Stream& {
-    return *(*workspace.QueueOf(runtime_.devices.context(commit.place), 0))->stream;
-  };
-  absl::Status status;
-  for (const Commit& commit : plan_.commits) {
-    const auto [buffer, offset, bytes] = plan_.locations[commit.value];
-    if (bytes == 0) continue;
-    status.Update(stream(commit).Copy(runtime_.state.value(commit.state).address(),
-                                      frame.buffers[buffer] + offset, bytes));
+absl::StatusOr<std::vector<Tensor>> Executor::DivertCommit(Frame& frame) const {
+  std::vector<Tensor> diverted;
+  std::vector<std::pair<int, Address>> buffers;
+  for (const Commit& commit : graph_.commits) {
+    ASSIGN_OR_RETURN(diverted.emplace_back(),
+                     Tensor::Allocate(graph_.type(commit.value), &runtime_.devices.context(commit.place)));
+    buffers.emplace_back(plan_.locations[commit.value].buffer, diverted.back().address());
   }
-  for (const Commit& commit : plan_.commits) status.Update(stream(commit).Synchronize());
-  runtime_.state.Conclude(status);
-  return runtime_.state.health();
+  if (!buffers.empty()) calls_.Redirect(frame, buffers);
+  return diverted;
 }
 
 absl::Status Executor::StepThrough(
     absl::Span<const Tensor> inputs,
     absl::FunctionRef<absl::Status(const Step&, StepAccess)> visit) const {
   const State::ReadLease lease = runtime_.state.LeaseToRead();
-  const auto visit_all = [&](Frame& frame, Workspace&) -> absl::Status {
+  const auto visit_all = [&](Frame& frame) -> absl::Status {
+    ASSIGN_OR_RETURN(const std::vector<Tensor> diverted, DivertCommit(frame));
     const auto read = [&](Value value) {
       const Location& where = plan_.locations[value];
       const Address address = frame.buffers[where.buffer] + where.offset;

@@ -36,7 +36,8 @@ class Executor {
     absl::FunctionRef<absl::Status()> run;                  // To its end.
     absl::FunctionRef<absl::StatusOr<Tensor>(Value)> read;  // A host copy of what is there now.
   };
-  // Hands each step that has a kernel, in order, to `visit`, which is to run it. Commits nothing.
+  // Hands each step that has a kernel, in order, to `visit`, which is to run it. State stays as
+  // it is.
   absl::Status StepThrough(absl::Span<const Tensor> inputs,
                            absl::FunctionRef<absl::Status(const Step&, StepAccess)> visit) const;
 
@@ -45,11 +46,12 @@ class Executor {
 
   Executor(Graph graph, Plan plan, Runtime& runtime);
 
-  // Borrows and binds what a run needs, then calls `body(frame, workspace)`.
+  // Borrows and binds what a run needs, then calls `body(frame)`.
   template <typename Body>
   absl::StatusOr<std::vector<Tensor>> WithFrame(absl::Span<const Tensor> inputs, Body body) const;
   Frame& FrameFor(const Workspace& workspace) const;
-  absl::Status CopyIntoState(const Frame& frame, Workspace& workspace) const;
+  // Sends what the commit writes to new tensors, in place of state.
+  absl::StatusOr<std::vector<Tensor>> DivertCommit(Frame& frame) const;
 
   Graph graph_;
   Plan plan_;
@@ -57,6 +59,7 @@ class Executor {
   Calls calls_;
   Dispatcher dispatcher_;
   bool reads_state_;
+  std::vector<int> written_slots_;
 
   mutable std::mutex frames_mutex_;
   // Whoever has borrowed a workspace has its frame too.

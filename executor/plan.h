@@ -66,6 +66,9 @@ struct Strand {
   // Strands of other streams. Each ends by recording an event, and this one begins by waiting for
   // it.
   absl::InlinedVector<int, 2> waits;
+  // Part of the commit, which alone writes state. Such strands come last, have no edges, and start
+  // only once all the others have succeeded.
+  bool commits = false;
 };
 
 struct Plan {
@@ -99,8 +102,6 @@ struct Plan {
 
   // Each output is the whole of a buffer of its own.
   Values outputs;
-  // Copied into state after every strand has succeeded.
-  std::vector<Commit> commits;
 
   // The most bytes of the arenas that are live at once when the graph's ops run one by one.
   int64_t live_bytes = 0;

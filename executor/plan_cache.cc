@@ -7,6 +7,18 @@
 #include "graph/pipeline.h"
 
 namespace plait {
+namespace {
+
+// Kernels may then keep packed copies of it from run to run.
+void MarkReadOnlyState(Graph& graph, const State& state) {
+  std::vector<bool> written(graph.program->state.size() + 1);
+  for (const Commit& commit : graph.commits) written[commit.state] = true;
+  for (VarHandle& var : graph.vars) {
+    if (var.kind == VarKind::kState && !written[var.slot]) var.state = &state.variable(var.slot);
+  }
+}
+
+}  // namespace
 
 PlanCache::PlanCache(Graph graph, int capacity, PlanOptions options, const CostModel& costs,
                      Runtime& runtime)
@@ -52,6 +64,7 @@ absl::StatusOr<PlanCache::Entry> PlanCache::Compile(absl::Span<const Tensor> inp
     ASSIGN_OR_RETURN(entry.shape_givers.emplace_back(), inputs[i].Clone());
   }
   ASSIGN_OR_RETURN(Graph graph, AssignTypes(graph_, inputs));
+  MarkReadOnlyState(graph, runtime_.state);
   ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, runtime_.devices, options_, costs_));
   ASSIGN_OR_RETURN(entry.executor, Executor::Create(std::move(graph), std::move(plan), runtime_));
   return entry;

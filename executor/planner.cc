@@ -21,7 +21,7 @@ constexpr int kDeviceCapacity = 16;
 // as the square of their number.
 constexpr int kMostPlannedStrands = 16'384;
 
-// A step and a job for each of the graph's ops, in order.
+// A step for each of the graph's ops, in order, and a job for each before the commit.
 struct Work {
   std::vector<Step> steps;
   std::vector<Job> jobs;
@@ -39,7 +39,8 @@ std::unique_ptr<Kernel> CopyKernel(Place place, int64_t bytes) {
   });
 }
 
-int GroupOf(Place place, std::vector<Place>& places) {
+// Adds `place` if it is not there.
+int IndexOf(Place place, std::vector<Place>& places) {
   const auto group = std::ranges::find(places, place) - places.begin();
   if (group == std::ssize(places)) places.push_back(place);
   return static_cast<int>(group);
@@ -54,7 +55,7 @@ absl::StatusOr<Work> PrepareWork(const Graph& graph, const Storage& storage, con
   for (int index = 0; index < std::ssize(graph.ops); ++index) {
     const OpHandle& op = graph.ops[index];
     Step& step = work.steps.emplace_back(Step{index, nullptr, op.inputs, op.outputs, op.waits});
-    Job& job = work.jobs.emplace_back(Job{.group = GroupOf(op.place, work.places)});
+    Job& job = work.jobs.emplace_back(Job{.group = IndexOf(op.place, work.places)});
     ForEachDependency(op, [&](Value value) {
       if (producers[value] >= 0) job.predecessors.push_back(producers[value]);
     });
@@ -79,6 +80,7 @@ absl::StatusOr<Work> PrepareWork(const Graph& graph, const Storage& storage, con
       job.width = static_cast<int>(std::ceil(costs.DeviceShare(context) * kDeviceCapacity));
     }
   }
+  work.jobs.resize(storage.first_commit);
   return work;
 }
 
@@ -93,7 +95,8 @@ std::pair<Schedule, ArenaLayout> Arrange(const Graph& graph, const Storage& stor
   groups[0] = {options.threads, options.threads, costs.HandoffNanos()};
   while (true) {
     Schedule schedule = Schedule::Create(work.jobs, groups);
-    ArenaLayout layout = LayOutArenas(graph, storage, work.steps, schedule);
+    ArenaLayout layout =
+ LayOutArenas(graph, storage, absl::MakeSpan(work.steps).first(work.jobs.size()), schedule);
     const int64_t allowed = std::max(layout.live_bytes * 3 / 2, kTooSmallToMatter);
     if (schedule.most_lanes_in_a_group() == 1 || layout.bytes() <= allowed) {
       return {std::move(schedule), std::move(layout)};
@@ -123,6 +126,7 @@ void Locate(const Graph& graph, const Storage& storage, const ArenaLayout& layou
   };
   for (size_t i = 0; i < graph.outputs.size(); ++i)
     add_buffer(graph.outputs[i], BufferKind::kOutput, i);
+  for (const Commit& commit : graph.commits) add_buffer(commit.value, BufferKind::kState, commit.state);
 
   plan.locations.resize(graph.vars.size());
   const auto locate = [&](Value value) {
@@ -143,7 +147,6 @@ void Locate(const Graph& graph, const Storage& storage, const ArenaLayout& layou
     ForEachDependency(op, locate);
     std::ranges::for_each(op.outputs, locate);
   }
-  for (const Commit& commit : graph.commits) locate(commit.value);
 }
 
 // Each lane of a device becomes a stream, and each edge between two streams an event.
@@ -174,6 +177,21 @@ void AddStrands(const Schedule& schedule, const ArenaLayout& layout, Work& work,
   }
 }
 
+// One strand for each place that has state to write.
+void AddCommitStrands(const Graph& graph, Work& work, Plan& plan) {
+  const absl::Span<Step> steps = absl::MakeSpan(work.steps).subspan(work.jobs.size());
+  for (Place place : work.places) {
+    Strand strand = {.begin = static_cast<int>(plan.steps.size()), .commits = true};
+    for (Step& step : steps) {
+      if (graph.ops[step.op].place == place) plan.steps.push_back(std::move(step));
+    }
+    strand.end = static_cast<int>(plan.steps.size());
+    if (strand.begin == strand.end) continue;
+    if (!place.is_host()) strand.stream = IndexOf(place, plan.streams);
+    plan.strands.push_back(strand);
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<Plan> MakePlan(Graph& graph, const Devices& devices, const PlanOptions& options,
@@ -191,11 +209,11 @@ absl::StatusOr<Plan> MakePlan(Graph& graph, const Devices& devices, const PlanOp
 
   Plan plan = {.aliases = std::move(storage.aliases),
                .outputs = graph.outputs,
-               .commits = graph.commits,
                .live_bytes = layout.live_bytes};
   Locate(graph, storage, layout, plan);
   RETURN_IF_ERROR(UploadConstants(devices, plan));
   AddStrands(schedule, layout, work, plan);
+  AddCommitStrands(graph, work, plan);
   return plan;
 }
 

@@ -13,7 +13,7 @@ absl::Status State::Add(const StateVariable& variable, DeviceContext& context) {
     ASSIGN_OR_RETURN(const Tensor initial,
                      variable.initial ? *variable.initial : Tensor::Zeros(variable.type));
     RETURN_IF_ERROR(Transfer(value, initial, context));
-    values_.push_back(std::move(value));
+    values_.push_back({std::move(value)});
     return absl::OkStatus();
   };
   return Within(absl::StrCat("state \"", variable.name, "\""), add());

@@ -4,13 +4,15 @@
 #define PLAIT_EXECUTOR_STATE_H_
 
 #include <cstdint>
+#include <deque>
 #include <mutex>
 #include <shared_mutex>
-#include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "device/device_context.h"
 #include "formats/program.h"
+#include "ops/op_context.h"
 
 namespace plait {
 
@@ -30,7 +32,8 @@ class State {
   ReadLease LeaseToRead() const;
   WriteLease LeaseToWrite() { return WriteLease(writer_); }
 
-  const Tensor& value(int slot) const { return values_[slot]; }
+  const StateValue& variable(int slot) const { return values_[slot]; }
+  const Tensor& value(int slot) const { return values_[slot].tensor; }
 
   // Under either lease. It is an error for good once a commit has failed.
   const absl::Status& health() const { return health_; }
@@ -38,16 +41,17 @@ class State {
   // Within a commit, with how it went. Only the fault of a device can stop one part of the way.
   void Conclude(const absl::Status& outcome);
 
-  // Calls `write`, which changes values, while nobody reads.
+  // Calls `write`, which changes the values in `slots`, while nobody reads.
   template <typename Write>
-  absl::Status Commit(const WriteLease& /*held*/, Write write) {
+  absl::Status Commit(const WriteLease& /*held*/, absl::Span<const int> slots, Write write) {
     const std::scoped_lock no_new_readers(turnstile_);
     const std::scoped_lock no_readers(readers_);
+    for (int slot : slots) ++values_[slot].version;
     return write();
   }
 
  private:
-  std::vector<Tensor> values_;
+  std::deque<StateValue> values_;
   absl::Status health_;
   std::mutex writer_;
   mutable std::mutex turnstile_;

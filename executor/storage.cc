@@ -8,6 +8,32 @@
 namespace plait {
 namespace {
 
+// For each value, whether an update makes it in place. That takes an op whose outputs are read by
+// nothing but the commits of the very variables that it updates.
+std::vector<bool> MadeInPlace(const Graph& graph) {
+  std::vector<bool> in_place(graph.vars.size());
+  if (graph.commits.empty()) return in_place;
+  std::vector<int> uses(graph.vars.size());
+  std::vector<int> slots(graph.vars.size(), -1);
+  for (const OpHandle& op : graph.ops) ForEachDependency(op, [&](Value value) { ++uses[value]; });
+  for (Value output : graph.outputs) ++uses[output];
+  for (const Commit& commit : graph.commits) {
+    ++uses[commit.value];
+    slots[commit.value] = commit.state;
+  }
+  for (const OpHandle& op : graph.ops) {
+    const auto only_commits = [&](Value before, Value after) {
+      const VarHandle& var = graph.vars[before];
+      return var.kind == VarKind::kState && uses[after] == 1 && slots[after] == var.slot;
+    };
+    if (!op.def->updates) continue;
+    const auto updated = absl::MakeSpan(op.inputs).first(op.outputs.size());
+    if (!std::ranges::equal(updated, op.outputs, only_commits)) continue;
+    for (Value output : op.outputs) in_place[output] = true;
+  }
+  return in_place;
+}
+
 class StorageAssigner {
  public:
   explicit StorageAssigner(Graph& graph) : graph_(graph), returned_(graph.vars.size()) {
@@ -15,7 +41,13 @@ class StorageAssigner {
   }
 
   Storage Run() && {
+    const std::vector<bool> in_place = MadeInPlace(graph_);
+    std::vector<OpHandle> commit_ops;
     for (OpHandle& op : std::exchange(graph_.ops, {})) {
+      if (in_place[op.outputs[0]]) {
+        commit_ops.push_back(std::move(op));
+        continue;
+      }
       const auto empty = [&](Value value) { return Bytes(value) == 0; };
       const bool does_nothing =
           std::ranges::all_of(op.outputs, empty) || TryViews(op) || TryParts(op);
@@ -26,10 +58,19 @@ class StorageAssigner {
       MakeRoot(output);
       returned_[output] = true;
     }
+    for (OpHandle& op : commit_ops) {
+      for (size_t i = op.outputs.size(); i < op.inputs.size(); ++i) KeepOutOfState(op.inputs[i], op);
+    }
     for (Commit& commit : graph_.commits) {
-      if (graph_.vars[Find(commit.value).root].kind == VarKind::kState) {
-        commit.value = Copy(commit.value, {.place = commit.place});
-      }
+      if (in_place[commit.value]) continue;
+      const OpHandle site = {.place = commit.place};
+      KeepOutOfState(commit.value, site);
+      commit.value = commit_ops.emplace_back(CopyOf(commit.value, site)).outputs[0];
+    }
+    storage_.first_commit = static_cast<int>(graph_.ops.size());
+    for (OpHandle& op : commit_ops) {
+      const bool does_nothing = Bytes(op.outputs[0]) == 0;
+      Add(std::move(op), does_nothing);
     }
     for (Value value = 0; value < std::ssize(parents_); ++value) Find(value);
     storage_.positions = std::move(parents_);
@@ -89,14 +130,22 @@ class StorageAssigner {
     return true;
   }
 
-  Value Copy(Value value, const OpHandle& site) {
+  OpHandle CopyOf(Value value, const OpHandle& site) {
     const Value copy = graph_.AddVar({{graph_.type(value)}});
     graph_.vars[copy].home = {site.place};
     parents_.push_back({copy, 0});
     returned_.push_back(false);
-    Add({FindOp("plait.Copy"), {}, {value}, {copy}, site.waits, site.origins, site.place},
-        Bytes(value) == 0);
-    return copy;
+    return {FindOp("plait.Copy"), {}, {value}, {copy}, site.waits, site.origins, site.place};
+  }
+
+  Value Copy(Value value, const OpHandle& site) {
+    Add(CopyOf(value, site), Bytes(value) == 0);
+    return graph_.ops.back().outputs[0];
+  }
+
+  // What the commit reads must not depend on the order of its writes.
+  void KeepOutOfState(Value& value, const OpHandle& site) {
+    if (graph_.vars[Find(value).root].kind == VarKind::kState) value = Copy(value, site);
   }
 
   void Add(OpHandle op, bool does_nothing) {

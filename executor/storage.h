@@ -22,10 +22,13 @@ struct Storage {
   std::vector<Position> positions;  // By value.
   std::vector<Alias> aliases;
   std::vector<bool> does_nothing;  // By op: its outputs are empty, or are aliases.
+  int first_commit = 0;            // The ops from this one on are those of the commit.
 };
 
 // Adds a "plait.Copy" wherever a value cannot lie where it is needed. Afterwards each output is a
-// computed root of its own, and nothing that is committed lies in state.
+// computed root of its own. So is each committed value, which lies in its state variable, and is
+// made by an op of the commit: an update in place, or else a copy. Those ops come last, and read no
+// state but what they update.
 Storage AssignStorage(Graph& graph);
 
 }  // namespace plait

@@ -40,7 +40,7 @@ std::vector<int> Leaders(const Plan& plan) {
     std::vector<Relatives> after = ForeignRelatives(plan, place, /*later=*/true);
     std::map<std::pair<Relatives, Relatives>, int> first;
     for (int s = 0; s < std::ssize(plan.strands); ++s) {
-      if (plan.PlaceOf(plan.strands[s]) != place) continue;
+      if (plan.PlaceOf(plan.strands[s]) != place || plan.strands[s].commits) continue;
       leaders[s] = first.try_emplace({std::move(before[s]), std::move(after[s])}, s).first->second;
     }
   }
@@ -55,7 +55,7 @@ std::vector<Task> GroupIntoTasks(const Plan& plan,
   std::vector<int> task_of;
   for (int s = 0; int leader : Leaders(plan)) {
     task_of.push_back(leader == s ? static_cast<int>(tasks.size()) : task_of[leader]);
-    if (leader == s) tasks.push_back({plan.PlaceOf(plan.strands[s])});
+    if (leader == s) tasks.push_back({.place = plan.PlaceOf(plan.strands[s]), .commits = plan.strands[s].commits});
     tasks[task_of[s]].strands.push_back(s);
     ++s;
   }

@@ -25,6 +25,7 @@ struct Task {
   absl::InlinedVector<int, 1> strands;     // In order.
   absl::InlinedVector<int, 2> successors;  // They follow this task's running or submission.
   absl::InlinedVector<Fence, 1> fences;
+  bool commits = false;  // Such tasks come last, and have one strand each.
   int predecessors = 0;  // How often it is a successor, or behind a fence.
 };
 

@@ -50,6 +50,7 @@ class Order {
   absl::Status Derive(const Plan& plan) {
     RETURN_IF_ERROR(FindStrands(plan));
     const size_t count = plan.strands.size();
+    first_commit_ = static_cast<int>(plan.steps.size()) + 1;
     // By strand: those that were started or queued before it was, and those that had finished by
     // then.
     std::vector<StrandSet> issued(count, StrandSet(count));
@@ -57,6 +58,14 @@ class Order {
     std::vector<int> last_on_stream(plan.streams.size(), kNobody);
     for (int s = 0; s < std::ssize(plan.strands); ++s) {
       const Strand& strand = plan.strands[s];
+      if (strand.commits) {
+        if (!strand.successors.empty() || !strand.waits.empty()) {
+          return Unsound("strand ", s, " of the commit has an edge");
+        }
+        first_commit_ = std::min(first_commit_, strand.begin);
+        continue;
+      }
+      if (first_commit_ <= strand.begin) return Unsound("strand ", s, " follows the commit");
       finished_.push_back(known[s]);
       auto followed = strand.waits;
       if (strand.stream != kHostStream) {
@@ -74,7 +83,7 @@ class Order {
         finished_[s].Add(finished_[other], other);
       }
       for (int next : strand.successors) {
-        if (next <= s || next >= std::ssize(plan.strands)) {
+        if (next <= s || next >= std::ssize(plan.strands) || plan.strands[next].commits) {
           return Unsound("the edge from strand ", s, " to ", next, " could deadlock");
         }
         issued[next].Add(issued[s], s);
@@ -88,9 +97,11 @@ class Order {
 
   bool Precedes(int a, int b) const {
     if (a >= b || b == std::ssize(strand_of_)) return a < b;
+    if (Commits(b)) return !Commits(a);
     return strand_of_[a] == strand_of_[b] || finished_[strand_of_[b]].Has(strand_of_[a]);
   }
 
+  bool Commits(int step) const { return step >= first_commit_; }
   int StrandOf(int step) const { return strand_of_[step]; }
 
  private:
@@ -110,6 +121,7 @@ class Order {
 
   std::vector<StrandSet> finished_;  // By strand: those that finish before its work begins.
   std::vector<int> strand_of_;
+  int first_commit_ = 0;  // Among the steps.
 };
 
 // What one buffer holds, as runs of bytes with one history.
@@ -236,6 +248,7 @@ class Verifier {
       RETURN_IF_ERROR(CheckReach(index, plan_.locations[input]));
       RETURN_IF_ERROR(Read(index, input));
     }
+    if (order_.Commits(index)) return PlayCommit(index);
     if (step.scratch.bytes < step.kernel->traits().scratch_bytes) {
       return Unsound("step ", index, " has too little scratch");
     }
@@ -243,6 +256,37 @@ class Verifier {
     RETURN_IF_ERROR(Write(index, step.scratch, kNoValue));
     for (Value output : step.outputs) {
       RETURN_IF_ERROR(Write(index, plan_.locations[output], FamilyOf(output)));
+    }
+    return absl::OkStatus();
+  }
+
+  // A step of the commit writes whole variables that no other does, and reads no others.
+  absl::Status PlayCommit(int index) {
+    const Step& step = plan_.steps[index];
+    const KernelTraits& traits = step.kernel->traits();
+    if (traits.fault != nullptr || traits.scratch_bytes > 0) {
+      return Unsound("step ", index, " of the commit may fail, or needs scratch");
+    }
+    const auto slot = [&](Value value) {
+      const Location& where = plan_.locations[value];
+      const PlanBuffer& buffer = plan_.buffers[where.buffer];
+      return where.bytes > 0 && buffer.kind == BufferKind::kState ? buffer.index : kNobody;
+    };
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      if (step.inputs[i] == kNoValue || slot(step.inputs[i]) == kNobody) continue;
+      if (i >= step.outputs.size() || slot(step.inputs[i]) != slot(step.outputs[i])) {
+        return Unsound("what step ", index, " reads depends on the order of the commit");
+      }
+    }
+    for (Value output : step.outputs) {
+      const Location& where = plan_.locations[output];
+      if (slot(output) == kNobody || where.bytes != plan_.buffers[where.buffer].bytes) {
+        return Unsound("step ", index, " of the commit does not write a whole state variable");
+      }
+      if (!committed_.insert(slot(output)).second) {
+        return Unsound("what step ", index, " writes depends on the order of the commit");
+      }
+      RETURN_IF_ERROR(CheckReach(index, where));
     }
     return absl::OkStatus();
   }
@@ -332,18 +376,6 @@ class Verifier {
       }
       RETURN_IF_ERROR(Read(end, plan_.outputs[i]));
     }
-    std::set<int> committed;
-    for (const auto& [state, value, place] : plan_.commits) {
-      const Location& where = plan_.locations[value];
-      if (!committed.insert(state).second ||
-          (where.bytes > 0 && KindOf(where) == BufferKind::kState)) {
-        return Unsound("the commit of state ", state, " depends on the order of commits");
-      }
-      if (where.bytes > 0 && plan_.buffers[where.buffer].home.owner() != place) {
-        return Unsound("the commit of state ", state, " is not where that state lives");
-      }
-      RETURN_IF_ERROR(Read(end, value));
-    }
     return absl::OkStatus();
   }
 
@@ -352,6 +384,7 @@ class Verifier {
   std::vector<Value> families_;
   std::vector<int> makers_;                  // By value: the step that has it as an output.
   std::vector<Value> sources_;               // By read-only buffer: the family that it holds.
+  std::set<int> committed_;  // State variables.
   absl::btree_map<int, Contents> contents_;  // By buffer.
 };
 

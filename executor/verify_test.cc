@@ -26,12 +26,13 @@ std::shared_ptr<const Kernel> Idle(KernelTraits traits = {}) {
 //   strand 2:  half = a[8:]          after strand 0
 //              d = f(half)
 //   strand 3:  y = f(b, d)           after strands 1 and 2
-//   commit s = b, and return y
+//   strand 4:  s = f(b)              the commit
+//   return y
 class HandMadePlan : public testing::Test {
  protected:
-  enum : Value { kX, kC, kS, kA, kB, kHalf, kD, kY };
-  enum : int { kInput = 1, kConstant, kState, kOutput };
-  enum : int { kMakesA, kMakesB, kMakesHalf, kMakesD, kMakesY };
+  enum : Value { kX, kC, kS, kA, kB, kHalf, kD, kY, kNextS };
+  enum : int { kInput = 1, kConstant, kState, kOutput, kNextState };
+  enum : int { kMakesA, kMakesB, kMakesHalf, kMakesD, kMakesY, kCommits };
 
   void ExpectObjects(const char* reason) {
     EXPECT_THAT(Verify(plan_).message(), testing::HasSubstr(reason));
@@ -42,7 +43,8 @@ class HandMadePlan : public testing::Test {
                   {BufferKind::kInput, 0, 16},
                   {BufferKind::kConstant, 0, 16},
                   {BufferKind::kState, 0, 16},
-                  {BufferKind::kOutput, 0, 16}},
+                  {BufferKind::kOutput, 0, 16},
+{BufferKind::kState, 0, 16}},
       .locations = {{kInput, 0, 16},
                     {kConstant, 0, 16},
                     {kState, 0, 16},
@@ -50,16 +52,17 @@ class HandMadePlan : public testing::Test {
                     {kArenaBuffer, 16, 16},
                     {kArenaBuffer, 8, 8},
                     {kArenaBuffer, 48, 16},
-                    {kOutput, 0, 16}},
+                    {kOutput, 0, 16},
+{kNextState, 0, 16}},
       .aliases = {{kHalf, kA, 8}},
       .steps = {{0, Idle(), {kX, kC}, {kA}},
                 {1, Idle(), {kA, kS}, {kB}},
                 {2, nullptr, {kA}, {kHalf}},
                 {3, Idle(), {kHalf}, {kD}},
-                {4, Idle(), {kB, kD}, {kY}}},
-      .strands = {{0, 1, {1, 2}}, {1, 2, {3}}, {2, 4, {3}}, {4, 5}},
+                {4, Idle(), {kB, kD}, {kY}},
+{5, Idle(), {kB}, {kNextS}}},
+      .strands = {{0, 1, {1, 2}}, {1, 2, {3}}, {2, 4, {3}}, {4, 5}, {.begin = 5, .end = 6, .commits = true}},
       .outputs = {kY},
-      .commits = {{0, kB}},
   };
 };
 
@@ -75,7 +78,7 @@ TEST_F(HandMadePlan, WithACycle) {
 }
 
 TEST_F(HandMadePlan, WithAStepInNoStrandOrInTwo) {
-  plan_.strands[3].end = 4;
+  plan_.strands[4].end = 5;
   ExpectObjects("do not hold every step");
   plan_.strands[3].begin = 3;
   ExpectObjects("does not begin where");
@@ -188,16 +191,33 @@ TEST_F(HandMadePlan, WithAnOutputThatHasNoBufferOfItsOwn) {
 }
 
 TEST_F(HandMadePlan, WithACommitOfOverwrittenBytes) {
-  plan_.commits = {{0, kA}};
+  plan_.steps[kCommits].inputs = {kA};
   plan_.steps[kMakesY].scratch = {kArenaBuffer, 0, 1};
   ExpectObjects("may not find value 3");
 }
 
 TEST_F(HandMadePlan, WithCommitsThatDependOnTheirOrder) {
-  plan_.commits = {{0, kB}, {1, kS}};
-  ExpectObjects("order of commits");
-  plan_.commits = {{0, kB}, {0, kD}};
-  ExpectObjects("order of commits");
+  plan_.steps[kCommits].inputs = {kS, kB};
+  EXPECT_EQ(Verify(plan_), absl::OkStatus());
+  plan_.buffers[kNextState].index = 1;
+  ExpectObjects("reads depends on the order of the commit");
+
+  plan_.steps[kCommits].inputs = {kB};
+  plan_.steps.push_back({6, Idle(), {kD}, {kNextS + 1}});
+  plan_.locations.push_back(plan_.locations[kNextS]);
+  plan_.strands[4].end = 7;
+  ExpectObjects("writes depends on the order of the commit");
+}
+
+TEST_F(HandMadePlan, WithStateWrittenBeforeTheCommit) {
+  plan_.strands[4].commits = false;
+  plan_.strands[3].successors = {4};
+  ExpectObjects("writes to an input, a constant or state");
+}
+
+TEST_F(HandMadePlan, WithACommitThatMayFail) {
+  plan_.steps[kCommits].kernel = MakeKernel({.fault = "it fails"}, [](const KernelArgs&) {});
+  ExpectObjects("may fail");
 }
 
 // Mutations of real plans. Not every one does harm, so each is first judged by brute force: pair by
@@ -264,7 +284,7 @@ bool TripsOverItself(const Plan& plan, const Step& step) {
 }
 
 // Runs the steps in order, with each write giving each of its bytes a new number. Returns the
-// numbers that the reads and the commits find in the arena.
+// numbers that the reads find in the arena.
 std::vector<int> BytesRead(const Plan& plan) {
   std::vector<int> arena(plan.arena_bytes());
   std::vector<int> seen;
@@ -282,7 +302,6 @@ std::vector<int> BytesRead(const Plan& plan) {
       for (int& byte : bytes_at(where)) byte = ++last;
     }
   }
-  for (const Commit& commit : plan.commits) read(plan.locations[commit.value]);
   return seen;
 }
 

@@ -49,6 +49,7 @@ absl::Status Rewriter::Sweep(Rule rule) {
     OpHandle& op = graph_.ops[index_];
     if (op.def == nullptr) continue;
     for (Value& input : op.inputs) Forward(input);
+    site_ = &op;
     absorbed_.clear();
     const size_t first_emitted = emitted_.size();
     Values replacements = rule(*this, op);
@@ -69,6 +70,7 @@ absl::Status Rewriter::Sweep(Rule rule) {
 void Rewriter::Link(OpHandle& op) {
   ForEachDependency(op, [&](Value value) { ++nodes_[value].uses; });
   for (Value output : op.outputs) nodes_[output].producer = &op;
+  if (op.def->has_effect) ++nodes_[op.outputs[0]].uses;
 }
 
 void Rewriter::Forward(Value& value) const {
@@ -84,6 +86,7 @@ Value Rewriter::HoldBack(Value value, const Values& waits) {
 
 void Rewriter::Replace(const OpHandle& op, const Values& replacements) {
   CHECK_EQ(replacements.size(), op.outputs.size());
+  if (op.def->has_effect) --nodes_[op.outputs[0]].uses;
   for (size_t i = 0; i < replacements.size(); ++i) {
     const VarHandle& old = graph_.vars[op.outputs[i]];
     VarHandle& replacement = graph_.vars[replacements[i]];
@@ -130,7 +133,7 @@ void Rewriter::Finish() {
 const OpHandle* Rewriter::Producer(Value value, std::string_view type) const {
   const OpHandle* op = nodes_[value].producer;
   const bool matches = op != nullptr && op->def != nullptr && op->Is(type) && op->waits.empty() &&
-                       op->place == graph_.ops[index_].place;
+                       op->place == site_->place;
   return matches ? op : nullptr;
 }
 
@@ -143,7 +146,7 @@ void Rewriter::Absorb(const OpHandle& op) {
 }
 
 Values Rewriter::InferAndFold(const OpHandle& op, bool needed) {
-  bool known = !op.Is("plait.Done");
+  bool known = !op.Is("plait.Done") && !op.def->has_effect;
   for (int i = 0; i < std::ssize(op.inputs) && known; ++i) {
     if (op.inputs[i] == kNoValue || graph_.constant(op.inputs[i])) continue;
     known = graph_.typed && op.def->type_only_inputs.contains(i);
@@ -177,22 +180,16 @@ Value Rewriter::Constant(Tensor value) {
   return graph_.AddConstant(std::move(value));
 }
 
-Value Rewriter::Transpose(Value value, Dims permutation) {
-  if (std::ranges::is_sorted(permutation)) return value;
-  return Op("Transpose", {value}, {{"perm", Ints(permutation.begin(), permutation.end())}});
-}
-
 Value Rewriter::Reshape(Value value, Dims shape) {
   if (!status().ok() || (graph_.typed && graph_.shape(value) == shape)) return value;
-  const Attributes attrs = NumElements(shape) == 0 ? Attributes{{"allowzero", 1}} : Attributes();
-  return Op("Reshape", {value, IntList(shape)}, attrs);
+  return OpBuilder::Reshape(value, shape);
 }
 
 absl::StatusOr<Values> Rewriter::Append(const OpDef& def, OpCall call) {
-  const OpHandle& site = graph_.ops[index_];
-  OpHandle op{
-      &def,      std::move(call.attrs), std::move(call.inputs), {}, site.waits, site.origins,
-      site.place};
+  OpHandle op{&def, std::move(call.attrs), std::move(call.inputs)};
+  op.waits = graph_.ops[index_].waits;
+  op.origins = site_->origins;
+  op.place = site_->place;
   if (!absorbed_.empty()) {
     op.origins.insert(op.origins.end(), absorbed_.begin(), absorbed_.end());
     std::ranges::sort(op.origins);

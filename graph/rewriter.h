@@ -39,6 +39,11 @@ class Rewriter final : public OpBuilder {
   const OpHandle* SoleProducer(Value value, std::string_view type) const;
   int Uses(Value value) const { return nodes_[value].uses; }
 
+  // The ops that come before the current one, in order. One that has been removed has no `def`.
+  absl::Span<const OpHandle* const> earlier() const { return order_; }
+
+  // Whatever is emitted next for the current op takes the origins and place of `op`.
+  void EmitAs(const OpHandle& op) { site_ = &op; }
   // Adds the origins of `op` to those of whatever is emitted next for the current op.
   void Absorb(const OpHandle& op);
 
@@ -48,8 +53,7 @@ class Rewriter final : public OpBuilder {
   Values InferAndFold(const OpHandle& op, bool needed = false);
 
   Value Constant(Tensor value) override;
-  Value Transpose(Value value, Dims permutation);
-  Value Reshape(Value value, Dims shape);
+  Value Reshape(Value value, Dims shape) override;
 
  private:
   struct Node {
@@ -75,6 +79,7 @@ class Rewriter final : public OpBuilder {
   std::vector<OpHandle*> order_;  // Kept and emitted ops. One that was removed has no `def`.
   std::vector<OpHandle*> unused_;
   int index_ = 0;
+  const OpHandle* site_ = nullptr;
   Origins absorbed_;
   int64_t folding_allowance_;
 };

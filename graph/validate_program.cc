@@ -13,7 +13,8 @@ namespace {
 
 // What Plait lacks to run `op`, if anything: its type, or something about it that was not imported.
 std::optional<std::string> Lack(const Op& op) {
-  if (FindOp(op.type) == nullptr || op.type.starts_with("plait.")) return op.type;
+  const OpDef* def = FindOp(op.type);
+  if (def == nullptr || (op.type.starts_with("plait.") && !def->is_public)) return op.type;
   for (const Attribute& attribute : op.attrs.all()) {
     if (!attribute.name.starts_with(kUnimportedPrefix)) continue;
     return absl::StrCat(op.type, " with ", attribute.name.substr(kUnimportedPrefix.size()));

@@ -4,6 +4,7 @@
 #define PLAIT_OPS_KERNEL_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <type_traits>
 #include <utility>
@@ -61,6 +62,9 @@ struct KernelTraits {
   // On a device: the one thing that it can find wrong with its elements, such as "an index is out
   // of range". Null if there is nothing.
   const char* fault = nullptr;
+  // Brings its packed copy of some state up to date. If set, it is called before each run, under a
+  // lease.
+  std::function<absl::Status()> refresh;
 };
 
 // `Run` is thread-safe, allocates nothing when it succeeds, and gives the same bits for the same
@@ -73,7 +77,7 @@ struct KernelTraits {
 // No kernel is made for an op whose outputs are all empty.
 class Kernel {
  public:
-  explicit Kernel(KernelTraits traits) : traits_(traits) {}
+  explicit Kernel(KernelTraits traits) : traits_(std::move(traits)) {}
   virtual ~Kernel() = default;
 
   virtual absl::Status Run(const KernelArgs& args) const = 0;
@@ -89,7 +93,7 @@ using KernelOr = absl::StatusOr<std::unique_ptr<Kernel>>;
 template <typename Body>
 std::unique_ptr<Kernel> MakeKernel(KernelTraits traits, Body body) {
   struct Closure final : Kernel {
-    Closure(KernelTraits traits, Body body) : Kernel(traits), body(std::move(body)) {}
+    Closure(KernelTraits traits, Body body) : Kernel(std::move(traits)), body(std::move(body)) {}
     absl::Status Run(const KernelArgs& args) const override {
       if constexpr (std::is_void_v<decltype(body(args))>) {
         body(args);
@@ -100,7 +104,7 @@ std::unique_ptr<Kernel> MakeKernel(KernelTraits traits, Body body) {
     }
     Body body;
   };
-  return std::make_unique<Closure>(traits, std::move(body));
+  return std::make_unique<Closure>(std::move(traits), std::move(body));
 }
 
 }  // namespace plait

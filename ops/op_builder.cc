@@ -84,7 +84,11 @@ Values OpBuilder::Emit(const OpDef& def, OpCall call) {
     RETURN_IF_ERROR(CheckOperands(def, call));
     RETURN_IF_ERROR(CheckAttributes(def, call.attrs));
     FillInDefaults(def, call.attrs);
-    return def.infer ? Append(def, std::move(call)) : def.expand(*this, call);
+    if (def.expand) {
+      absl::StatusOr<Values> results = def.expand(*this, call);
+      if (!results.ok() || !results->empty()) return results;
+    }
+    return Append(def, std::move(call));
   });
 }
 
@@ -105,6 +109,16 @@ Values OpBuilder::Emit(std::string_view type, OpCall call) {
 
 Value OpBuilder::Op(std::string_view type, Values inputs, Attributes attrs) {
   return Emit(type, {std::move(inputs), std::move(attrs)})[0];
+}
+
+Value OpBuilder::Transpose(Value x, Dims permutation) {
+  if (std::ranges::is_sorted(permutation)) return x;
+  return Op("Transpose", {x}, {{"perm", Ints(permutation.begin(), permutation.end())}});
+}
+
+Value OpBuilder::Reshape(Value x, Dims shape) {
+  const Attributes attrs = NumElements(shape) == 0 ? Attributes{{"allowzero", 1}} : Attributes();
+  return Op("Reshape", {x, IntList(shape)}, attrs);
 }
 
 Value OpBuilder::ScalarLike(double value, Value like) {

@@ -53,6 +53,15 @@ class OpBuilder {
   // A scalar with the dtype of `like`.
   Value ScalarLike(double value, Value like);
 
+  // `x type number`, with the number in the dtype of `x`.
+  Value With(std::string_view type, Value x, double number) {
+    return Op(type, {x, ScalarLike(number, x)});
+  }
+  Value Cast(Value x, DType to) { return Op("Cast", {x}, {{"to", static_cast<int64_t>(to)}}); }
+  // The identity permutation emits nothing.
+  Value Transpose(Value x, Dims permutation);
+  virtual Value Reshape(Value x, Dims shape);
+
   const absl::Status& status() const { return status_; }
   void Fail(const absl::Status& status) { status_.Update(status); }
 

@@ -15,11 +15,19 @@ namespace plait {
 
 struct OpDef;
 
+// A state variable. It keeps its address for life, and `version` rises with each write.
+struct StateValue {
+  Tensor tensor;
+  uint64_t version = 0;
+};
+
 // What is known of a value before anything runs.
 struct ValueInfo {
   TensorType type;
   std::shared_ptr<const Tensor> constant;  // Dense; null unless the elements are known.
   std::string_view name;                   // The user's name for it, if it has one.
+  // The variable that it is, if the plan never writes that. Its elements may be read only in a run.
+  const StateValue* state = nullptr;
 };
 
 using Types = absl::InlinedVector<TensorType, 1>;

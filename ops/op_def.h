@@ -5,6 +5,7 @@
 //   a primitive has `infer`, and a reference kernel;
 //   a shorthand has `expand`, and never appears in a graph;
 //   a composite has `infer` and `decompose`. It stays whole where a tuned kernel takes it.
+// An op with both `infer` and `expand` is a shorthand in the calls that `expand` returns values for.
 
 #ifndef PLAIT_OPS_OP_DEF_H_
 #define PLAIT_OPS_OP_DEF_H_
@@ -12,6 +13,7 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -22,6 +24,9 @@
 #include "ops/op_context.h"
 
 namespace plait {
+
+class Kernel;
+struct Backward;
 
 inline constexpr int kVariadic = std::numeric_limits<int>::max();
 
@@ -57,6 +62,8 @@ struct OpDef {
   }
 
   std::string_view name;
+  // Whether a program may use it although its name begins with "plait.".
+  bool is_public = false;
   Arity inputs;
   Arity outputs;
   // Each attribute with its default, which also gives its kind. Any other is refused.
@@ -72,6 +79,12 @@ struct OpDef {
   InputSet type_only_inputs;
   // Each output element depends only on the same element of each input, after broadcasting.
   bool elementwise = false;
+  // It runs whether or not its outputs are used, and is never folded or merged. Some output is not
+  // empty.
+  bool has_effect = false;
+  // Output `i` is the next value of input `i`. Its kernels need no scratch, cannot fail, and may be
+  // given the same bytes for both, so that it can update state in place during the commit.
+  bool updates = false;
 
   // If this holds for a call in a user's program, the op is random. It is then given the generator,
   // an i64[2] of seed and step, as input number `inputs.max - 1`, and its index in its block as the
@@ -90,6 +103,15 @@ struct OpDef {
   std::function<absl::StatusOr<Values>(OpBuilder&, const OpCall&)> expand;
   // Emits an equivalent, once `infer` has passed.
   std::function<Values(OpBuilder&, const OpContext&, const OpCall&)> decompose;
+
+  // Emits the gradient of each input, as ops/gradient.h describes. A composite without one is
+  // differentiated through its decomposition. For a primitive without one, that is an error.
+  std::function<Values(Backward&)> gradient;
+  // Its outputs count as constants to differentiate.
+  bool stops_gradient = false;
+
+  // The host kernel of a primitive that an embedder defines.
+  std::function<absl::StatusOr<std::unique_ptr<Kernel>>(const OpContext&)> custom_kernel;
 
   // By default, one operation per output element, and each operand read or written once.
   std::function<Cost(const OpContext&)> cost;

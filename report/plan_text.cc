@@ -38,7 +38,7 @@ std::string PlanText(const Graph& graph, const Plan& plan) {
   };
   std::string text;
   for (int index = 0; const Strand& strand : plan.strands) {
-    absl::StrAppend(&text, "strand ", index++);
+    absl::StrAppend(&text, "strand ", index++, strand.commits ? ", the commit" : "");
     if (strand.stream != kHostStream) {
       absl::StrAppend(&text, " on stream ", strand.stream, " of ", plan.PlaceOf(strand).ToString());
     } else if (!plan.streams.empty()) {

@@ -49,7 +49,7 @@ absl::Status EliminateCommonSubexpressions(Graph& graph) {
   absl::flat_hash_set<Expression> computed;
   computed.reserve(graph.ops.size());
   return Rewriter::Run(graph, [&](Rewriter&, const OpHandle& op) -> Values {
-    if (op.Is("plait.Done")) return {};
+    if (op.Is("plait.Done") || op.def->has_effect) return {};
     Expression expression{&op, op.inputs};
     for (Value& input : expression.inputs) {
       if (input != kNoValue) input = representatives[input];

@@ -42,13 +42,16 @@ KernelOr CreateDepthwise(const OpContext& op, const Kernels& kernels) {
 
   KernelTraits traits = kernels.TraitsFor(op);
   Buffer packed;
-  if (const Tensor* weights = op.constant(1)) {
-    const auto pack = [&](void* to) {
-      by_tap(weights->data<float>(), to);
+  if (WeightCache::Keeps(*op.inputs[1])) {
+    const auto pack = [by_tap](const void* from, void* to) {
+      by_tap(static_cast<const float*>(from), to);
       return absl::OkStatus();
     };
-    ASSIGN_OR_RETURN(packed, kernels.weights().Get(*weights, "depthwise" + ToString(op.shape(1)),
-                                                   weights->bytes(), pack));
+    ASSIGN_OR_RETURN(const WeightCache::Packed kept,
+                     kernels.weights().Get(*op.inputs[1], "depthwise" + ToString(op.shape(1)),
+                                           op.type(1).bytes(), pack));
+    packed = kept.buffer;
+    traits.refresh = kept.refresh;
   } else {
     traits.scratch_bytes = op.type(1).bytes();
   }
@@ -102,7 +105,7 @@ KernelOr ThenEpilogue(std::unique_ptr<Kernel> product, const OpContext& op, cons
 // microseconds to call. Its instruction set can be capped only for the whole process.
 bool RepaysOneDnn(const OpContext& op, const Kernels& kernels) {
   constexpr double kLeastFlops = 1e7;
-  return kernels.tier() == KernelTier::kTuned && op.constant(1) != nullptr &&
+  return kernels.tier() == KernelTier::kTuned && WeightCache::Keeps(*op.inputs[1]) &&
          NumElements(KernelSizes(op)) > 1 && CostOf(op).flops >= kLeastFlops;
 }
 

@@ -62,8 +62,8 @@ struct Packing {
   int64_t column_stride, segment_stride, depth_stride;
 };
 
-// Packs each distinct matrix of a constant `b`, and points the problem's strides at the result.
-absl::StatusOr<Buffer> PackAll(const Tensor& b, const Packing& packing, WeightCache& cache,
+// Packs each distinct matrix of `b`, and points the problem's strides at the result.
+absl::StatusOr<WeightCache::Packed> PackAll(const ValueInfo& b, const Packing& packing, WeightCache& cache,
                                GemmProblem& problem) {
   Strides& strides = problem.strides[kB];
   Shape distinct = problem.shape;
@@ -80,11 +80,11 @@ absl::StatusOr<Buffer> PackAll(const Tensor& b, const Packing& packing, WeightCa
   for (int64_t& stride : strides) stride *= packing.floats();
 
   const int64_t bytes = matrices.planes() * packing.floats() * SizeOf(DType::kFloat32);
-  return cache.Get(b, std::move(layout), bytes, [&](void* memory) {
+  return cache.Get(b, std::move(layout), bytes, [matrices, packing](const void* from, void* memory) {
     auto* to = static_cast<float*>(memory);
     for (int64_t i = 0; i < matrices.planes(); ++i, to += packing.floats()) {
       packing.ForEachPanel({0, packing.columns}, [&](Range block, Range panel) {
-        packing.PackPanel(b.data<float>() + matrices.Offset(0, i), block, panel,
+        packing.PackPanel(static_cast<const float*>(from) + matrices.Offset(0, i), block, panel,
                           to + packing.Offset(block, panel.begin));
       });
     }
@@ -204,7 +204,7 @@ class Gemm {
   Planes planes_;
   Epilogue epilogue_;
   Buffer owner_;
-  const float* packed_;  // Null if `b` is not constant.
+  const float* packed_;  // Null if `b` is packed as it is used.
   std::optional<Patches> patches_;
   int tasks_;
   int column_parts_;
@@ -230,12 +230,13 @@ KernelOr CreateGemm(const OpContext& op, const Kernels& kernels, GemmProblem pro
       .column_stride = problem.strides[kB].back(),
       .segment_stride = problem.b_segment_stride,
       .depth_stride = problem.b_depth_stride};
-  Buffer packed;
-  if (const Tensor* b = op.constant(kB)) {
-    ASSIGN_OR_RETURN(packed, PackAll(*b, packing, kernels.weights(), problem));
+  WeightCache::Packed packed;
+  if (const ValueInfo& b = *op.inputs[kB]; WeightCache::Keeps(b)) {
+    ASSIGN_OR_RETURN(packed, PackAll(b, packing, kernels.weights(), problem));
   }
   KernelTraits traits = kernels.TraitsFor(op);
-  Gemm gemm(op, std::move(problem), packing, std::move(packed), traits.tasks);
+  traits.refresh = packed.refresh;
+  Gemm gemm(op, std::move(problem), packing, std::move(packed.buffer), traits.tasks);
   gemm.Describe(traits);
   return MakeKernel(traits, std::move(gemm));
 }

@@ -35,7 +35,7 @@ struct GemmProblem {
   std::optional<Patches> patches;
 };
 
-// A constant `b` is packed now, and any other as it is used.
+// A `b` that the weight cache keeps is packed ahead of the run, and any other as it is used.
 KernelOr CreateGemm(const OpContext& op, const Kernels& kernels, GemmProblem problem);
 
 }  // namespace plait::cpu

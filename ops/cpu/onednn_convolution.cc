@@ -72,6 +72,15 @@ absl::Status Execute(const dnnl::primitive& primitive, LentThreads threads,
   return absl::InternalError(absl::StrCat("oneDNN failed with status ", status));
 }
 
+template <typename Body>
+auto Catching(Body body) -> decltype(body()) {
+  try {
+    return body();
+  } catch (const dnnl::error& error) {
+    return absl::InternalError(absl::StrCat("oneDNN: ", error.what()));
+  }
+}
+
 dnnl::memory::dims ToDims(Dims sizes) { return {sizes.begin(), sizes.end()}; }
 
 Layout ImageLayout(const Shape& channels_last) {
@@ -119,16 +128,17 @@ dnnl::convolution_forward::primitive_desc DescribeConvolution(const OpContext& o
           /*allow_empty=*/true};
 }
 
-absl::StatusOr<Buffer> PackWeights(const OpContext& op, Layout packed, WeightCache& cache) {
+absl::StatusOr<WeightCache::Packed> PackWeights(const OpContext& op, Layout packed, WeightCache& cache) {
   const std::vector<uint8_t> blob = packed.get_blob();
-  const auto reorder = [&](void* to) {
-    const dnnl::memory::dims sizes = WeightSizes(op);
-    const Layout plain(sizes, kDnnlFloat, ToDims(RowMajorStrides(sizes)));
-    dnnl_threadpool_interop_set_max_concurrency(1);
-    return Execute(dnnl::reorder({Engine(), plain, Engine(), packed}), {nullptr, 1},
-                   {{DNNL_ARG_FROM, plain, op.constant(1)->data()}, {DNNL_ARG_TO, packed, to}});
+  const auto reorder = [packed, sizes = WeightSizes(op)](const void* from, void* to) {
+    return Catching([&] {
+      const Layout plain(sizes, kDnnlFloat, ToDims(RowMajorStrides(sizes)));
+      dnnl_threadpool_interop_set_max_concurrency(1);
+      return Execute(dnnl::reorder({Engine(), plain, Engine(), packed}), {nullptr, 1},
+                     {{DNNL_ARG_FROM, plain, from}, {DNNL_ARG_TO, packed, to}});
+    });
   };
-  return cache.Get(*op.constant(1), {blob.begin(), blob.end()},
+  return cache.Get(*op.inputs[1], {blob.begin(), blob.end()},
                    static_cast<int64_t>(packed.get_size()), reorder);
 }
 
@@ -143,8 +153,9 @@ KernelOr CreateOrThrow(const OpContext& op, const Kernels& kernels) {
   const dnnl::convolution_forward convolution(description);
   traits.scratch_bytes = static_cast<int64_t>(description.scratchpad_desc().get_size());
   ASSIGN_OR_RETURN(auto packed, PackWeights(op, description.weights_desc(), kernels.weights()));
+  traits.refresh = packed.refresh;
 
-  return MakeKernel(traits, [convolution, packed, tasks = traits.tasks, x = description.src_desc(),
+  return MakeKernel(traits, [convolution, packed = packed.buffer, tasks = traits.tasks, x = description.src_desc(),
                              weights = description.weights_desc(), y = description.dst_desc(),
                              scratch = description.scratchpad_desc()](const KernelArgs& args) {
     return Execute(convolution, {args.pool, tasks},
@@ -158,11 +169,7 @@ KernelOr CreateOrThrow(const OpContext& op, const Kernels& kernels) {
 }  // namespace
 
 KernelOr CreateOneDnnConvolution(const OpContext& op, const Kernels& kernels) {
-  try {
-    return CreateOrThrow(op, kernels);
-  } catch (const dnnl::error& error) {
-    return absl::InternalError(absl::StrCat("oneDNN: ", error.what()));
-  }
+  return Catching([&] { return CreateOrThrow(op, kernels); });
 }
 
 }  // namespace plait::cpu

@@ -28,6 +28,7 @@ KernelTable AllKernels() {
 }  // namespace
 
 KernelOr CreateKernel(const OpContext& op) {
+  if (op.def->custom_kernel) return op.def->custom_kernel(op);
   static const absl::NoDestructor<KernelTable> kTable(AllKernels());
   const auto found = kTable->find(op.def->name);
   if (found == kTable->end()) return Unsupported(op.def->name, " has no reference kernel");
