@@ -3,16 +3,22 @@ package(default_visibility = ["//visibility:public"])
 cc_library(
     name = "session",
     srcs = [
+        "named_state.cc",
+        "named_state.h",
         "open_devices.cc",
         "open_devices.h",
         "planned_function.cc",
         "planned_function.h",
         "session.cc",
     ],
-    hdrs = ["session.h"],
+    hdrs = [
+        "custom_op.h",
+        "session.h",
+    ],
     deps = [
         "//device:platforms",
         "//executor",
+        "//formats:checkpoint",
         "//formats:program_file",
         "//ops/gpu:open_device",
         "//report",

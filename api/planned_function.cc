@@ -27,7 +27,16 @@ class PlannedFunction final : public Function {
   absl::Span<const Input> inputs() const override { return block_.inputs; }
   absl::Span<const std::string> output_names() const override { return output_names_; }
 
-  absl::StatusOr<std::vector<Tensor>> Run(absl::Span<const Tensor> inputs) override {
+  bool writes_state() const override { return !plans_->graph().commits.empty(); }
+
+  absl::StatusOr<PendingRun> RunAsync(std::vector<Tensor>, RunOptions, Completion) override {
+    return Unsupported("asynchronous runs are not supported");
+  }
+  absl::StatusOr<std::vector<TensorType>> Warm(absl::Span<const Tensor>, const RunOptions&) override {
+    return Unsupported("warming up is not supported");
+  }
+
+  RunResult Run(absl::Span<const Tensor> inputs, const RunOptions&) override {
     return WithExecutor<std::vector<Tensor>>(inputs, &Executor::Run);
   }
 

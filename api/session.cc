@@ -5,7 +5,7 @@
 #include <mutex>
 #include <utility>
 
-#include "absl/strings/str_join.h"
+#include "api/named_state.h"
 #include "api/open_devices.h"
 #include "api/planned_function.h"
 #include "device/cpu/cpu_quota.h"
@@ -66,47 +66,46 @@ class ProgramSession final : public Session {
   ProgramSession(std::shared_ptr<const Program> program, SessionOptions options)
       : program_(std::move(program)),
         options_(std::move(options)),
-        runtime_{.pool = options_.pool} {}
+        runtime_{.pool = options_.pool},
+        state_(*program_, runtime_.state) {}
 
   absl::StatusOr<Function*> GetFunction(std::string_view entry,
                                         absl::Span<const std::string> fetch) override {
     const std::vector<Block>& blocks = program_->blocks;
     const auto block =
         entry.empty() ? blocks.begin() : std::ranges::find(blocks, entry, &Block::name);
-    if (block == blocks.end()) return NoSuch("entry", entry, entry_names());
+    if (block == blocks.end()) return Within(program_->source, NoSuch("entry", entry, entry_names()));
     absl::StatusOr<Function*> function = FunctionOf(*block, fetch.empty() ? block->outputs : fetch);
     if (!function.ok()) return Within(program_->source, function.status());
     return function;
   }
 
-  std::vector<std::string> entry_names() const override { return NamesOf(program_->blocks); }
-  std::vector<std::string> state_names() const override { return NamesOf(program_->state); }
-
-  absl::StatusOr<Tensor> GetState(std::string_view name) const override {
-    ASSIGN_OR_RETURN(const int slot, FindState(name));
-    const Tensor* variable = &runtime_.state.value(slot);
-    const State::ReadLease lease = runtime_.state.LeaseToRead();
-    RETURN_IF_ERROR(runtime_.state.health());
-    return Download(*variable, StateContext());
-  }
-
-  absl::Status SetState(std::string_view name, const Tensor& value) override {
-    ASSIGN_OR_RETURN(const int slot, FindState(name));
-    const Tensor* variable = &runtime_.state.value(slot);
-    if (value.type() != variable->type()) {
-      return Within(program_->source,
-                    Invalid("state \"", name, "\" is ", variable->type().ToString(),
-                            ", but the value given is ", value.type().ToString()));
+  std::vector<std::string> entry_names() const override {
+    std::vector<std::string> names;
+    for (const Block& block : program_->blocks) {
+      if (!block.name.empty()) names.push_back(block.name);
     }
-    if (!value.buffer().place.is_host()) {
-      return Within(program_->source,
-                    Invalid("the value given for state \"", name, "\" is not in host memory"));
-    }
-    State& state = runtime_.state;
-    return state.Commit(state.LeaseToWrite(), {slot},
-                        [&] { return Transfer(*variable, value, StateContext()); });
+    return names;
   }
+  std::vector<std::string> state_names() const override { return state_.names(); }
+  absl::Span<const StateVariable> state_variables() const override { return program_->state; }
+  uint64_t state_version() const override { return runtime_.state.version(); }
 
+  absl::StatusOr<Tensor> GetState(std::string_view name) const override { return state_.Get(name); }
+  absl::StatusOr<std::vector<NamedTensor>> Snapshot(uint64_t* version) const override {
+    return state_.Snapshot(version);
+  }
+  absl::Status SetState(absl::Span<const NamedTensor> values) override {
+    return state_.Set(values);
+  }
+  absl::Status SaveState(const std::string& path, const Metadata& metadata) const override {
+    return state_.Save(path, metadata);
+  }
+  absl::StatusOr<Metadata> LoadState(const std::string& path) override { return state_.Load(path); }
+
+  std::vector<MemoryAccount> Memory() const override { return {{.bytes = runtime_.host().Stats()}}; }
+  void ReleaseMemory(bool /*plans*/) override {}
+  void* native_context() const override { return nullptr; }
   int threads() const override { return options_.pool->threads(); }
 
  private:
@@ -124,27 +123,6 @@ class ProgramSession final : public Session {
       }
     }
     return absl::OkStatus();
-  }
-
-  static std::vector<std::string> NamesOf(const auto& items) {
-    std::vector<std::string> names;
-    for (const auto& item : items) {
-      if (!item.name.empty()) names.push_back(item.name);
-    }
-    return names;
-  }
-
-  absl::Status NoSuch(std::string_view kind, std::string_view name,
-                      const std::vector<std::string>& names) const {
-    const std::string known = names.empty() ? "none" : "\"" + absl::StrJoin(names, "\", \"") + "\"";
-    return Within(program_->source,
-                  Invalid("there is no ", kind, " named \"", name, "\"; the program has ", known));
-  }
-
-  absl::StatusOr<int> FindState(std::string_view name) const {
-    const auto found = std::ranges::find(program_->state, name, &StateVariable::name);
-    if (found == program_->state.end()) return NoSuch("state", name, state_names());
-    return static_cast<int>(found - program_->state.begin());
   }
 
   absl::StatusOr<Function*> FunctionOf(const Block& block, absl::Span<const std::string> fetch) {
@@ -176,6 +154,7 @@ class ProgramSession final : public Session {
   std::shared_ptr<const Program> program_;
   SessionOptions options_;
   Runtime runtime_;
+  NamedState state_;
   std::mutex functions_mutex_;
   std::map<std::pair<const Block*, std::vector<std::string>>, std::unique_ptr<Function>> functions_;
 };

@@ -53,19 +53,14 @@ Frame& Executor::FrameFor(const Workspace& workspace) const {
 
 absl::StatusOr<std::vector<Tensor>> Executor::Run(absl::Span<const Tensor> inputs) const {
   State& state = runtime_.state;
-  if (written_slots_.empty()) {
-    const State::ReadLease lease = reads_state_ ? state.LeaseToRead() : State::ReadLease();
-    if (reads_state_) RETURN_IF_ERROR(state.health());
-    return WithFrame(inputs, [&](Frame& frame) { return dispatcher_.Run(frame); });
+  Leases::Lease lease;
+  if (reads_state_) {
+    ASSIGN_OR_RETURN(lease, written_slots_.empty() ? state.LeaseToRead() : state.LeaseToWrite());
   }
-  const State::WriteLease lease = state.LeaseToWrite();
-  RETURN_IF_ERROR(state.health());
   return WithFrame(inputs, [&](Frame& frame) -> absl::Status {
     RETURN_IF_ERROR(dispatcher_.Run(frame));
-    return state.Commit(lease, written_slots_, [&] {
-      state.Conclude(dispatcher_.Commit(frame));
-      return state.health();
-    });
+    if (written_slots_.empty()) return absl::OkStatus();
+    return state.Commit(written_slots_, {}, [&] { return dispatcher_.Commit(frame); });
   });
 }
 
@@ -84,7 +79,7 @@ absl::StatusOr<std::vector<Tensor>> Executor::DivertCommit(Frame& frame) const {
 absl::Status Executor::StepThrough(
     absl::Span<const Tensor> inputs,
     absl::FunctionRef<absl::Status(const Step&, StepAccess)> visit) const {
-  const State::ReadLease lease = runtime_.state.LeaseToRead();
+  ASSIGN_OR_RETURN(const Leases::Lease lease, runtime_.state.LeaseToRead());
   const auto visit_all = [&](Frame& frame) -> absl::Status {
     ASSIGN_OR_RETURN(const std::vector<Tensor> diverted, DivertCommit(frame));
     const auto read = [&](Value value) {

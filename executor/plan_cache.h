@@ -28,6 +28,8 @@ class PlanCache {
   // declarations. A hit allocates nothing, and does not wait for another thread's miss.
   absl::StatusOr<std::shared_ptr<const Executor>> Get(absl::Span<const Tensor> inputs);
 
+  const Graph& graph() const { return graph_; }
+
  private:
   struct Entry {
     std::vector<TensorType> types;

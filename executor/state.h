@@ -3,59 +3,59 @@
 #ifndef PLAIT_EXECUTOR_STATE_H_
 #define PLAIT_EXECUTOR_STATE_H_
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
-#include <mutex>
-#include <shared_mutex>
+#include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "device/device_context.h"
+#include "executor/interrupt.h"
+#include "executor/leases.h"
 #include "formats/program.h"
 #include "ops/op_context.h"
 
 namespace plait {
 
 // Thread-safe. A variable keeps its address for life.
-//
-// Runs that write go one at a time, and exclude readers only while they commit. A commit waits for
-// the readers that are under way, and goes ahead of any that come after it.
 class State {
  public:
-  using ReadLease = std::shared_lock<std::shared_mutex>;
-  using WriteLease = std::unique_lock<std::mutex>;
-
   // Adds the next variable, on `context`'s device. All are added before any is used.
   absl::Status Add(const StateVariable& variable, DeviceContext& context);
 
-  // While either lease is held, nobody else changes any value.
-  ReadLease LeaseToRead() const;
-  WriteLease LeaseToWrite() { return WriteLease(writer_); }
-
+  int size() const { return static_cast<int>(values_.size()); }
   const StateValue& variable(int slot) const { return values_[slot]; }
   const Tensor& value(int slot) const { return values_[slot].tensor; }
+  // How many commits have succeeded.
+  uint64_t version() const { return version_.load(); }
 
-  // Under either lease. It is an error for good once a commit has failed.
-  const absl::Status& health() const { return health_; }
+  // While either lease is held, nobody else changes any value. Both fail if the state is lost.
+  absl::StatusOr<Leases::Lease> LeaseToRead(const Interrupt& interrupt = {}) const;
+  absl::StatusOr<Leases::Lease> LeaseToWrite(const Interrupt& interrupt = {});
 
-  // Within a commit, with how it went. Only the fault of a device can stop one part of the way.
-  void Conclude(const absl::Status& outcome);
+  // With the lease to write: calls `write`, which changes the values in `slots`, while nobody reads
+  // and unless the interrupt has come by then. Only the fault of a device can make `write` fail,
+  // and the state is then lost.
+  absl::Status Commit(absl::Span<const int> slots, const Interrupt& interrupt,
+                      absl::FunctionRef<absl::Status()> write);
 
-  // Calls `write`, which changes the values in `slots`, while nobody reads.
-  template <typename Write>
-  absl::Status Commit(const WriteLease& /*held*/, absl::Span<const int> slots, Write write) {
-    const std::scoped_lock no_new_readers(turnstile_);
-    const std::scoped_lock no_readers(readers_);
-    for (int slot : slots) ++values_[slot].version;
-    return write();
-  }
+  // Host copies, all of one version, which belong to no session's account.
+  absl::StatusOr<std::vector<Tensor>> Read(absl::Span<const int> slots,
+                                           uint64_t* version = nullptr) const;
+  // Commits dense host tensors of the right types to distinct slots. Writing every slot makes good
+  // a state that was lost.
+  absl::Status Write(absl::Span<const int> slots, absl::Span<const Tensor> values);
 
  private:
+  absl::StatusOr<Leases::Lease> UnlessLost(absl::StatusOr<Leases::Lease> lease) const;
+
   std::deque<StateValue> values_;
+  std::vector<DeviceContext*> contexts_;  // By slot.
   absl::Status health_;
-  std::mutex writer_;
-  mutable std::mutex turnstile_;
-  mutable std::shared_mutex readers_;
+  std::atomic<uint64_t> version_ = 0;
+  mutable Leases leases_;
 };
 
 }  // namespace plait

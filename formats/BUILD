@@ -47,6 +47,13 @@ cc_library(
 )
 
 cc_library(
+    name = "checkpoint",
+    srcs = ["checkpoint.cc"],
+    hdrs = ["checkpoint.h"],
+    deps = [":safetensors"],
+)
+
+cc_library(
     name = "onnx",
     srcs = [
         "dependency_order.cc",

@@ -73,9 +73,56 @@ absl::Status CheckCoverage(absl::Span<const Entry> entries, int64_t data_bytes) 
                  " bytes of data, but the file has ", data_bytes);
 }
 
+void ParseMetadata(const Json& description, SafetensorsMetadata& metadata) {
+  if (!description.is_object()) return;
+  for (const auto& [key, value] : description.get_ref<const Json::object_t&>()) {
+    if (value.is_string()) metadata[key] = value.get<std::string>();
+  }
+}
+
+// The pieces of the file, the first of which points into `text`.
+absl::StatusOr<std::vector<std::string_view>> LayOut(absl::Span<const NamedTensor> tensors,
+                                                     const SafetensorsMetadata& metadata,
+                                                     std::string& text) {
+  Json header = Json::object();
+  if (!metadata.empty()) header[kMetadataKey] = metadata;
+  std::vector<std::string_view> pieces(1);
+  int64_t offset = 0;
+  // The format allows no padding, but the widest elements first leave every tensor aligned.
+  for (int64_t width : {8, 4, 2, 1}) {
+    for (const auto& [name, value] : tensors) {
+      if (SizeOf(value.dtype()) != width) continue;
+      if (name == kMetadataKey || header.contains(name)) {
+        return Invalid("the name \"", name, "\" is reserved or used twice");
+      }
+      Json& entry = header[name];
+      entry["dtype"] = TypeCode(value.dtype());
+      entry["shape"] = Ints(value.shape().begin(), value.shape().end());
+      entry["data_offsets"] = Ints{offset, offset + value.bytes()};
+      offset += value.bytes();
+      pieces.push_back(BytesOf(value));
+    }
+  }
+
+  try {
+    text = header.dump();
+  } catch (const Json::type_error&) {
+    return Invalid("a tensor's name", metadata.empty() ? "" : " or some metadata",
+                   " is not valid UTF-8");
+  }
+  // The data then begins on a cache line.
+  text.append(63 - (sizeof(uint64_t) + text.size() - 1) % 64, ' ');
+  const uint64_t length = text.size();
+  if (length > kMaxHeaderBytes) return Invalid("too many tensors or too much metadata for a file");
+  text.insert(0, reinterpret_cast<const char*>(&length), sizeof length);
+  pieces[0] = text;
+  return pieces;
+}
+
 }  // namespace
 
-absl::StatusOr<std::vector<NamedTensor>> ParseSafetensors(const Bytes& file) {
+absl::StatusOr<std::vector<NamedTensor>> ParseSafetensors(const Bytes& file,
+                                                          SafetensorsMetadata* metadata) {
   absl::Status foreign = NotInFormat("a safetensors file", file.view);
   uint64_t length = 0;
   if (file.view.size() < sizeof length) return foreign;
@@ -88,7 +135,10 @@ absl::StatusOr<std::vector<NamedTensor>> ParseSafetensors(const Bytes& file) {
   const auto context = [](std::string_view name) { return absl::StrCat("tensor \"", name, "\""); };
   std::vector<Entry> entries;
   for (const auto& [name, description] : header.get_ref<const Json::object_t&>()) {
-    if (name == kMetadataKey) continue;
+    if (name == kMetadataKey) {
+      if (metadata != nullptr) ParseMetadata(description, *metadata);
+      continue;
+    }
     ASSIGN_OR_RETURN(entries.emplace_back(), ParseEntry(name, description),
                      Within(context(name), _));
   }
@@ -106,38 +156,17 @@ absl::StatusOr<std::vector<NamedTensor>> ParseSafetensors(const Bytes& file) {
 
 absl::StatusOr<StagedFile> StageSafetensors(absl::Span<const NamedTensor> tensors,
                                             const std::filesystem::path& path) {
-  Json header = Json::object();
-  std::vector<std::string_view> pieces(2);  // The header's length and text go first.
-  int64_t offset = 0;
-  // The format allows no padding, but the widest elements first leave every tensor aligned.
-  for (int64_t width : {8, 4, 2, 1}) {
-    for (const auto& [name, value] : tensors) {
-      if (SizeOf(value.dtype()) != width) continue;
-      if (name == kMetadataKey || header.contains(name)) {
-        return Invalid(path.string(), ": the name \"", name, "\" is reserved or used twice");
-      }
-      Json& entry = header[name];
-      entry["dtype"] = TypeCode(value.dtype());
-      entry["shape"] = Ints(value.shape().begin(), value.shape().end());
-      entry["data_offsets"] = Ints{offset, offset + value.bytes()};
-      offset += value.bytes();
-      pieces.push_back(BytesOf(value));
-    }
-  }
-
-  std::string text;
-  try {
-    text = header.dump();
-  } catch (const Json::type_error&) {
-    return Invalid(path.string(), ": a tensor's name is not valid UTF-8");
-  }
-  // The data then begins on a cache line.
-  text.append(63 - (sizeof(uint64_t) + text.size() - 1) % 64, ' ');
-  const uint64_t length = text.size();
-  if (length > kMaxHeaderBytes) return Invalid(path.string(), ": too many tensors for one file");
-  pieces[0] = {reinterpret_cast<const char*>(&length), sizeof length};
-  pieces[1] = text;
+  std::string header;
+  ASSIGN_OR_RETURN(const auto pieces, LayOut(tensors, {}, header), Within(path.string(), _));
   return StagedFile::Write(path, pieces);
+}
+
+absl::Status SaveSafetensors(absl::Span<const NamedTensor> tensors,
+                             const SafetensorsMetadata& metadata,
+                             const std::filesystem::path& path) {
+  std::string header;
+  ASSIGN_OR_RETURN(const auto pieces, LayOut(tensors, metadata, header), Within(path.string(), _));
+  return ReplaceFile(path, pieces);
 }
 
 }  // namespace plait

@@ -4,6 +4,8 @@
 #define PLAIT_FORMATS_SAFETENSORS_H_
 
 #include <filesystem>
+#include <map>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -14,13 +16,21 @@
 
 namespace plait {
 
+using SafetensorsMetadata = std::map<std::string, std::string>;
+
 // The tensors, sorted by name, sharing the read-only bytes wherever those are aligned. They must
-// cover the file's data exactly, with no gap or overlap. Metadata is ignored.
-absl::StatusOr<std::vector<NamedTensor>> ParseSafetensors(const Bytes& file);
+// cover the file's data exactly, with no gap or overlap. Metadata that is not text is ignored.
+absl::StatusOr<std::vector<NamedTensor>> ParseSafetensors(const Bytes& file,
+                                                          SafetensorsMetadata* metadata = nullptr);
 
 // Lays the tensors out so that each is aligned. Their names must be distinct, and valid UTF-8.
 absl::StatusOr<StagedFile> StageSafetensors(absl::Span<const NamedTensor> tensors,
                                             const std::filesystem::path& path);
+
+// Likewise, with metadata in UTF-8, and replaces `path` as `ReplaceFile` does.
+absl::Status SaveSafetensors(absl::Span<const NamedTensor> tensors,
+                             const SafetensorsMetadata& metadata,
+                             const std::filesystem::path& path);
 
 }  // namespace plait
 

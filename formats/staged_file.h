@@ -26,16 +26,25 @@ class StagedFile {
   StagedFile& operator=(StagedFile&&) = delete;
   ~StagedFile();
 
-  // Replaces the destination in one step. Mappings of the old file keep their contents.
+  // Replaces the destination in one step, through to the disk. Mappings of the old file keep their
+  // contents.
   absl::Status Commit();
 
  private:
+  friend absl::Status ReplaceFile(const std::filesystem::path& destination,
+                                  absl::Span<const std::string_view> pieces);
+
   StagedFile(std::filesystem::path temporary, std::filesystem::path destination)
       : temporary_(std::move(temporary)), destination_(std::move(destination)) {}
 
   std::filesystem::path temporary_;  // Empty once there is nothing to remove.
   std::filesystem::path destination_;
 };
+
+// Stages one file and commits it. It first removes from the folder whatever temporary files such
+// calls left there when their process was killed, so those never pile up.
+absl::Status ReplaceFile(const std::filesystem::path& destination,
+                         absl::Span<const std::string_view> pieces);
 
 }  // namespace plait
 
