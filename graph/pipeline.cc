@@ -39,7 +39,7 @@ absl::Status CheckCommits(const Graph& graph) {
 absl::Status Simplify(Graph& graph) {
   // Merging comes first too, so that a weight that many ops transpose is transposed once.
   return RunPasses(
-      graph, {EliminateCommonSubexpressions, Fold, EliminateCommonSubexpressions, FoldBatchNorm});
+      graph, {WatchVariables, EliminateCommonSubexpressions, Fold, EliminateCommonSubexpressions, FoldBatchNorm});
 }
 
 std::vector<int> ShapeGivingInputs(const Graph& graph) {
@@ -67,10 +67,12 @@ absl::StatusOr<Graph> AssignTypes(Graph graph, absl::Span<const Tensor> inputs) 
 }
 
 absl::Status Lower(Graph& graph, bool fuse, absl::FunctionRef<bool(const OpContext&)> has_kernel) {
+  if (fuse) RETURN_IF_ERROR(RunPasses(graph, {RecognizeLayerNorm, RecognizeGelu}));
+  RETURN_IF_ERROR(RunPasses(graph, {Differentiate, KeepRowsSparse}));
   if (!fuse) return Decompose(graph, has_kernel);
-  RETURN_IF_ERROR(RunPasses(graph, {RecognizeLayerNorm, RecognizeGelu}));
   RETURN_IF_ERROR(RecognizeAttention(graph, has_kernel));
   RETURN_IF_ERROR(Decompose(graph, has_kernel));
+  RETURN_IF_ERROR(KeepRowsSparse(graph));
   // The first round of epilogues gives each product its own bias before a region can take it. The
   // second takes the regions that read a product more than once, such as x * sigmoid(x).
   RETURN_IF_ERROR(

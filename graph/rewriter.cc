@@ -186,6 +186,10 @@ Value Rewriter::Reshape(Value value, Dims shape) {
 }
 
 absl::StatusOr<Values> Rewriter::Append(const OpDef& def, OpCall call) {
+  if (graph_.typed && def.name == "Cast" &&
+      call.attrs.Int("to") == static_cast<int64_t>(graph_.type(call.inputs[0]).dtype)) {
+    return call.inputs;
+  }
   OpHandle op{&def, std::move(call.attrs), std::move(call.inputs)};
   op.waits = graph_.ops[index_].waits;
   op.origins = site_->origins;

@@ -39,9 +39,6 @@ class Rewriter final : public OpBuilder {
   const OpHandle* SoleProducer(Value value, std::string_view type) const;
   int Uses(Value value) const { return nodes_[value].uses; }
 
-  // The ops that come before the current one, in order. One that has been removed has no `def`.
-  absl::Span<const OpHandle* const> earlier() const { return order_; }
-
   // Whatever is emitted next for the current op takes the origins and place of `op`.
   void EmitAs(const OpHandle& op) { site_ = &op; }
   // Adds the origins of `op` to those of whatever is emitted next for the current op.

@@ -1,33 +1,30 @@
 // Activations that are formulas over the elementwise primitives.
 
-#include <cmath>
 #include <numbers>
 #include <utility>
 
 #include "ops/families.h"
+#include "ops/gradient.h"
 #include "ops/operands.h"
 #include "ops/upgrade.h"
 
 namespace plait {
 namespace {
 
-// `x op number`, with the number in the dtype of `x`.
-Value With(OpBuilder& b, std::string_view op, Value x, double number) {
-  return b.Op(op, {x, b.ScalarLike(number, x)});
+// `x` wherever it is positive, and `replacement` elsewhere.
+Value UnlessPositive(OpBuilder& b, Value x, Value replacement) {
+  return b.Op("Where", {b.With("Greater", x, 0), x, replacement});
 }
 
-// `x`, with `replacement` wherever it is negative.
-Value IfNegative(OpBuilder& b, Value x, Value replacement) {
-  return b.Op("Where", {With(b, "Less", x, 0), replacement, x});
-}
-
+// An exponential that overflowed would spoil the gradient, even where it is not chosen.
 Value Elu(OpBuilder& b, Value x, double alpha) {
-  return IfNegative(b, x, With(b, "Mul", With(b, "Sub", b.Op("Exp", {x}), 1), alpha));
+  const Value negative = b.Op("Where", {b.With("Greater", x, 0), b.ScalarLike(0, x), x});
+  return UnlessPositive(b, x, b.With("Mul", b.With("Sub", b.Op("Exp", {negative}), 1), alpha));
 }
 
 Value HardSigmoid(OpBuilder& b, Value x, double alpha, double beta) {
-  const Value line = With(b, "Add", With(b, "Mul", x, alpha), beta);
-  return With(b, "Min", With(b, "Max", line, 0), 1);
+  const Value line = b.With("Add", b.With("Mul", x, alpha), beta);
+  return b.With("Min", b.With("Max", line, 0), 1);
 }
 
 using Formula = Value (*)(OpBuilder&, Value x, const Attributes&);
@@ -41,7 +38,7 @@ OpDef Define(std::string_view name, Attributes attrs, Formula formula) {
 }
 
 Values ExpandPRelu(OpBuilder& b, const OpCall& call) {
-  return {IfNegative(b, call.input(0), b.Op("Mul", call.inputs))};
+  return {UnlessPositive(b, call.input(0), b.Op("Mul", call.inputs))};
 }
 
 Values ExpandClip(OpBuilder& b, const OpCall& call) {
@@ -58,18 +55,39 @@ absl::StatusOr<Types> InferGelu(const OpContext& op) {
   return Types{op.type(0)};
 }
 
+constexpr double kGeluCubic = 0.044715;
+constexpr double kGeluSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+
+bool IsApproximate(const OpContext& op) { return op.attrs.String("approximate") == "tanh"; }
+
+// Gelu is `x * (1 + gate) / 2`.
+Value GeluGate(OpBuilder& b, const OpContext& op, Value x) {
+  if (!IsApproximate(op)) return b.Op("Erf", {b.With("Mul", x, 1 / std::numbers::sqrt2)});
+  const Value cube = b.Op("Mul", {b.Op("Mul", {x, x}), x});
+  const Value cubic = b.Op("Add", {x, b.With("Mul", cube, kGeluCubic)});
+  return b.Op("Tanh", {b.With("Mul", cubic, kGeluSlope)});
+}
+
 Values DecomposeGelu(OpBuilder& b, const OpContext& op, const OpCall& call) {
-  const Value x = call.input(0);
-  Value gate = kNoValue;
-  if (op.attrs.String("approximate") == "tanh") {
-    const Value cube = b.Op("Mul", {b.Op("Mul", {x, x}), x});
-    const Value cubic = b.Op("Add", {x, With(b, "Mul", cube, 0.044715)});
-    gate = b.Op("Tanh", {With(b, "Mul", cubic, std::sqrt(2 / std::numbers::pi))});
+  const Value gate = GeluGate(b, op, call.input(0));
+  const Value half = b.With("Mul", call.input(0), 0.5);
+  return {b.Op("Mul", {half, b.With("Add", gate, 1)})};
+}
+
+Values GeluGradient(Backward& g) {
+  OpBuilder& b = g.b;
+  const Value gate = GeluGate(b, g.op, g.x());
+  const Value square = b.Op("Mul", {g.x(), g.x()});
+  Value rise = kNoValue;  // The gate's slope, over kGeluSlope.
+  if (IsApproximate(g.op)) {
+    const Value flat = b.Op("Sub", {b.ScalarLike(1, gate), b.Op("Mul", {gate, gate})});
+    rise = b.Op("Mul", {flat, b.With("Add", b.With("Mul", square, 3 * kGeluCubic), 1)});
   } else {
-    gate = b.Op("Erf", {With(b, "Mul", x, 1 / std::numbers::sqrt2)});
+    rise = b.Op("Exp", {b.With("Mul", square, -0.5)});
   }
-  const Value half = With(b, "Mul", x, 0.5);
-  return {b.Op("Mul", {half, With(b, "Add", gate, 1)})};
+  const Value twice = b.Op("Add", {b.With("Add", gate, 1),
+                                   b.Op("Mul", {b.With("Mul", g.x(), kGeluSlope), rise})});
+  return {b.Op("Mul", {g.dy(), b.With("Mul", twice, 0.5)})};
 }
 
 }  // namespace
@@ -79,17 +97,17 @@ void RegisterActivationOps(std::vector<OpDef>& ops) {
     ops.push_back(Define(name, std::move(attrs), formula));
   };
   define("LeakyRelu", {{"alpha", 0.01F}}, [](OpBuilder& b, Value x, const Attributes& attrs) {
-    return IfNegative(b, x, With(b, "Mul", x, attrs.Float("alpha")));
+    return UnlessPositive(b, x, b.With("Mul", x, attrs.Float("alpha")));
   });
   define("Elu", {{"alpha", 1.0F}}, [](OpBuilder& b, Value x, const Attributes& attrs) {
     return Elu(b, x, attrs.Float("alpha"));
   });
   define("Selu", {{"alpha", 1.67326319F}, {"gamma", 1.05070102F}},
          [](OpBuilder& b, Value x, const Attributes& attrs) {
-           return With(b, "Mul", Elu(b, x, attrs.Float("alpha")), attrs.Float("gamma"));
+           return b.With("Mul", Elu(b, x, attrs.Float("alpha")), attrs.Float("gamma"));
          });
   define("Softsign", {}, [](OpBuilder& b, Value x, const Attributes&) {
-    return b.Op("Div", {x, With(b, "Add", b.Op("Abs", {x}), 1)});
+    return b.Op("Div", {x, b.With("Add", b.Op("Abs", {x}), 1)});
   });
   define("HardSigmoid", {{"alpha", 0.2F}, {"beta", 0.5F}},
          [](OpBuilder& b, Value x, const Attributes& attrs) {
@@ -99,7 +117,7 @@ void RegisterActivationOps(std::vector<OpDef>& ops) {
     return b.Op("Mul", {x, HardSigmoid(b, x, 1.0 / 6, 0.5)});
   });
   define("Swish", {{"alpha", 1.0F}}, [](OpBuilder& b, Value x, const Attributes& attrs) {
-    return b.Op("Mul", {x, b.Op("Sigmoid", {With(b, "Mul", x, attrs.Float("alpha"))})});
+    return b.Op("Mul", {x, b.Op("Sigmoid", {b.With("Mul", x, attrs.Float("alpha"))})});
   });
   define("Mish", {}, [](OpBuilder& b, Value x, const Attributes&) {
     return b.Op("Mul", {x, b.Op("Tanh", {b.Op("Softplus", {x})})});
@@ -115,7 +133,7 @@ void RegisterActivationOps(std::vector<OpDef>& ops) {
                  .attrs = {{"approximate", "none"}},
                  .elementwise = true,
                  .infer = InferGelu,
-                 .decompose = DecomposeGelu});
+                 .decompose = DecomposeGelu, .gradient = GeluGradient});
 }
 
 }  // namespace plait

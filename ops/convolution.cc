@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "ops/channels_last.h"
 #include "ops/families.h"
+#include "ops/gradient.h"
 #include "ops/operands.h"
 #include "ops/window.h"
+#include "ops/window_gradient.h"
 
 namespace plait {
 namespace {
@@ -23,21 +26,33 @@ TensorType ResultType(const OpContext& op, int64_t channels, const Window& windo
   return type;
 }
 
-absl::StatusOr<Types> InferConv(const OpContext& op) {
+absl::Status RefuseChannels(const OpContext& op) {
+  return Invalid("channels do not match with group=", op.attrs.Int("group"), ": ", op.Describe(0),
+                 ", ", op.Describe(1));
+}
+
+// What both convolutions ask of their weights. Returns the number of groups.
+absl::StatusOr<int64_t> CheckFilters(const OpContext& op) {
   RETURN_IF_ERROR(CheckDTypes(op, kFloats));
   RETURN_IF_ERROR(CheckMinRank(op, 0, 3));
-  const Dims x = op.shape(0);
   const Dims w = op.shape(1);
-  if (w.size() != x.size()) return Invalid("ranks differ: ", op.Describe(0), ", ", op.Describe(1));
-  const int64_t groups = op.attrs.Int("group");
-  if (groups < 1 || w[0] % groups != 0 || x[1] % groups != 0 || x[1] / groups != w[1]) {
-    return Invalid("channels do not match with group=", groups, ": ", op.Describe(0), ", ",
-                   op.Describe(1));
+  if (w.size() != op.shape(0).size()) {
+    return Invalid("ranks differ: ", op.Describe(0), ", ", op.Describe(1));
   }
+  const int64_t groups = op.attrs.Int("group");
+  if (groups < 1 || w[0] % groups != 0) return RefuseChannels(op);
   if (const Dims stated = op.attrs.IntList("kernel_shape");
       !stated.empty() && stated != Spatial(w)) {
     return Invalid("kernel_shape is ", ToString(stated), ", but ", op.Describe(1));
   }
+  return groups;
+}
+
+absl::StatusOr<Types> InferConv(const OpContext& op) {
+  ASSIGN_OR_RETURN(const int64_t groups, CheckFilters(op));
+  const Dims x = op.shape(0);
+  const Dims w = op.shape(1);
+  if (x[1] % groups != 0 || x[1] / groups != w[1]) return RefuseChannels(op);
   if (op.has_input(2)) {
     RETURN_IF_ERROR(CheckShape(op, 2, {w[0]}));
   }
@@ -48,6 +63,122 @@ absl::StatusOr<Types> InferConv(const OpContext& op) {
 Cost CostOfConv(const OpContext& op) {
   const auto depth = static_cast<double>(NumElements(Dims(op.shape(1)).subspan(1)));
   return CostWithFlops(op, 2 * depth * static_cast<double>(op.output().elements()));
+}
+
+// Emits an op of window_gradient.h, on operands and with a result that have their channels first.
+Value ChannelsFirst(OpBuilder& b, std::string_view type, Values inputs, const Window& window,
+                    int64_t groups = 1) {
+  const int rank = static_cast<int>(window.size()) + 2;
+  for (Value& input : inputs) input = b.Transpose(input, ToChannelsLast(rank));
+  const Value result = b.Op(type, inputs, AttributesOf(window).With({{"group", groups}}));
+  return b.Transpose(result, ToChannelsFirst(rank));
+}
+
+// The shape that broadcasts one number for each channel over the output.
+Shape BiasShape(const OpContext& op) {
+  Shape shape(op.output().rank() - 1, 1);
+  shape[0] = op.output().shape[1];
+  return shape;
+}
+
+Value BiasGradient(Backward& g) {
+  const Shape column = BiasShape(g.op);
+  return g.b.Reshape(SumToShape(g.b, g.dy(), g.op.output().shape, column), {column[0]});
+}
+
+Values ConvGradient(Backward& g) {
+  const Window window = *WindowOver(g.op, Spatial(g.op.shape(1)));
+  const int64_t groups = g.op.attrs.Int("group");
+  return {ChannelsFirst(g.b, "plait.ConvInputGradient", {g.dy(), g.x(1)}, window, groups),
+          ChannelsFirst(g.b, "plait.ConvWeightGradient", {g.x(), g.dy()}, window, groups),
+          BiasGradient(g)};
+}
+
+// A ConvTranspose is the gradient of a Conv for its input, and then perhaps some zeros.
+struct Transposition {
+  Window window;  // Of that Conv.
+  Shape margins;  // As Pad takes them.
+};
+
+absl::StatusOr<Transposition> ResolveTransposition(const OpContext& op) {
+  const Dims input = Spatial(op.shape(0));
+  const Dims kernel = Spatial(op.shape(1));
+  const size_t rank = input.size();
+  // Over an image this large, the window fits whatever its sizes.
+  ASSIGN_OR_RETURN(Window window, ResolveWindow(op.attrs, Shape(rank, int64_t{1} << 62), kernel));
+  const Dims extra = op.attrs.IntList("output_padding");
+  const Dims stated = op.attrs.IntList("output_shape");
+  for (const auto& [name, list] : {std::pair("output_padding", extra), {"output_shape", stated}}) {
+    const auto fits = [](int64_t size) { return 0 <= size && size <= INT32_MAX; };
+    if (!list.empty() && (list.size() != rank || !std::ranges::all_of(list, fits))) {
+      return Invalid(name, " must be ", rank, " sizes, not ", ToString(list));
+    }
+  }
+  const std::string& auto_pad = op.attrs.String("auto_pad");
+  Shape margins(2 * rank + 4, 0);
+  for (size_t i = 0; i < rank; ++i) {
+    WindowAxis& axis = window[i];
+    if (input[i] < 1 || input[i] > INT32_MAX) return Invalid("bad sizes: ", op.Describe(0));
+    const int64_t reach = (input[i] - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
+    const int64_t added = extra.empty() ? 0 : extra[i];
+    int64_t before = axis.pad_begin;
+    int64_t after = axis.pad_end;
+    if (!stated.empty() || auto_pad.starts_with("SAME")) {
+      const int64_t total = reach + added - (stated.empty() ? input[i] * axis.stride : stated[i]);
+      before = auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
+      before = std::max<int64_t>(before, 0);
+      after = total - before;
+    }
+    after -= added;
+    axis.pad_begin = before;
+    axis.pad_end = std::max<int64_t>(after, 0);
+    axis.input = reach - axis.pad_begin - axis.pad_end;
+    axis.output = input[i];
+    margins[rank + 4 + i] = axis.pad_end - after;
+    if (axis.input < 1) return Invalid("the pads leave nothing of spatial axis ", i);
+  }
+  return Transposition{std::move(window), std::move(margins)};
+}
+
+absl::StatusOr<Types> InferConvTranspose(const OpContext& op) {
+  ASSIGN_OR_RETURN(const int64_t groups, CheckFilters(op));
+  const Dims w = op.shape(1);
+  int64_t channels = 0;
+  if (w[0] != op.shape(0)[1] || __builtin_mul_overflow(w[1], groups, &channels)) {
+    return RefuseChannels(op);
+  }
+  if (op.has_input(2)) {
+    RETURN_IF_ERROR(CheckShape(op, 2, {channels}));
+  }
+  ASSIGN_OR_RETURN(const Transposition geometry, ResolveTransposition(op));
+  TensorType type = {op.dtype(0), {op.shape(0)[0], channels}};
+  for (const WindowAxis& axis : geometry.window) {
+    type.shape.push_back(axis.input + geometry.margins[w.size() + type.rank()]);
+  }
+  return Types{std::move(type)};
+}
+
+Value WithMargins(OpBuilder& b, Value x, Shape margins, int sign) {
+  if (std::ranges::max(margins) == 0) return x;
+  for (int64_t& margin : margins) margin *= sign;
+  return b.Op("Pad", {x, b.IntList(margins)});
+}
+
+Values DecomposeConvTranspose(OpBuilder& b, const OpContext& op, const OpCall& call) {
+  const auto [window, margins] = *ResolveTransposition(op);
+  const Value image = ChannelsFirst(b, "plait.ConvInputGradient", {call.input(0), call.input(1)},
+                                    window, op.attrs.Int("group"));
+  const Value y = WithMargins(b, image, margins, 1);
+  return {op.has_input(2) ? b.Op("Add", {y, b.Reshape(call.input(2), BiasShape(op))}) : y};
+}
+
+Values ConvTransposeGradient(Backward& g) {
+  const auto [window, margins] = *ResolveTransposition(g.op);
+  const int64_t groups = g.op.attrs.Int("group");
+  const Value dy = WithMargins(g.b, g.dy(), margins, -1);
+  return {g.b.Op("Conv", {dy, g.x(1)}, ConvAttributes(window, groups)),
+          ChannelsFirst(g.b, "plait.ConvWeightGradient", {dy, g.x()}, window, groups),
+          BiasGradient(g)};
 }
 
 absl::StatusOr<Types> InferPool(const OpContext& op, DTypeClass allowed) {
@@ -72,6 +203,44 @@ absl::StatusOr<Types> InferMaxPool(const OpContext& op) {
 
 absl::StatusOr<Types> InferAveragePool(const OpContext& op) { return InferPool(op, kFloats); }
 
+Window PoolWindow(const OpContext& op) { return *WindowOver(op, op.attrs.IntList("kernel_shape")); }
+
+Values MaxPoolGradient(Backward& g) {
+  return {ChannelsFirst(g.b, "plait.MaxPoolGradient", {g.x(), g.dy()}, PoolWindow(g.op))};
+}
+
+// How many taps each window along `axis` averages over. It is 1 where there are none.
+Tensor CountTaps(const WindowAxis& axis, bool with_padding) {
+  std::vector<double> counts;
+  for (int64_t origin = -axis.pad_begin; std::ssize(counts) < axis.output; origin += axis.stride) {
+    const auto before = [&](int64_t limit) {
+      return std::clamp<int64_t>((limit - origin + axis.dilation - 1) / axis.dilation, 0, axis.kernel);
+    };
+    const int64_t taps =
+        with_padding ? before(axis.input + axis.pad_end) : before(axis.input) - before(0);
+    counts.push_back(static_cast<double>(std::max<int64_t>(taps, 1)));
+  }
+  return Tensor::Vector<double>(counts);
+}
+
+// Each channel is convolved on its own with a window of ones.
+Values AveragePoolGradient(Backward& g) {
+  OpBuilder& b = g.b;
+  const Window window = PoolWindow(g.op);
+  const int64_t channels = g.op.shape(0)[1];
+  TensorType ones = {g.op.dtype(0), {channels, 1}};
+  Value counts = b.Constant(Tensor::Scalar(1.0));
+  for (size_t i = 0; i < window.size(); ++i) {
+    Shape along(window.size() - i, 1);
+    along[0] = window[i].output;
+    const Tensor taps = CountTaps(window[i], g.op.attrs.Int("count_include_pad") != 0);
+    counts = b.Op("Mul", {counts, b.Constant(taps.Reshape(along))});
+    ones.shape.push_back(window[i].kernel);
+  }
+  const Value shares = b.Op("Div", {g.dy(), b.Cast(counts, ones.dtype)});
+  return {ChannelsFirst(b, "plait.ConvInputGradient", {shares, Filled(b, ones, 1)}, window, channels)};
+}
+
 Cost CostOfPool(const OpContext& op) {
   const Dims kernel = op.attrs.IntList("kernel_shape");
   auto flops = static_cast<double>(op.output().elements());
@@ -92,18 +261,24 @@ void RegisterConvolutionOps(std::vector<OpDef>& ops) {
   ops.push_back({.name = "Conv",
                  .inputs = {2, 3},
                  .attrs = window.With({{"group", 1}}),
-                 .infer = InferConv,
+                 .infer = InferConv, .gradient = ConvGradient,
                  .cost = CostOfConv});
+  ops.push_back({.name = "ConvTranspose",
+                 .inputs = {2, 3},
+                 .attrs = window.With({{"group", 1}, {"output_padding", Ints()}, {"output_shape", Ints()}}),
+                 .infer = InferConvTranspose,
+                 .decompose = DecomposeConvTranspose,
+                 .gradient = ConvTransposeGradient});
   ops.push_back({.name = "MaxPool",
                  .outputs = {1, 2},
                  .attrs = window.With({{"ceil_mode", 0}, {"storage_order", 0}}),
                  .required_attrs = {"kernel_shape"},
-                 .infer = InferMaxPool,
+                 .infer = InferMaxPool, .gradient = MaxPoolGradient,
                  .cost = CostOfPool});
   ops.push_back({.name = "AveragePool",
                  .attrs = window.With({{"ceil_mode", 0}, {"count_include_pad", 0}}),
                  .required_attrs = {"kernel_shape"},
-                 .infer = InferAveragePool,
+                 .infer = InferAveragePool, .gradient = AveragePoolGradient,
                  .cost = CostOfPool});
 }
 

@@ -34,6 +34,9 @@ struct Backward {
 
 Value Filled(OpBuilder& b, const TensorType& type, double value);
 
+// The i64 vector 0, 1, ... `count - 1`.
+Value Iota(OpBuilder& b, int64_t count);
+
 // The reverse of broadcasting: sums `x`, of shape `from`, down to shape `to`.
 Value SumToShape(OpBuilder& b, Value x, Dims from, Dims to);
 

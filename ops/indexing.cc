@@ -4,6 +4,7 @@
 
 #include "ops/axes.h"
 #include "ops/families.h"
+#include "ops/gradient.h"
 #include "ops/operands.h"
 
 namespace plait {
@@ -21,6 +22,34 @@ absl::StatusOr<Types> InferGather(const OpContext& op) {
   const Dims data = op.shape(0);
   return Types{{op.dtype(0), Join({data.first(axis), op.shape(1), data.subspan(axis + 1)})}};
 }
+
+Values GatherGradient(Backward& g) {
+  const int axis = *AxisOf(g.op);
+  const Shape& data = g.op.shape(0);
+  const int64_t count = g.op.type(1).elements();
+  const int64_t index = count == 1 && g.op.constant(1) ? g.op.constant(1)->ToInts()[0] : data[axis];
+  if (index < -data[axis] || index >= data[axis]) {
+    return {ScatterSum(g.b, g.dy(), g.x(1), count, data, axis)};
+  }
+  // One known index is a slice.
+  const int64_t before = index < 0 ? index + data[axis] : index;
+  Shape slice = data;
+  slice[axis] = 1;
+  return {g.b.Op("Pad", {g.b.Reshape(g.dy(), slice), g.b.IntList({before, data[axis] - before - 1}),
+                         kNoValue, g.b.IntList({axis})})};
+}
+
+// The op itself, on the elements' numbers, says where each result came from.
+Values SelectionGradient(Backward& g) {
+  OpBuilder& b = g.b;
+  const TensorType& data = g.op.type(0);
+  const Value numbers = b.Reshape(Iota(b, data.elements()), data.shape);
+  const Value sources = b.Emit(*g.op.def, {{numbers, g.x(1)}, g.op.attrs})[0];
+  const Value sums = ScatterSum(b, g.dy(), sources, g.op.output().elements(), {data.elements()}, 0);
+  return {b.Reshape(sums, data.shape)};
+}
+
+Values TriluGradient(Backward& g) { return {g.b.Op("Trilu", {g.dy(), g.x(1)}, g.op.attrs)}; }
 
 absl::StatusOr<Types> InferGatherElements(const OpContext& op) {
   RETURN_IF_ERROR(CheckDType(op, 1, kIndices));
@@ -68,19 +97,19 @@ void RegisterIndexingOps(std::vector<OpDef>& ops) {
   ops.push_back({.name = "Gather",
                  .inputs = {2},
                  .attrs = {{"axis", 0}},
-                 .infer = InferGather,
+                 .infer = InferGather, .gradient = GatherGradient,
                  .cost = CostOfSelection});
   ops.push_back({.name = "GatherElements",
                  .inputs = {2},
                  .attrs = {{"axis", 0}},
-                 .infer = InferGatherElements,
+                 .infer = InferGatherElements, .gradient = SelectionGradient,
                  .cost = CostOfSelection});
   ops.push_back({.name = "GatherND",
                  .inputs = {2},
                  .attrs = {{"batch_dims", 0}},
-                 .infer = InferGatherND,
+                 .infer = InferGatherND, .gradient = SelectionGradient,
                  .cost = CostOfSelection});
-  ops.push_back({.name = "Trilu", .inputs = {1, 2}, .attrs = {{"upper", 1}}, .infer = InferTrilu});
+  ops.push_back({.name = "Trilu", .inputs = {1, 2}, .attrs = {{"upper", 1}}, .infer = InferTrilu, .gradient = TriluGradient});
 }
 
 }  // namespace plait

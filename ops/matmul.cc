@@ -1,9 +1,12 @@
 // Matrix products.
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
+#include "ops/axes.h"
 #include "ops/families.h"
+#include "ops/gradient.h"
 #include "ops/operands.h"
 
 namespace plait {
@@ -35,6 +38,43 @@ Cost CostOfMatMul(const OpContext& op) {
   return CostWithFlops(op, 2 * depth * static_cast<double>(op.output().elements()));
 }
 
+Value Transposed(OpBuilder& b, Value matrices, int rank) {
+  Shape order = AxisRange(0, rank);
+  std::swap(order[rank - 2], order[rank - 1]);
+  return b.Transpose(matrices, order);
+}
+
+Values MatMulGradient(Backward& g) {
+  OpBuilder& b = g.b;
+  std::array shapes = {g.op.shape(0), g.op.shape(1)};
+  Shape result = g.op.output().shape;
+  if (shapes[1].size() == 1) {
+    shapes[1].push_back(1);
+    result.push_back(1);
+  }
+  if (shapes[0].size() == 1) {
+    shapes[0].insert(shapes[0].begin(), 1);
+    result.insert(result.end() - 1, 1);
+  }
+  const auto transposed = [&](int i) {
+    return Transposed(b, b.Reshape(g.x(i), shapes[i]), static_cast<int>(shapes[i].size()));
+  };
+  const auto summed = [&](int i, Value product) {
+    Shape stack = result;
+    std::ranges::copy(Dims(shapes[i]).last(2), stack.end() - 2);
+    return b.Reshape(SumToShape(b, product, stack, shapes[i]), g.op.shape(i));
+  };
+  const Value dy = b.Reshape(g.dy(), result);
+  const Value left = summed(0, b.Op("MatMul", {dy, transposed(1)}));
+  if (shapes[1].size() > 2) return {left, summed(1, b.Op("MatMul", {transposed(0), dy}))};
+
+  // One matrix on the right sees the whole stack on the left as rows.
+  const int64_t rows = NumElements(result) / result.back();
+  const Value x = b.Transpose(b.Reshape(g.x(), {rows, shapes[1][0]}), {1, 0});
+  const Value right = b.Op("MatMul", {x, b.Reshape(dy, {rows, result.back()})});
+  return {left, b.Reshape(right, g.op.shape(1))};
+}
+
 Values ExpandGemm(OpBuilder& b, const OpCall& call) {
   const auto operand = [&](int i, std::string_view transposed) {
     if (call.attrs.Int(transposed) == 0) return call.input(i);
@@ -53,7 +93,7 @@ Values ExpandGemm(OpBuilder& b, const OpCall& call) {
 }  // namespace
 
 void RegisterMatMulOps(std::vector<OpDef>& ops) {
-  ops.push_back({.name = "MatMul", .inputs = {2}, .infer = InferMatMul, .cost = CostOfMatMul});
+  ops.push_back({.name = "MatMul", .inputs = {2}, .infer = InferMatMul, .gradient = MatMulGradient, .cost = CostOfMatMul});
   ops.push_back({.name = "Gemm",
                  .inputs = {2, 3},
                  .attrs = {{"alpha", 1.0F}, {"beta", 1.0F}, {"transA", 0}, {"transB", 0}},

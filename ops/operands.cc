@@ -16,6 +16,11 @@ absl::Status CheckSameDType(const OpContext& op, int i, int j) {
   return Invalid("element types differ: ", op.Describe(i), ", ", op.Describe(j));
 }
 
+absl::Status CheckSameType(const OpContext& op, int i, int j) {
+  if (op.type(i) == op.type(j)) return absl::OkStatus();
+  return Invalid("expected the same dtype and shape: ", op.Describe(i), ", ", op.Describe(j));
+}
+
 absl::Status CheckDTypes(const OpContext& op, DTypeClass allowed, int first) {
   for (int i = first + 1; i < op.num_inputs(); ++i) {
     if (op.has_input(i)) {

@@ -25,8 +25,12 @@ inline constexpr DTypeClass kBools = {[](DType t) { return t == DType::kBool; },
 inline constexpr DTypeClass kIndices = {
     [](DType t) { return t == DType::kInt64 || t == DType::kInt32; }, "i64 or i32"};
 
+// The dtype that statistics and updates of a floating-point `dtype` are computed in.
+inline DType Widened(DType dtype) { return dtype == DType::kFloat64 ? dtype : DType::kFloat32; }
+
 absl::Status CheckDType(const OpContext& op, int i, DTypeClass allowed);
 absl::Status CheckSameDType(const OpContext& op, int i, int j);
+absl::Status CheckSameType(const OpContext& op, int i, int j);
 // The inputs from `first` on share one dtype, which is `allowed`.
 absl::Status CheckDTypes(const OpContext& op, DTypeClass allowed, int first = 0);
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ops/families.h"
+#include "ops/gradient.h"
 #include "ops/operands.h"
 #include "ops/upgrade.h"
 
@@ -57,6 +58,13 @@ std::optional<ByteOffsets> DropoutViews(const OpContext& op) {
     return std::nullopt;
   }
   return ByteOffsets{0};
+}
+
+// The same draws again, so no mask has to be kept.
+Values DropoutGradient(Backward& g) {
+  Values inputs = g.inputs;
+  inputs[0] = g.dy();
+  return {g.b.Op("plait.Dropout", inputs, g.op.attrs)};
 }
 
 bool MayTrain(const OpCall& call) { return call.input(kTrainingMode) != kNoValue; }
@@ -128,7 +136,7 @@ void RegisterRandomOps(std::vector<OpDef>& ops) {
                         .inputs = {1, 3},
                         .outputs = {1, 2},
                         .attrs = {{"seed", 0}},
-                        .infer = InferDropout,
+                        .infer = InferDropout, .gradient = DropoutGradient,
                         .views = DropoutViews}));
 }
 

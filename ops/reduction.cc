@@ -5,6 +5,7 @@
 
 #include "ops/axes.h"
 #include "ops/families.h"
+#include "ops/gradient.h"
 #include "ops/operands.h"
 #include "ops/upgrade.h"
 
@@ -34,8 +35,57 @@ OpDef Signature(std::string_view name, int since) {
           .upgrade = MoveAttrsToInputs(name, {{"axes", Ints()}})};
 }
 
-OpDef Primitive(std::string_view name, DTypeClass allowed, int since = 18) {
+// A reduction, with its result and that result's gradient in the rank of its input.
+struct Reduced {
+  explicit Reduced(Backward& g) : b(g.b), x(g.x()), type(g.op.type(0)), axes(*ReducedAxes(g.op)) {
+    const Shape kept = ReduceShape(type.shape, axes, true);
+    y = b.Reshape(g.y(), kept);
+    dy = b.Reshape(g.dy(), kept);
+    count = type.elements() / NumElements(kept);
+  }
+
+  Value Again(std::string_view reduction, Value values) const {
+    return b.Op(reduction, {values, b.IntList(axes)}, {{"noop_with_empty_axes", 1}});
+  }
+  Value Spread(Value values) const { return b.Op("Expand", {values, b.IntList(type.shape)}); }
+  Value Choose(Value condition, double yes, Value no) const {
+    return b.Op("Where", {condition, b.ScalarLike(yes, x), no});
+  }
+  Value OneIf(Value condition) const { return Choose(condition, 1, b.ScalarLike(0, x)); }
+
+  OpBuilder& b;
+  Value x, y, dy;
+  TensorType type;
+  Shape axes;
+  int64_t count;
+};
+
+Value SumGradient(const Reduced& r) { return r.Spread(r.dy); }
+
+Value MeanGradient(const Reduced& r) {
+  return r.Spread(r.b.With("Mul", r.dy, 1 / static_cast<double>(r.count)));
+}
+
+// Ties share it evenly.
+Value PeakGradient(const Reduced& r) {
+  const Value hits = r.OneIf(r.b.Op("Equal", {r.x, r.y}));
+  return r.b.Op("Mul", {hits, r.b.Op("Div", {r.dy, r.Again("ReduceSum", hits)})});
+}
+
+// The product of the other elements, which is not 0 only if none of those is.
+Value ProductGradient(const Reduced& r) {
+  OpBuilder& b = r.b;
+  const Value zero = b.With("Equal", r.x, 0);
+  const Value factors = r.Choose(zero, 1, r.x);
+  const Value others = b.Op("Div", {r.Again("ReduceProd", factors), factors});
+  const Value spoilt = b.Op("Greater", {r.Again("ReduceSum", r.OneIf(zero)), r.OneIf(zero)});
+  return b.Op("Mul", {r.dy, r.Choose(spoilt, 0, others)});
+}
+
+OpDef Primitive(std::string_view name, DTypeClass allowed, Value (*gradient)(const Reduced&),
+                int since = 18) {
   OpDef def = Signature(name, since);
+  def.gradient = [gradient](Backward& g) { return Values{gradient(Reduced(g))}; };
   def.infer = [allowed](const OpContext& op) -> absl::StatusOr<Types> {
     RETURN_IF_ERROR(CheckDType(op, 0, allowed));
     ASSIGN_OR_RETURN(const Shape axes, ReducedAxes(op));
@@ -66,7 +116,8 @@ Value SumSquare(OpBuilder& b, Value x, const OpCall& call) {
 Value LogSumExp(OpBuilder& b, Value x, const OpCall& call) {
   const Value peak = b.Op("ReduceMax", {x, call.input(1)}, call.attrs.With({{"keepdims", 1}}));
   const Value infinite = b.Op("IsInf", {peak});
-  const Value shift = b.Op("Where", {infinite, b.ScalarLike(0, x), peak});
+  const Value shift =
+ b.Op("plait.StopGradient", {b.Op("Where", {infinite, b.ScalarLike(0, x), peak})});
   const Value log = b.Op("Log", {Sum(b, b.Op("Exp", {b.Op("Sub", {x, shift})}), call)});
   return b.Op("Add", {log, Sum(b, shift, call)});
 }
@@ -83,6 +134,11 @@ absl::StatusOr<Types> InferCumSum(const OpContext& op) {
   RETURN_IF_ERROR(CheckScalar(op, 1, kIndices));
   RETURN_IF_ERROR(ListedAxes(op, 1, {}).status());
   return Types{op.type(0)};
+}
+
+Values CumSumGradient(Backward& g) {
+  const int64_t reverse = g.op.attrs.Int("reverse") == 0 ? 1 : 0;
+  return {g.b.Op("CumSum", {g.dy(), g.x(1)}, g.op.attrs.With({{"reverse", reverse}}))};
 }
 
 Shape SpatialAxes(const OpContext& op) { return AxisRange(2, op.type(0).rank()); }
@@ -104,11 +160,11 @@ OpDef GlobalPool(std::string_view name, std::string_view reduction) {
 }  // namespace
 
 void RegisterReductionOps(std::vector<OpDef>& ops) {
-  ops.push_back(Primitive("ReduceSum", kNumbers, 13));
-  ops.push_back(Primitive("ReduceMean", kNumbers));
-  ops.push_back(Primitive("ReduceProd", kNumbers));
-  ops.push_back(Primitive("ReduceMax", kAnyDType));
-  ops.push_back(Primitive("ReduceMin", kAnyDType));
+  ops.push_back(Primitive("ReduceSum", kNumbers, SumGradient, 13));
+  ops.push_back(Primitive("ReduceMean", kNumbers, MeanGradient));
+  ops.push_back(Primitive("ReduceProd", kNumbers, ProductGradient));
+  ops.push_back(Primitive("ReduceMax", kAnyDType, PeakGradient));
+  ops.push_back(Primitive("ReduceMin", kAnyDType, PeakGradient));
 
   ops.push_back(Shorthand("ReduceSumSquare", SumSquare));
   ops.push_back(Shorthand("ReduceLogSumExp", LogSumExp));
@@ -116,7 +172,10 @@ void RegisterReductionOps(std::vector<OpDef>& ops) {
     return Sum(b, b.Op("Abs", {x}), call);
   }));
   ops.push_back(Shorthand("ReduceL2", [](OpBuilder& b, Value x, const OpCall& call) {
-    return b.Op("Sqrt", {SumSquare(b, x, call)});
+    // The root has no slope at 0, where the norm's gradient is taken to be 0.
+    const Value squares = SumSquare(b, x, call);
+    const Value flat = b.Op("plait.StopGradient", {squares});
+    return b.Op("Sqrt", {b.Op("Where", {b.With("Equal", squares, 0), flat, squares})});
   }));
   ops.push_back(Shorthand("ReduceLogSum", [](OpBuilder& b, Value x, const OpCall& call) {
     return b.Op("Log", {Sum(b, x, call)});
@@ -132,7 +191,7 @@ void RegisterReductionOps(std::vector<OpDef>& ops) {
                  .inputs = {2},
                  .attrs = {{"exclusive", 0}, {"reverse", 0}},
                  .static_inputs = {1},
-                 .infer = InferCumSum});
+                 .infer = InferCumSum, .gradient = CumSumGradient});
   ops.push_back(GlobalPool("GlobalAveragePool", "ReduceMean"));
   ops.push_back(GlobalPool("GlobalMaxPool", "ReduceMax"));
 }

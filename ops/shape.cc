@@ -5,7 +5,9 @@
 
 #include "ops/axes.h"
 #include "ops/families.h"
+#include "ops/gradient.h"
 #include "ops/operands.h"
+#include "ops/slice.h"
 #include "ops/upgrade.h"
 
 namespace plait {
@@ -111,6 +113,23 @@ absl::StatusOr<Types> InferTile(const OpContext& op) {
   return Types{{op.dtype(0), std::move(shape)}};
 }
 
+Values ReshapeGradient(Backward& g) { return {g.b.Reshape(g.dy(), g.op.shape(0))}; }
+
+Values TransposeGradient(Backward& g) {
+  return {g.b.Transpose(g.dy(), InversePermutation(*PermutationOf(g.op)))};
+}
+
+Values ExpandGradient(Backward& g) {
+  return {SumToShape(g.b, g.dy(), g.op.output().shape, g.op.shape(0))};
+}
+
+Values TileGradient(Backward& g) {
+  const Shape tiles = TileView(g.op).shape;
+  Shape one = tiles;
+  for (size_t axis = 0; axis < one.size(); axis += 2) one[axis] = 1;
+  return {g.b.Reshape(SumToShape(g.b, g.b.Reshape(g.dy(), tiles), tiles, one), g.op.shape(0))};
+}
+
 // For an op that can only add elements to its input.
 std::optional<ByteOffsets> WholeInputIfNoLarger(const OpContext& op) {
   if (op.output().elements() != op.type(0).elements()) return std::nullopt;
@@ -120,7 +139,7 @@ std::optional<ByteOffsets> WholeInputIfNoLarger(const OpContext& op) {
 }  // namespace
 
 void RegisterShapeOps(std::vector<OpDef>& ops) {
-  ops.push_back({.name = "Identity", .infer = InferIdentity, .views = WholeInput});
+  ops.push_back({.name = "Identity", .infer = InferIdentity, .gradient = ReshapeGradient, .views = WholeInput});
   ops.push_back({.name = "Shape",
                  .attrs = {{"start", 0}, {"end", kMaxRank}},
                  .type_only_inputs = {0},
@@ -130,37 +149,37 @@ void RegisterShapeOps(std::vector<OpDef>& ops) {
                  .inputs = {2},
                  .attrs = {{"allowzero", 0}},
                  .static_inputs = {1},
-                 .infer = InferReshape,
+                 .infer = InferReshape, .gradient = ReshapeGradient,
                  .views = WholeInput});
   ops.push_back(
-      {.name = "Flatten", .attrs = {{"axis", 1}}, .infer = InferFlatten, .views = WholeInput});
+      {.name = "Flatten", .attrs = {{"axis", 1}}, .infer = InferFlatten, .gradient = ReshapeGradient, .views = WholeInput});
   ops.push_back({.name = "Squeeze",
                  .inputs = {1, 2},
                  .static_inputs = {1},
                  .since = 13,
                  .upgrade = MoveAttrsToInputs("Squeeze", {{"axes", Ints()}}),
-                 .infer = InferSqueeze,
+                 .infer = InferSqueeze, .gradient = ReshapeGradient,
                  .views = WholeInput});
   ops.push_back({.name = "Unsqueeze",
                  .inputs = {2},
                  .static_inputs = {1},
                  .since = 13,
                  .upgrade = MoveAttrsToInputs("Unsqueeze", {{"axes", Ints()}}),
-                 .infer = InferUnsqueeze,
+                 .infer = InferUnsqueeze, .gradient = ReshapeGradient,
                  .views = WholeInput});
   ops.push_back({.name = "Transpose",
                  .attrs = {{"perm", Ints()}},
-                 .infer = InferTranspose,
+                 .infer = InferTranspose, .gradient = TransposeGradient,
                  .views = TransposeViews});
   ops.push_back({.name = "Expand",
                  .inputs = {2},
                  .static_inputs = {1},
-                 .infer = InferExpand,
+                 .infer = InferExpand, .gradient = ExpandGradient,
                  .views = WholeInputIfNoLarger});
   ops.push_back({.name = "Tile",
                  .inputs = {2},
                  .static_inputs = {1},
-                 .infer = InferTile,
+                 .infer = InferTile, .gradient = TileGradient,
                  .views = WholeInputIfNoLarger});
 }
 

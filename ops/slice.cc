@@ -7,6 +7,7 @@
 
 #include "ops/axes.h"
 #include "ops/families.h"
+#include "ops/gradient.h"
 #include "ops/operands.h"
 #include "ops/upgrade.h"
 
@@ -37,6 +38,27 @@ std::optional<ByteOffsets> SliceViews(const OpContext& op) {
   const SliceView view = *ResolveSliceView(op);
   if (!IsOneRun(view.shape, view.strides)) return std::nullopt;
   return ByteOffsets{view.offset * SizeOf(op.dtype(0))};
+}
+
+Values SliceGradient(Backward& g) {
+  OpBuilder& b = g.b;
+  const SliceAxes axes = *ResolveSlice(g.op);
+  Value dx = g.dy();
+  Shape shape = g.op.output().shape;
+  Shape pads(2 * axes.size(), 0);
+  for (int axis = 0; axis < std::ssize(axes); ++axis) {
+    const auto [start, count, step] = axes[axis];
+    const int64_t size = g.op.shape(0)[axis];
+    if (step == 1) {
+      pads[axis] = start;
+      pads[axes.size() + axis] = size - start - count;
+    } else {
+      shape[axis] = size;
+      const Value taken = b.With("Add", b.With("Mul", Iota(b, count), step), start);
+      dx = ScatterSum(b, dx, taken, count, shape, axis);
+    }
+  }
+  return {shape == g.op.shape(0) ? dx : b.Op("Pad", {dx, b.IntList(pads)})};
 }
 
 absl::StatusOr<Shape> SplitSizes(const OpContext& op, int axis) {
@@ -85,6 +107,21 @@ absl::StatusOr<Types> InferConcat(const OpContext& op) {
   return Types{{op.dtype(0), std::move(shape)}};
 }
 
+Values SplitGradient(Backward& g) {
+  Values pieces = g.gradients;
+  for (int i = 0; i < g.op.num_outputs; ++i) {
+    if (pieces[i] == kNoValue) pieces[i] = Filled(g.b, g.op.output(i), 0);
+  }
+  return {g.b.Op("Concat", pieces, {{"axis", g.op.attrs.Int("axis")}})};
+}
+
+Values ConcatGradient(Backward& g) {
+  const int axis = *AxisOf(g.op);
+  Shape sizes;
+  for (int i = 0; i < g.op.num_inputs(); ++i) sizes.push_back(g.op.shape(i)[axis]);
+  return g.b.Emit("Split", {{g.dy(), g.b.IntList(sizes)}, g.op.attrs, g.op.num_inputs()});
+}
+
 // Where the `count` pieces of a Split or a Concat begin in the whole, if each is one run of it.
 template <typename PieceType>
 std::optional<ByteOffsets> PieceOffsets(const OpContext& op, int count, PieceType piece) {
@@ -117,6 +154,30 @@ absl::StatusOr<Types> InferPad(const OpContext& op) {
     }
   }
   return Types{{op.dtype(0), std::move(shape)}};
+}
+
+Values PadGradient(Backward& g) {
+  OpBuilder& b = g.b;
+  if (g.op.attrs.String("mode") == "constant") {
+    const Value back = b.Op("Neg", {b.Cast(g.x(1), DType::kInt64)});
+    const Value dx = b.Op("Pad", {g.dy(), back, kNoValue, g.x(3)});
+    if (!g.op.has_input(2)) return {dx};
+    const Value margins = b.Op("Sub", {b.Op("ReduceSum", {g.dy()}), b.Op("ReduceSum", {dx})});
+    return {dx, kNoValue, b.Reshape(margins, g.op.shape(2))};
+  }
+  // Padding the positions along an axis says where each result came from.
+  Value dx = g.dy();
+  Shape shape = g.op.output().shape;
+  const PadAxes axes = *ResolvePad(g.op);
+  for (int axis = 0; axis < std::ssize(axes); ++axis) {
+    const auto [start, count, before, after] = axes[axis];
+    const int64_t padded = std::exchange(shape[axis], g.op.shape(0)[axis]);
+    if (count == padded && count == shape[axis]) continue;
+    const Value kept = b.With("Add", Iota(b, count), start);
+    const Value sources = b.Op("Pad", {kept, b.IntList({before, after})}, g.op.attrs);
+    dx = ScatterSum(b, dx, sources, padded, shape, axis);
+  }
+  return {dx, kNoValue, kNoValue};
 }
 
 }  // namespace
@@ -197,7 +258,7 @@ void RegisterSliceOps(std::vector<OpDef>& ops) {
                  .since = 10,
                  .upgrade = MoveAttrsToInputs(
                      "Slice", {{"starts", Ints()}, {"ends", Ints()}, {"axes", Ints()}}),
-                 .infer = InferSlice,
+                 .infer = InferSlice, .gradient = SliceGradient,
                  .cost = CostOfSelection,
                  .views = SliceViews});
   ops.push_back({.name = "Split",
@@ -208,13 +269,13 @@ void RegisterSliceOps(std::vector<OpDef>& ops) {
                  .static_inputs = {1},
                  .since = 13,
                  .upgrade = MoveAttrsToInputs("Split", {{"split", Ints()}}),
-                 .infer = InferSplit,
+                 .infer = InferSplit, .gradient = SplitGradient,
                  .views = SplitViews});
   ops.push_back({.name = "Concat",
                  .inputs = {1, kVariadic},
                  .attrs = {{"axis", 0}},
                  .required_attrs = {"axis"},
-                 .infer = InferConcat,
+                 .infer = InferConcat, .gradient = ConcatGradient,
                  .parts = ConcatParts});
   ops.push_back({.name = "Pad",
                  .inputs = {2, 4},
@@ -222,7 +283,7 @@ void RegisterSliceOps(std::vector<OpDef>& ops) {
                  .static_inputs = {1, 3},
                  .since = 11,
                  .upgrade = MoveAttrsToInputs("Pad", {{"pads", Ints()}, {"value", 0.0F}}),
-                 .infer = InferPad});
+                 .infer = InferPad, .gradient = PadGradient});
 }
 
 }  // namespace plait

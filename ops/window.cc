@@ -68,4 +68,17 @@ absl::StatusOr<Window> ResolveWindow(const Attributes& attrs, Dims input, Dims k
   return window;
 }
 
+Attributes ConvAttributes(const Window& window, int64_t groups) {
+  Ints strides;
+  Ints dilations;
+  Ints pads;
+  for (const WindowAxis& axis : window) {
+    strides.push_back(axis.stride);
+    dilations.push_back(axis.dilation);
+    pads.push_back(axis.pad_begin);
+  }
+  for (const WindowAxis& axis : window) pads.push_back(axis.pad_end);
+  return {{"strides", strides}, {"dilations", dilations}, {"pads", pads}, {"group", groups}};
+}
+
 }  // namespace plait

@@ -24,6 +24,9 @@ using Window = absl::InlinedVector<WindowAxis, 3>;
 // `kernel` hold the spatial sizes only.
 absl::StatusOr<Window> ResolveWindow(const Attributes& attrs, Dims input, Dims kernel);
 
+// The attributes of the Conv that has `window`.
+Attributes ConvAttributes(const Window& window, int64_t groups);
+
 }  // namespace plait
 
 #endif  // PLAIT_OPS_WINDOW_H_

@@ -96,3 +96,16 @@ cc_test(
         "@libraries//:gtest_main",
     ],
 )
+
+cc_test(
+    name = "gradients_test",
+    srcs = [
+        "gradient_cases.h",
+        "gradients_test.cc",
+    ],
+    deps = [
+        "//api",
+        "//graph:testing",
+        "@libraries//:gtest_main",
+    ],
+)

@@ -49,7 +49,9 @@ absl::Status EliminateCommonSubexpressions(Graph& graph) {
   absl::flat_hash_set<Expression> computed;
   computed.reserve(graph.ops.size());
   return Rewriter::Run(graph, [&](Rewriter&, const OpHandle& op) -> Values {
-    if (op.Is("plait.Done") || op.def->has_effect) return {};
+    // A check is the one effect that is no different for being had twice.
+    const bool unique = op.def->has_effect && !op.def->name.starts_with("plait.Require");
+    if (unique || op.Is("plait.Done")) return {};
     Expression expression{&op, op.inputs};
     for (Value& input : expression.inputs) {
       if (input != kNoValue) input = representatives[input];

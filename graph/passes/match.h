@@ -3,12 +3,14 @@
 #ifndef PLAIT_GRAPH_PASSES_MATCH_H_
 #define PLAIT_GRAPH_PASSES_MATCH_H_
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <utility>
 
 #include "graph/graph.h"
 #include "ops/axes.h"
+#include "ops/registry.h"
 
 namespace plait {
 
@@ -25,6 +27,11 @@ inline std::optional<double> ScalarBeside(const Graph& graph, Value value, Value
 // The operands of a commutative op, both ways round.
 inline std::array<std::pair<Value, Value>, 2> BothOrders(const OpHandle& op) {
   return {{{op.inputs[0], op.inputs[1]}, {op.inputs[1], op.inputs[0]}}};
+}
+
+inline bool HasOp(const Graph& graph, std::string_view type) {
+  const OpDef* def = FindOp(type);
+  return std::ranges::find(graph.ops, def, &OpHandle::def) != graph.ops.end();
 }
 
 inline Shape PermutationOf(const Graph& graph, const OpHandle& transpose) {

@@ -12,6 +12,10 @@ namespace plait {
 
 // These need no types.
 
+// Shields each value that a "plait.Gradient" asks about from the passes before `Differentiate`. It
+// comes first.
+absl::Status WatchVariables(Graph& graph);
+
 // Computes the ops whose inputs are constant, and drops those that change nothing. In a typed graph
 // it infers every type as it goes, and so folds shape arithmetic too.
 absl::Status Fold(Graph& graph);
@@ -27,6 +31,12 @@ absl::Status FoldBatchNorm(Graph& graph);
 // Turn the forms that exporters spell out back into one op.
 absl::Status RecognizeLayerNorm(Graph& graph);
 absl::Status RecognizeGelu(Graph& graph);
+
+// Reverse-mode autodiff: replaces each "plait.Gradient" with the ops that compute it.
+absl::Status Differentiate(Graph& graph);
+
+// Gives a gradient that is a list of rows, as it is, to the ops that can take one.
+absl::Status KeepRowsSparse(Graph& graph);
 
 // Replaces each composite op that `has_kernel` refuses with its decomposition.
 absl::Status Decompose(Graph& graph, absl::FunctionRef<bool(const OpContext&)> has_kernel);

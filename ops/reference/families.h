@@ -18,6 +18,7 @@ struct KernelDef {
   std::function<std::unique_ptr<Kernel>(const OpContext&)> create;
 };
 
+void RegisterAutodiffKernels(std::vector<KernelDef>& kernels);
 void RegisterConstantKernels(std::vector<KernelDef>& kernels);
 void RegisterConvolutionKernels(std::vector<KernelDef>& kernels);
 void RegisterElementwiseKernels(std::vector<KernelDef>& kernels);
@@ -26,8 +27,10 @@ void RegisterMatMulKernels(std::vector<KernelDef>& kernels);
 void RegisterNormalizationKernels(std::vector<KernelDef>& kernels);
 void RegisterRandomKernels(std::vector<KernelDef>& kernels);
 void RegisterReductionKernels(std::vector<KernelDef>& kernels);
+void RegisterRowKernels(std::vector<KernelDef>& kernels);
 void RegisterShapeKernels(std::vector<KernelDef>& kernels);
 void RegisterSliceKernels(std::vector<KernelDef>& kernels);
+void RegisterWindowGradientKernels(std::vector<KernelDef>& kernels);
 
 }  // namespace plait::reference
 

@@ -14,10 +14,10 @@ using KernelTable = absl::flat_hash_map<std::string_view, KernelDef>;
 
 KernelTable AllKernels() {
   std::vector<KernelDef> kernels;
-  for (auto family : {RegisterConstantKernels, RegisterConvolutionKernels,
+  for (auto family : {RegisterAutodiffKernels, RegisterConstantKernels, RegisterConvolutionKernels,
                       RegisterElementwiseKernels, RegisterIndexingKernels, RegisterMatMulKernels,
                       RegisterNormalizationKernels, RegisterRandomKernels, RegisterReductionKernels,
-                      RegisterShapeKernels, RegisterSliceKernels}) {
+                      RegisterRowKernels, RegisterShapeKernels, RegisterSliceKernels, RegisterWindowGradientKernels}) {
     family(kernels);
   }
   KernelTable table;

@@ -18,6 +18,9 @@ struct Draws {
     return Philox({static_cast<uint64_t>(element), stream[0]}, stream[1]);
   }
 
+  // Each draw serves four elements.
+  uint32_t Word(int64_t element) const { return (*this)[element / 4][element / 2 % 2] >> element % 2 * 32; }
+
   Bits128 stream;
 };
 
@@ -113,7 +116,7 @@ std::unique_ptr<Kernel> CreateDropout(const OpContext& op) {
       Chunk<double> x;
       view.Read(args.input(0), first, count, x.data());
       for (int64_t i = 0; i < count; ++i) {
-        const bool keep = Unit(draws[first + i][0]) >= ratio;
+        const bool keep = draws.Word(first + i) >= ratio * 0x1p32;
         x[i] *= keep ? 1 / (1 - ratio) : 0;
         if (has_mask) args.output<bool>(1)[first + i] = keep;
       }
