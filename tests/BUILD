@@ -104,7 +104,7 @@ cc_test(
         "gradients_test.cc",
     ],
     deps = [
-        "//api",
+        "//api:session",
         "//graph:testing",
         "@libraries//:gtest_main",
     ],

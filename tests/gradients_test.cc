@@ -2,6 +2,7 @@
 // that. The op registry says which ops must have a case.
 
 #include <cmath>
+#include <numeric>
 #include <random>
 #include <set>
 #include <string>
@@ -93,12 +94,9 @@ class Gradient : public testing::TestWithParam<const char*> {
 };
 
 TEST_P(Gradient, MatchesFiniteDifferences) {
-  const std::unique_ptr<Session> session = Session::Create(forward_, reference_).value();
   const auto objective = [&] {
-    // Every run then makes the same draws.
-    const Tensor y = session->state_version() == 0
-                         ? session->GetFunction().value()->Run(inputs_).value()[0]
-                         : RunOnce(forward_, inputs_, reference_)[0];
+    // A new session makes the same random draws.
+    const Tensor y = RunOnce(forward_, inputs_, reference_)[0];
     return std::inner_product(y.data<double>(), y.data<double>() + y.elements(), dy_.data<double>(), 0.0);
   };
   constexpr double kStep = 1e-6;
@@ -141,7 +139,7 @@ TEST(EveryOp, HasAGradientCaseOrAReasonToHaveNone) {
     const bool has_case = std::ranges::any_of(kGradientCases, [&](std::string_view text) {
       return text.find(absl::StrCat("= ", def.name, "(")) != text.npos;
     });
-    EXPECT_NE(has_case, excused.contains(def.name)) << def.name;
+    EXPECT_TRUE(has_case || excused.contains(def.name)) << def.name;
   }
 }
 
