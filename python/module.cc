@@ -9,6 +9,7 @@
 #include "python/gil.h"
 #include "python/session.h"
 #include "python/text.h"
+#include "python/training.h"
 #include "tools/cli.h"
 
 namespace plait::python {
@@ -46,6 +47,7 @@ void DefineModule(nb::module_& module) {
       .def_static("from_text", &FromText, nb::arg("text").none(), "Parses the text of a .pbtxt.")
       .def("save", &Save, nb::arg("path").none(), "Writes a .pb or .pbtxt file.");
   DefineSession(module);
+  DefineTraining(module);
   module.def("run_cli", &Cli, nb::arg("argv"));
 }
 

@@ -1,5 +1,6 @@
 #include "python/session.h"
 
+#include <chrono>
 #include <limits>
 #include <map>
 #include <memory>
@@ -47,10 +48,32 @@ absl::StatusOr<bool> ToFlag(nb::handle value) {
   return value.ptr() == Py_True;
 }
 
+absl::StatusOr<std::chrono::steady_clock::time_point> ToDeadline(nb::handle timeout) {
+  using Clock = std::chrono::steady_clock;
+  if (!PyNumber_Check(timeout.ptr())) return WrongType("a number of seconds", timeout);
+  ASSIGN_OR_RETURN(nb::object number, Own(PyNumber_Float(timeout.ptr())));
+  const std::chrono::duration<double> wait(nb::cast<double>(number));
+  if (!(wait.count() >= 0)) return Invalid("expected 0 seconds or more, got ", wait.count());
+  // Any longer might overflow the clock.
+  if (wait > std::chrono::years(100)) return Clock::time_point::max();
+  return Clock::now() + std::chrono::duration_cast<Clock::duration>(wait);
+}
+
 absl::StatusOr<nb::object> ToDict(nb::handle mapping) {
   if (PyDict_CheckExact(mapping.ptr())) return nb::borrow(mapping);
-  if (!nb::hasattr(mapping, "keys")) return WrongType("a dict of arrays by name", mapping);
+  if (!nb::hasattr(mapping, "keys")) return WrongType("a dict", mapping);
   return Own(PyObject_CallOneArg(reinterpret_cast<PyObject*>(&PyDict_Type), mapping.ptr()));
+}
+
+absl::StatusOr<Metadata> ToMetadata(nb::handle mapping) {
+  Metadata metadata;
+  if (mapping.is_none()) return metadata;
+  ASSIGN_OR_RETURN(const nb::object dict, ToDict(mapping));
+  for (const auto [key, value] : nb::borrow<nb::dict>(dict)) {
+    ASSIGN_OR_RETURN(const std::string name, ToText(key));
+    ASSIGN_OR_RETURN(metadata[name], ToText(value));
+  }
+  return metadata;
 }
 
 // Says which names in `feeds` are missing or unknown.
@@ -64,7 +87,7 @@ absl::Status WrongNames(const Function& function, nb::handle feeds) {
 class BoundSession {
  public:
   BoundSession(nb::handle model, nb::handle device, nb::handle threads, nb::handle kernels,
-               nb::handle seed, nb::handle streams, nb::handle tf32) {
+               nb::handle seed, nb::handle streams, nb::handle tf32, nb::handle memory_cap) {
     SessionOptions options;
     options.device = OrRaise(Place::Parse(Argument("device", ToText(device))));
     options.threads = Argument("threads", ToCount<int>(threads));
@@ -72,6 +95,7 @@ class BoundSession {
     options.seed = Argument("seed", ToCount<uint64_t>(seed));
     options.streams = Argument("streams", ToCount<int>(streams));
     options.allow_tf32 = Argument("tf32", ToFlag(tf32));
+    options.memory_cap = Argument("memory_cap", ToCount<size_t>(memory_cap));
     if (const Program* program = nullptr; nb::try_cast(model, program) && program != nullptr) {
       source_ = program->source;
       session_ = OrRaise(WithoutGil([&] { return Session::Create(*program, options); }));
@@ -87,8 +111,11 @@ class BoundSession {
   nb::list EntryNames() const { return FromNames(session_->entry_names()); }
   nb::list StateNames() const { return FromNames(session_->state_names()); }
   int threads() const { return session_->threads(); }
+  uint64_t state_version() const { return session_->state_version(); }
 
-  nb::dict Run(nb::handle feeds, nb::handle fetch, nb::handle entry) {
+  nb::dict Run(nb::handle feeds, nb::handle fetch, nb::handle entry, nb::handle timeout) {
+    RunOptions options;
+    if (!timeout.is_none()) options.deadline = Argument("timeout", ToDeadline(timeout));
     const BoundFunction& bound = Select(entry, fetch);
     const nb::object dict = Argument("feeds", ToDict(feeds));
     const absl::Span<const Input> declared = bound.function->inputs();
@@ -111,7 +138,7 @@ class BoundSession {
     }
 
     const std::vector<Tensor> outputs =
-        OrRaise(WithoutGil([&] { return bound.function->Run(inputs); }));
+        OrRaise(WithoutGil([&] { return bound.function->Run(inputs, options); }));
     nb::dict results;
     for (size_t i = 0; i < outputs.size(); ++i) {
       results[bound.output_names[i]] = OrRaise(ToArray(outputs[i]));
@@ -123,14 +150,50 @@ class BoundSession {
     return OrRaise(ToArray(ReadState(Argument("state", ToText(key)))));
   }
 
+  nb::dict Snapshot() const {
+    nb::dict arrays;
+    for (const NamedTensor& state : OrRaise(WithoutGil([&] { return session_->Snapshot(); }))) {
+      arrays[FromName(state.name)] = OrRaise(ToArray(state.value));
+    }
+    return arrays;
+  }
+
   void SetState(nb::handle key, nb::handle value) {
-    const std::string name = Argument("state", ToText(key));
     nb::object holder;
-    const absl::StatusOr<Tensor> tensor =
-        IsNumber(value) ? NumberToTensor(value, ReadState(name).dtype(), holder)
-                        : ToTensor(value, holder);
-    if (!tensor.ok()) RaiseAbout("state", name, tensor.status());
-    OrRaise(WithoutGil([&] { return session_->SetState(name, *tensor); }));
+    const NamedTensor state = ToState(key, value, holder);
+    OrRaise(WithoutGil([&] { return session_->SetState({state}); }));
+  }
+
+  void UpdateState(nb::handle values) {
+    // Reading a value releases the GIL, and another thread may change `values` meanwhile.
+    const nb::list items = nb::borrow<nb::dict>(Argument("values", ToDict(values))).items();
+    std::vector<nb::object> holders(items.size());
+    std::vector<NamedTensor> states;
+    for (nb::handle item : items) {
+      states.push_back(ToState(item[0], item[1], holders[states.size()]));
+    }
+    OrRaise(WithoutGil([&] { return session_->SetState(states); }));
+  }
+
+  void SaveState(nb::handle file, nb::handle notes) const {
+    const std::string path = Argument("path", ToPath(file));
+    const Metadata metadata = Argument("metadata", ToMetadata(notes));
+    OrRaise(WithoutGil([&] { return session_->SaveState(path, metadata); }));
+  }
+
+  nb::dict LoadState(nb::handle file) {
+    const std::string path = Argument("path", ToPath(file));
+    nb::dict metadata;
+    for (const auto& [key, value] :
+         OrRaise(WithoutGil([&] { return session_->LoadState(path); }))) {
+      metadata[FromName(key)] = FromName(value);
+    }
+    return metadata;
+  }
+
+  void ReleaseMemory(nb::handle also_plans) {
+    const bool plans = Argument("plans", ToFlag(also_plans));
+    WithoutGil([&] { session_->ReleaseMemory(plans); });
   }
 
  private:
@@ -153,6 +216,16 @@ class BoundSession {
 
   Tensor ReadState(const std::string& name) const {
     return OrRaise(WithoutGil([&] { return session_->GetState(name); }));
+  }
+
+  // Valid while `holder` lives.
+  NamedTensor ToState(nb::handle key, nb::handle value, nb::object& holder) const {
+    const std::string name = Argument("state", ToText(key));
+    absl::StatusOr<Tensor> tensor = IsNumber(value)
+                                        ? NumberToTensor(value, ReadState(name).dtype(), holder)
+                                        : ToTensor(value, holder);
+    if (!tensor.ok()) RaiseAbout("state", name, tensor.status());
+    return {name, *std::move(tensor)};
   }
 
   [[noreturn]] void RaiseAbout(std::string_view kind, std::string_view name,
@@ -188,17 +261,30 @@ void DefineSession(nb::module_& module) {
           [](BoundState state, nb::handle name, nb::handle value) {
             state.session->SetState(name, value);
           },
-          any("name"), any("value"));
+          any("name"), any("value"))
+      .def(
+          "snapshot", [](BoundState state) { return state.session->Snapshot(); },
+          "Copies all of them, from between the same two steps.")
+      .def(
+          "update", [](BoundState state, nb::handle values) { state.session->UpdateState(values); },
+          any("values"), "Assigns several between the same two steps, or none if one is wrong.")
+      .def_prop_ro("version", [](BoundState state) { return state.session->state_version(); });
 
   nb::class_<BoundSession>(module, "Session", nb::is_weak_referenceable(),
                            "A loaded program and its state. Any number of threads may share it.")
       .def(nb::init<nb::handle, nb::handle, nb::handle, nb::handle, nb::handle, nb::handle,
-                    nb::handle>(),
+                    nb::handle, nb::handle>(),
            any("model"), any("device") = "cpu", any("threads") = 0, any("kernels") = "tuned",
-           any("seed") = 0, any("streams") = 0, any("tf32") = false)
+           any("seed") = 0, any("streams") = 0, any("tf32") = false, any("memory_cap") = 0)
       .def("run", &BoundSession::Run, any("feeds"), any("fetch") = nb::none(),
-           any("entry") = nb::none(),
+           any("entry") = nb::none(), any("timeout") = nb::none(),
            "Runs an entry, and returns its outputs, or the variables in `fetch`, by name.")
+      .def("save_state", &BoundSession::SaveState, any("path"), any("metadata") = nb::none(),
+           "Writes a checkpoint of all state and the generator, atomically.")
+      .def("load_state", &BoundSession::LoadState, any("path"),
+           "Replaces all state and the generator from a checkpoint, and returns its metadata.")
+      .def("release_memory", &BoundSession::ReleaseMemory, any("plans") = false,
+           "Gives back the memory that no run is using; with `plans`, the cached plans too.")
       .def_prop_ro("input_names", &BoundSession::InputNames)
       .def_prop_ro("output_names", &BoundSession::OutputNames)
       .def_prop_ro("entry_names", &BoundSession::EntryNames)

@@ -407,3 +407,47 @@ class TestPackage:
             return result.returncode, result.stdout, result.stderr
 
         assert outcome(sys.executable, "-m", "plait") == outcome(os.environ["PLAIT_CLI"])
+
+
+def test_a_late_run_changes_no_state():
+    session = plait.Session(plait.Program.from_text(ACCUMULATOR))
+    with raises("deadline"):
+        session.run({"x": X}, timeout=0)
+    assert session.state.version == 0
+    for timeout in 1000, np.float32(1000), 1e300, float("inf"):
+        session.run({"x": X}, timeout=timeout)
+    assert_same(session.state["total"], np.float32([16, 16]))
+    for timeout in -1, float("nan"), "1", 1j:
+        with raises("timeout: "):
+            session.run({"x": X}, timeout=timeout)
+
+
+def test_state_is_updated_whole_or_not_at_all():
+    session = plait.Session(plait.Program.from_text(ACCUMULATOR))
+    session.state.update({"total": X[1], "rate": 0.5})
+    with raises('"total"'):
+        session.state.update({"rate": 2, "total": X})
+    np.testing.assert_equal(session.state.snapshot(), {"total": [3, 4], "rate": 0.5})
+    assert session.state.version == 1
+
+
+def test_checkpoint_keeps_state_and_metadata(tmp_path):
+    session, path = plait.Session(plait.Program.from_text(ACCUMULATOR)), tmp_path / "step"
+    session.run({"x": X})
+    session.save_state(path, {"époque": "3"})
+    session.run({"x": X})
+    assert session.load_state(path) == {"époque": "3"}
+    assert_same(session.state["total"], np.float32([4, 4]))
+    with raises("metadata: expected"):
+        session.save_state(path, {"epoch": 3})
+    path.write_bytes(path.read_bytes()[:-1])
+    with raises(str(path)):
+        session.load_state(path)
+
+
+def test_memory_is_capped_and_released():
+    session = plait.Session(program("Neg", "x"), memory_cap=1 << 20)
+    with raises("memory"):
+        session.run({"x": np.zeros(1 << 20, np.float32)})
+    session.release_memory(plans=True)
+    assert_same(session.run({"x": X})["y"], -X)

@@ -1,0 +1,228 @@
+"""Respells, while a model is traced, the calls whose meaning PyTorch's exporter would change.
+
+Each rewrite has the signature of the function that it stands for, and may return NotImplemented.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.utils import _pytree as pytree
+
+from plait._plait import Error
+
+
+def _plait_op(name: str, *inputs: Tensor, shape: Sequence[int], **attributes: Any) -> Tensor:
+    return torch.onnx.ops.symbolic(
+        f"plait::{name}", inputs, attributes, dtype=inputs[0].dtype, shape=shape, version=1
+    )
+
+
+def _stop_gradient(input: Tensor) -> Tensor:
+    if not input.is_floating_point():
+        return input
+    return _plait_op("StopGradient", input, shape=input.shape)
+
+
+def _reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
+    if size_average is None and reduce is None:
+        return reduction
+    return "none" if reduce is False else "sum" if size_average is False else "mean"
+
+
+def _reduce(losses: Tensor, reduction: str) -> Tensor:
+    return {"none": torch.clone, "sum": torch.sum, "mean": torch.mean}[reduction](losses)
+
+
+def _embedding(
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    if max_norm is not None or scale_grad_by_freq:
+        raise Error("an embedding with max_norm or scale_grad_by_freq cannot be exported")
+    rows = functional.embedding(input, weight)
+    if padding_idx is None:
+        return rows
+    is_padding = (input == padding_idx % weight.shape[0]).unsqueeze(-1)
+    return torch.where(is_padding, _stop_gradient(rows), rows)
+
+
+def _batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Any:
+    if not training:
+        return NotImplemented
+    channels = input.shape[1]
+    weight = input.new_ones(channels) if weight is None else weight
+    bias = input.new_zeros(channels) if bias is None else bias
+    normalized, mean, variance = torch.onnx.ops.symbolic_multi_out(
+        "plait::BatchNorm",
+        (input, weight, bias),
+        {"epsilon": float(eps)},
+        dtypes=[input.dtype] * 3,
+        shapes=[input.shape, [channels], [channels]],
+        version=1,
+    )
+    if running_mean is not None and running_var is not None:
+        count = torch.scalar_tensor(input.numel() // channels, dtype=torch.float64)
+        unbiased = variance * (count / (count - 1)).to(input.dtype)
+        for running, current in ((running_mean, mean), (running_var, unbiased)):
+            running.copy_(running * (1 - momentum) + _stop_gradient(current) * momentum)
+    return normalized
+
+
+def _cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Any:
+    if input.dim() > 1 and not target.is_floating_point() and not label_smoothing:
+        return NotImplemented
+    reduction = _reduction(size_average, reduce, reduction)
+    if input.dim() == 1:
+        options = (weight, None, ignore_index, None, reduction, label_smoothing)
+        return _batch_of_one(input, target, *options)
+    classes = input.shape[1]
+    surprise = -input.log_softmax(1)
+    if weight is not None:
+        surprise = surprise * weight.reshape(classes, *[1] * (input.dim() - 2))
+    if target.is_floating_point():
+        if label_smoothing:
+            target = target * (1 - label_smoothing) + label_smoothing / classes
+        return _reduce((surprise * target).sum(1), reduction)
+
+    counted = target != ignore_index
+    hard = functional.cross_entropy(
+        input, target, weight, ignore_index=ignore_index, reduction="none"
+    )
+    uniform = surprise.mean(1).masked_fill(~counted, 0)
+    losses = hard * (1 - label_smoothing) + uniform * label_smoothing
+    if reduction != "mean":
+        return _reduce(losses, reduction)
+    shares = counted.to(input.dtype)
+    if weight is not None:
+        shares = shares * weight[target * counted]
+    return losses.sum() / shares.sum()
+
+
+def _batch_of_one(input: Tensor, target: Tensor, *options: Any) -> Tensor:
+    arguments = (input.unsqueeze(0), target.unsqueeze(0), *options)
+    loss = _cross_entropy(*arguments)
+    return (functional.cross_entropy(*arguments) if loss is NotImplemented else loss).reshape(())
+
+
+def _binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    def loss(target: Tensor, reduction: str) -> Tensor:
+        shape = input.shape if reduction == "none" else ()
+        return _plait_op("BinaryCrossEntropy", input, target, shape=shape, reduction=reduction)
+
+    reduction, target = _reduction(size_average, reduce, reduction), target.to(input.dtype)
+    if weight is None and pos_weight is None:
+        return loss(target, reduction)
+    losses = loss(target, "none")
+    if pos_weight is not None:
+        losses = losses + (pos_weight - 1) * target * loss(torch.ones_like(target), "none")
+    return _reduce(losses if weight is None else losses * weight, reduction)
+
+
+def _binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    def log(probability: Tensor) -> Tensor:
+        """At least -100, as in PyTorch, and with a finite gradient at 0."""
+        vanished = probability == 0
+        return (
+            probability.masked_fill(vanished, 1).log().masked_fill(vanished, -100).clamp(min=-100)
+        )
+
+    losses = -(target * log(input) + (1 - target) * log(1 - input))
+    reduction = _reduction(size_average, reduce, reduction)
+    return _reduce(losses if weight is None else losses * weight, reduction)
+
+
+def _refusal(what: str) -> Callable[..., None]:
+    def refuse(*args: object, **kwargs: object) -> None:
+        raise Error(f"{what} cannot be exported")
+
+    return refuse
+
+
+_REWRITES: dict[object, Callable[..., Any]] = {
+    functional.embedding: _embedding,
+    functional.batch_norm: _batch_norm,
+    functional.cross_entropy: _cross_entropy,
+    functional.binary_cross_entropy: _binary_cross_entropy,
+    functional.binary_cross_entropy_with_logits: _binary_cross_entropy_with_logits,
+    Tensor.register_hook: _refusal("a gradient hook (Tensor.register_hook)"),
+    torch.lstm: _refusal("nn.LSTM, unlike a loop over nn.LSTMCell,"),
+    torch.gru: _refusal("nn.GRU, unlike a loop over nn.GRUCell,"),
+}
+
+
+_DETACHES = (torch.detach, Tensor.detach, Tensor.data.__get__)
+
+
+class Rewrites(torch.overrides.TorchFunctionMode):
+    """A stopped gradient is a copy, so whatever may be written through is left as it is."""
+
+    def __init__(self, buffers: list[Tensor]) -> None:
+        super().__init__()
+        self._buffers = buffers
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func in _DETACHES:
+            return args[0] if any(args[0] is b for b in self._buffers) else _stop_gradient(args[0])
+        if not torch.is_grad_enabled():
+            args = (*args[:1], *pytree.tree_map_only(Tensor, _stop_gradient, args[1:]))
+        result = _REWRITES[func](*args, **kwargs) if func in _REWRITES else NotImplemented
+        if result is NotImplemented:
+            result = func(*args, **kwargs)
+        if torch.is_grad_enabled():
+            return result
+        operands = [leaf for leaf in pytree.tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
+
+        def is_fresh(tensor: Tensor) -> bool:
+            return not any(torch._C._is_alias_of(tensor, operand) for operand in operands)
+
+        return pytree.tree_map_only(
+            Tensor, lambda tensor: _stop_gradient(tensor) if is_fresh(tensor) else tensor, result
+        )

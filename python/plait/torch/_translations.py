@@ -1,0 +1,106 @@
+"""Replaces those of the exporter's translations to ONNX that lose something, or need sequences."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import onnx_ir as ir
+import torch
+from onnxscript import opset18 as op
+from onnxscript.function_libs.torch_lib.ops import core, nn
+from onnxscript.onnx_types import TensorType
+
+aten = torch.ops.aten
+
+
+def _constant(value: float, dtype: ir.DataType = ir.DataType.DOUBLE) -> TensorType:
+    return op.Constant(value=ir.tensor(value, dtype=dtype))
+
+
+def _dropout(input: TensorType, p: float, train: bool | None = True) -> Sequence[TensorType]:
+    results: Sequence[TensorType] = op.Dropout(input, _constant(p), train is not False)
+    return results
+
+
+def _attention(
+    query: TensorType,
+    key: TensorType,
+    value: TensorType,
+    attn_mask: TensorType | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> TensorType:
+    """The exporter's own has no dropout."""
+    number = functools.partial(_constant, dtype=query.dtype)
+    if enable_gqa and query.shape[1] != key.shape[1]:
+        key, value = nn._attention_repeat_kv_for_group_query(query, key, value)
+    rank = len(query.shape)
+    scores = op.MatMul(query, op.Transpose(key, perm=[*range(rank - 2), rank - 1, rank - 2]))
+    scores = op.Mul(scores, number(query.shape[-1] ** -0.5 if scale is None else scale))
+    blind = None
+    if is_causal:
+        square = op.Expand(number(-math.inf), op.Shape(scores, start=-2))
+        scores = op.Add(scores, op.Trilu(square, 1, upper=1))
+    elif attn_mask is not None:
+        if attn_mask.dtype == ir.DataType.BOOL:
+            attn_mask = op.Where(attn_mask, number(0), number(-math.inf))
+        attn_mask = op.Cast(attn_mask, to=query.dtype)
+        # A query that may see no key gets zeros, and no NaN reaches any gradient.
+        blind = op.Equal(op.ReduceMax(attn_mask, [-1]), number(-math.inf))
+        scores = op.Add(scores, op.Where(blind, number(0), attn_mask))
+    weights = op.Softmax(scores, axis=-1)
+    if dropout_p:
+        weights, _ = _dropout(weights, dropout_p)
+    result = op.MatMul(weights, value)
+    return result if blind is None else op.Where(blind, number(0), result)
+
+
+def _split_with_sizes(
+    self: TensorType, split_sizes: Sequence[int], dim: int = 0
+) -> list[TensorType]:
+    pieces, start = [], op.Constant(value_ints=[0])
+    for size in split_sizes:
+        end = op.Add(start, size)
+        pieces.append(op.Slice(self, start, end, [dim]))
+        start = end
+    return pieces
+
+
+def _split(self: TensorType, split_size: int, dim: int = 0) -> list[TensorType]:
+    return _split_with_sizes(self, [split_size] * math.ceil(self.shape[dim] / split_size), dim)
+
+
+def _with_exact_numbers(translate: Callable[..., Any]) -> Callable[..., Any]:
+    """For a translation that would round a Python float to float32 on its way to float64."""
+
+    def exact(value: object) -> object:
+        return _constant(value) if isinstance(value, float) else value
+
+    @functools.wraps(translate)
+    def translation(*args: object, **kwargs: object) -> Any:
+        return translate(*map(exact, args), **{name: exact(v) for name, v in kwargs.items()})
+
+    return translation
+
+
+TRANSLATIONS = {
+    aten.native_dropout.default: _dropout,
+    aten.scaled_dot_product_attention.default: _attention,
+    aten.split.Tensor: _split,
+    aten.split_with_sizes.default: _split_with_sizes,
+} | {
+    overload: _with_exact_numbers(translate)
+    for overload, translate in {
+        aten.clamp.default: core.aten_clamp,
+        aten.clamp_max.default: core.aten_clamp_max,
+        aten.clamp_min.default: core.aten_clamp_min,
+        aten.full.default: core.aten_full,
+        aten.full_like.default: core.aten_full_like,
+        aten.masked_fill.Scalar: core.aten_masked_fill,
+        aten.new_full.default: core.aten_new_full,
+        aten.scalar_tensor.default: core.aten_scalar_tensor,
+    }.items()
+}
