@@ -1,4 +1,4 @@
-"""Times Plait side by side with ONNX Runtime and OpenVINO, and prints Markdown tables."""
+"""Times Plait side by side with its peers, and prints Markdown tables."""
 
 import argparse
 import dataclasses
@@ -10,9 +10,9 @@ import sys
 from pathlib import Path
 
 from benchmarks import contest, machine, model_cache, report
-from benchmarks.engines import PEERS
+from benchmarks.engines import PEERS, package
 from benchmarks.worker import Limits
-from benchmarks.workloads import WORKLOADS, Group
+from benchmarks.workloads import WORKLOADS
 from devtools import toolchain
 
 GIB = 1 << 30
@@ -31,6 +31,7 @@ def _arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("workloads", nargs="*", metavar="WORKLOAD", help=f"any of: {', '.join(WORKLOADS)}")
     add("--extra", action="store_true", help="add the held-out workloads")
+    add("--only", choices=["inference", "training"], help="leave out the other kind of workload")
     add("--peers", nargs="+", choices=PEERS, default=list(PEERS), help="default: all")
     add("--threads", type=int, default=min(2, machine.processors()), help="default: %(default)s")
     add("--turn", type=positive, default=0.5, metavar="SECONDS", help="default: %(default)s")
@@ -47,10 +48,14 @@ def _arguments() -> argparse.Namespace:
     return arguments
 
 
-def _chosen(names: list[str], extra: bool) -> list[str]:
-    held_out = [name for name, workload in WORKLOADS.items() if workload.group == Group.HELD_OUT]
+def _chosen(names: list[str], extra: bool, only: str | None) -> list[str]:
+    held_out = [name for name, workload in WORKLOADS.items() if workload.group.is_held_out]
     names = names or [name for name in WORKLOADS if name not in held_out]
-    return list(dict.fromkeys(names + held_out if extra else names))
+    return [
+        name
+        for name in dict.fromkeys(names + held_out if extra else names)
+        if only is None or WORKLOADS[name].group.is_training == (only == "training")
+    ]
 
 
 def _versions(peers: list[str]) -> dict[str, str]:
@@ -58,13 +63,13 @@ def _versions(peers: list[str]) -> dict[str, str]:
     command = ["git", "describe", "--always", "--dirty"]
     commit = subprocess.check_output(command, cwd=toolchain.ROOT, text=True).strip()
     return {"plait": commit} | {
-        name: importlib.metadata.version(name) for name in [*peers, "torch"]
+        name: importlib.metadata.version(name) for name in [*map(package, peers), "torch"]
     }
 
 
 def main() -> int:
     arguments = _arguments()
-    names = _chosen(arguments.workloads, arguments.extra)
+    names = _chosen(arguments.workloads, arguments.extra, arguments.only)
     limits = Limits(int(arguments.memory * GIB), arguments.timeout)
     options = contest.Options(arguments.peers, arguments.threads, arguments.turn, limits)
     model_cache.generate_missing(names)

@@ -80,13 +80,15 @@ def _compete(name: str, engines: list[Engine], options: Options, probe: Probe) -
     with contextlib.ExitStack() as stack:
         workers: list[Worker] = []
         expected: Outputs | None = None
+        is_training = WORKLOADS[name].group.is_training
+        tolerance = accuracy.LOSS_TOLERANCE if is_training else accuracy.TOLERANCE
         for engine, entry in zip(engines, entries, strict=True):
             workers.append(Worker(engine, name, options.limits))
             stack.callback(workers[-1].close)
             with _recording_failure(entry):
                 entry.load_ms, outputs = workers[-1].load()
                 if expected is not None:
-                    entry.error = accuracy.check(outputs, expected)
+                    entry.error = accuracy.check(outputs, expected, tolerance)
                 elif isinstance(engine, Plait):
                     entry.failure = "no peer gave a result to check against"
                 else:
@@ -103,7 +105,8 @@ def _compete(name: str, engines: list[Engine], options: Options, probe: Probe) -
 
 
 def measure(name: str, options: Options, probe: Probe, peak_flops: float) -> Result:
-    engines = [*peer_settings(options.peers, options.threads), Plait(options.threads)]
+    peers = peer_settings(options.peers, options.threads, WORKLOADS[name].group)
+    engines = [*peers, Plait(options.threads)]
     entries = _compete(name, engines, options, probe)
 
     plait, plan_memory = entries[-1], None

@@ -15,6 +15,7 @@ from typing import Any, ClassVar
 from numpy.typing import NDArray
 
 from benchmarks.model_cache import Arrays
+from benchmarks.workloads import WORKLOADS, Group
 
 Outputs = list[NDArray[Any]]
 
@@ -23,8 +24,10 @@ Outputs = list[NDArray[Any]]
 class Engine(abc.ABC):
     """A runtime at one setting."""
 
-    NAME: ClassVar[str]  # Also that of its Python package.
+    NAME: ClassVar[str]
     TITLE: ClassVar[str]
+    # How much longer than the time-out it may take to load.
+    COMPILE_SECONDS: ClassVar[float] = 0
 
     threads: int
 
@@ -33,7 +36,7 @@ class Engine(abc.ABC):
         return f"{self.threads} thread{'s' if self.threads > 1 else ''}"
 
     def library(self) -> ModuleType:
-        return importlib.import_module(self.NAME)
+        return importlib.import_module(package(self.NAME))
 
     @abc.abstractmethod
     def load(self, model: Path) -> Callable[[Arrays], Any]:
@@ -90,12 +93,59 @@ class OpenVino(Engine):
         return functools.partial(compiled.create_infer_request().infer, share_inputs=True)
 
 
-PEERS = (OnnxRuntime.NAME, OpenVino.NAME)
+class PyTorch(Engine):
+    """A whole training step, with the fused optimizer."""
+
+    NAME = "torch"
+    TITLE = "PyTorch"
+
+    def load(self, model: Path) -> Callable[[Arrays], Any]:
+        from benchmarks.generators import generate
+
+        torch = self.library()
+        torch.set_num_threads(self.threads)
+        task = generate(WORKLOADS[model.parent.name])
+        step = task.stepper(self._prepare(task.loss))
+        names = list(task.data)
+        return lambda batch: [step(*(torch.from_numpy(batch[name]) for name in names)).numpy()]
+
+    def _prepare(self, loss: Callable[..., Any]) -> Callable[..., Any]:
+        return loss
 
 
-def peer_settings(peers: Iterable[str], threads: int) -> list[Engine]:
+class CompiledPyTorch(PyTorch):
+    """Inductor compiles the model with its loss, forward and backward."""
+
+    NAME = "torch.compile"
+    TITLE = "torch.compile"
+    COMPILE_SECONDS = 900
+
+    def _prepare(self, loss: Callable[..., Any]) -> Callable[..., Any]:
+        # A pool of compiling processes would linger through the other engines' turns.
+        options = {"compile_threads": 1}
+        compiled: Callable[..., Any] = self.library().compile(loss, dynamic=False, options=options)
+        return compiled
+
+
+def peers_of(group: Group) -> tuple[type[Engine], type[Engine]]:
+    """The first is the one that the other's results, and Plait's, are checked against."""
+    return (PyTorch, CompiledPyTorch) if group.is_training else (OnnxRuntime, OpenVino)
+
+
+PEERS = tuple(dict.fromkeys(peer.NAME for group in Group for peer in peers_of(group)))
+
+
+def package(name: str) -> str:
+    """The Python package of the engine of this name."""
+    return name.partition(".")[0]
+
+
+def peer_settings(peers: Iterable[str], threads: int, group: Group) -> list[Engine]:
     """Every setting at which one of these peers might be at its best."""
-    engines: list[Engine] = [OnnxRuntime(1)]
+    first, second = peers_of(group)
+    engines = [first(1)]
     if threads > 1:
-        engines += [OnnxRuntime(threads), OnnxRuntime(threads, parallel=True)]
-    return [engine for engine in [*engines, OpenVino(threads)] if engine.NAME in peers]
+        engines.append(first(threads))
+        if first is OnnxRuntime:
+            engines.append(OnnxRuntime(threads, parallel=True))
+    return [engine for engine in [*engines, second(threads)] if engine.NAME in peers]

@@ -1,10 +1,13 @@
 """Counts the work that a model's matrix products and direct convolutions cannot avoid."""
 
+import json
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import onnx
+
+_SAVED = "work.json"
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,15 @@ def _depth(node: onnx.NodeProto, shapes: dict[str, list[int]]) -> int:
     return left[0] if transposed else left[-1]
 
 
+def save(work: Work, folder: Path) -> None:
+    """For the program in `folder`, whose work only its generator can count."""
+    (folder / _SAVED).write_text(json.dumps(asdict(work)))
+
+
 def count(model: Path) -> Work:
-    """The model's shapes must be static, and declared for the operands of those ops."""
+    """An ONNX model's shapes must be static, and declared for the operands of those ops."""
+    if model.suffix != ".onnx":
+        return Work(**json.loads(model.with_name(_SAVED).read_text()))
     graph = onnx.load(model).graph
     weights = {weight.name: weight for weight in graph.initializer}
     shapes = {name: list(weight.dims) for name, weight in weights.items()} | {

@@ -1,5 +1,6 @@
 """Keeps generated workloads in the user's cache, as NAME/model.onnx and NAME/INPUT.npy.
 
+A training step has NAME/model.pb instead, and all its batches stacked in NAME/batches/INPUT.npy.
 The folder's name holds a hash of all that decides its contents, so it is never stale.
 """
 
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.workloads import WORKLOADS
 from devtools import toolchain
 
 Arrays = dict[str, NDArray[Any]]
@@ -27,6 +29,9 @@ def folder(name: str) -> Path:
         toolchain.PINS / "test.txt",
         toolchain.PINS / "peers.txt",
     ]
+    if WORKLOADS[name].group.is_training:
+        sources += sorted(toolchain.ROOT.glob("python/plait/torch/*.py"))
+        sources += [toolchain.ROOT / "python/training.cc", toolchain.ROOT / "train/optimizer.cc"]
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
     return toolchain.CACHE / f"models-{digest[:12]}" / name
 
@@ -39,8 +44,20 @@ def generate_missing(names: Iterable[str]) -> None:
 
 
 def model(name: str) -> Path:
-    return folder(name) / "model.onnx"
+    return folder(name) / ("model.pb" if WORKLOADS[name].group.is_training else "model.onnx")
+
+
+def _arrays(folder: Path) -> Arrays:
+    return {path.stem: np.load(path) for path in sorted(folder.glob("*.npy"))}
 
 
 def inputs(name: str) -> Arrays:
-    return {path.stem: np.load(path) for path in sorted(folder(name).glob("*.npy"))}
+    return _arrays(folder(name))
+
+
+def batches(name: str) -> list[Arrays]:
+    """The inputs that calls rotate through."""
+    if not WORKLOADS[name].group.is_training:
+        return [inputs(name)]
+    stacked = _arrays(folder(name) / "batches")
+    return [dict(zip(stacked, row, strict=True)) for row in zip(*stacked.values(), strict=True)]

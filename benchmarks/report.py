@@ -5,12 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from benchmarks.contest import Entry, Result
-from benchmarks.engines import PEERS, OnnxRuntime, OpenVino, Plait
+from benchmarks.engines import Engine, Plait, peers_of
 from benchmarks.workloads import WORKLOADS, Group
 
-ENGINES = (Plait, OnnxRuntime, OpenVino)
-# The peers that a ratio is taken against, under the heading of its column.
-RIVALS = {f"vs {OnnxRuntime.TITLE}": (OnnxRuntime.NAME,), "vs best peer": PEERS}
 # Turns whose core-to-core latencies are further apart than this are not like for like.
 LIKE_LATENCY = 1.5
 ABSENT = "-"
@@ -58,8 +55,12 @@ def _mean_speedup(results: list[Result], peers: Sequence[str]) -> float | None:
     return statistics.geometric_mean(speedups) if len(speedups) == len(results) else None
 
 
+def _engines(result: Result) -> tuple[type[Engine], ...]:
+    return (Plait, *peers_of(WORKLOADS[result.workload].group))
+
+
 def _best_entries(result: Result) -> list[Entry | None]:
-    return [result.best(engine.NAME) for engine in ENGINES]
+    return [result.best(engine.NAME) for engine in _engines(result)]
 
 
 def _latencies(result: Result) -> str:
@@ -71,7 +72,10 @@ def _latencies(result: Result) -> str:
 
 
 def _times(results: list[Result]) -> str:
-    header = ["ms per call", *(engine.TITLE for engine in ENGINES), *RIVALS]
+    engines = _, *peers = _engines(results[0])
+    # The peers that a ratio is taken against, under the heading of its column.
+    rivals = {f"vs {peers[0].TITLE}": [peers[0].NAME], "vs best peer": [p.NAME for p in peers]}
+    header = ["ms per call", *(engine.TITLE for engine in engines), *rivals]
     header += ["FMA floor", "read floor", "core latency, ns"]
     rows = []
     for group in Group:
@@ -80,7 +84,7 @@ def _times(results: list[Result]) -> str:
             [
                 f"`{result.workload}`",
                 *(_number(e.best_turn.median_ms if e else None) for e in _best_entries(result)),
-                *(_ratio(_speedup(result, peers)) for peers in RIVALS.values()),
+                *(_ratio(_speedup(result, names)) for names in rivals.values()),
                 _number(result.arithmetic_floor_ms),
                 _number(result.bandwidth_floor_ms),
                 _latencies(result),
@@ -88,23 +92,30 @@ def _times(results: list[Result]) -> str:
             for result in members
         ]
         if len(members) > 1:
-            means = [_ratio(_mean_speedup(members, peers)) for peers in RIVALS.values()]
+            means = [_ratio(_mean_speedup(members, names)) for names in rivals.values()]
             label = f"**geometric mean, {len(members)} {group}**"
-            rows.append([label, *[""] * len(ENGINES), *means, "", "", ""])
+            rows.append([label, *[""] * len(engines), *means, "", "", ""])
     return _table(header, rows)
 
 
-def _details(result: Result) -> list[str]:
-    plait, onnxruntime = result.best(Plait.NAME), result.best(OnnxRuntime.NAME)
+def _details_row(result: Result) -> list[str]:
+    plait, peer, _ = _best_entries(result)
     memory = result.memory
     return [
         f"`{result.workload}`",
         *(_number(e.load_ms if e else None) for e in _best_entries(result)),
-        onnxruntime.setting if onnxruntime else ABSENT,
+        peer.setting if peer else ABSENT,
         f"{plait.error:.1e}" if plait else ABSENT,
         f"{memory.arena_bytes:,}" if memory else ABSENT,
         f"{memory.live_bytes:,}" if memory else ABSENT,
     ]
+
+
+def _details(results: list[Result]) -> str:
+    engines = _engines(results[0])
+    header = ["ms to load", *(engine.TITLE for engine in engines)]
+    header += [f"{engines[1].TITLE} setting", "Plait's error", "arena bytes", "live bytes"]
+    return _table(header, map(_details_row, results))
 
 
 def _failures(results: list[Result]) -> str:
@@ -118,13 +129,13 @@ def _failures(results: list[Result]) -> str:
 
 def markdown(run: Run) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in run.versions.items())
-    details = ["ms to load", *(engine.TITLE for engine in ENGINES)]
-    details += [f"{OnnxRuntime.TITLE} setting", "Plait's error", "arena bytes", "live bytes"]
+    by_engines: dict[object, list[Result]] = {}
+    for result in run.results:
+        by_engines.setdefault(_engines(result), []).append(result)
     sections = [
         f"{run.processor}, threads: {run.threads}, peak {run.peak_gflops:.0f} GFLOP/s, "
         f"memory {run.memory_gb_per_second:.0f} GB/s. {versions}.",
-        _times(run.results),
-        _table(details, map(_details, run.results)),
+        *(table(results) for results in by_engines.values() for table in (_times, _details)),
         _failures(run.results),
     ]
     return "\n\n".join(filter(None, sections))

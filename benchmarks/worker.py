@@ -4,17 +4,20 @@ A crash or hang then costs one cell of the table, and no engine inherits another
 """
 
 import contextlib
+import itertools
 import multiprocessing
 import resource
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any
 
-from benchmarks import model_cache
+from benchmarks import accuracy, model_cache
 from benchmarks.engines import Engine, Outputs
+from benchmarks.model_cache import Arrays
+from benchmarks.workloads import WORKLOADS
 
 MIN_CALLS = 3
 
@@ -30,13 +33,14 @@ class WorkerError(Exception):
     pass
 
 
-def _median_ms(run: Callable[[model_cache.Arrays], Any], name: str, seconds: float) -> float:
-    inputs = model_cache.inputs(name)
+def _median_ms(run: Callable[[Arrays], Any], batches: Iterator[Arrays], seconds: float) -> float:
     times: list[float] = []
     end = time.perf_counter() + seconds
+    inputs = next(batches)
     while (start := time.perf_counter()) < end or len(times) < MIN_CALLS:
         run(inputs)
         times.append(time.perf_counter() - start)
+        inputs = next(batches)
     return 1e3 * statistics.median(times)
 
 
@@ -44,16 +48,20 @@ def _serve(parent: Connection, engine: Engine, name: str, memory_bytes: int) -> 
     resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
     try:
         engine.library()
-        model, inputs = model_cache.model(name), model_cache.inputs(name)
+        model, batches = model_cache.model(name), itertools.cycle(model_cache.batches(name))
         start = time.perf_counter()
         run = engine.load(model)
         # Engines differ in how much they leave to the first call.
-        run(inputs)
+        first = run(next(batches))
         load_ms = 1e3 * (time.perf_counter() - start)
-        # The result to check is a later call's, like those that are timed.
-        parent.send((load_ms, engine.outputs(run(inputs))))
+        if WORKLOADS[name].group.is_training:
+            checked = [first, *map(run, itertools.islice(batches, accuracy.CHECKED_STEPS - 1))]
+        else:
+            # A later call's result, like those that are timed.
+            checked = [run(next(batches))]
+        parent.send((load_ms, [output for result in checked for output in engine.outputs(result)]))
         while True:
-            parent.send(_median_ms(run, name, parent.recv()))
+            parent.send(_median_ms(run, batches, parent.recv()))
     except EOFError:
         return
     except Exception as error:
@@ -66,6 +74,7 @@ class Worker:
     def __init__(self, engine: Engine, name: str, limits: Limits) -> None:
         context = multiprocessing.get_context("spawn")
         self._timeout = limits.timeout_seconds
+        self._load_timeout = limits.timeout_seconds + engine.COMPILE_SECONDS
         self._pipe, child = context.Pipe()
         self._process = context.Process(
             target=_serve, args=(child, engine, name, limits.memory_bytes)
@@ -75,7 +84,7 @@ class Worker:
 
     def load(self) -> tuple[float, Outputs]:
         """Waits for the milliseconds from file to first result, and for the outputs."""
-        load_ms, outputs = self._receive(self._timeout)
+        load_ms, outputs = self._receive(self._load_timeout)
         return load_ms, outputs
 
     def turn(self, seconds: float) -> float:

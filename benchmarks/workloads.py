@@ -10,8 +10,18 @@ class Group(enum.StrEnum):
 
     SMALL = "small graphs"
     REAL = "real models"
+    TRAINING = "training steps"
     # Off by default. They show whether a gain on the others carries over to other shapes.
     HELD_OUT = "held-out models"
+    HELD_OUT_TRAINING = "held-out training steps"
+
+    @property
+    def is_training(self) -> bool:
+        return self in (Group.TRAINING, Group.HELD_OUT_TRAINING)
+
+    @property
+    def is_held_out(self) -> bool:
+        return self in (Group.HELD_OUT, Group.HELD_OUT_TRAINING)
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,10 @@ def _bert(name: str, group: Group, **sizes: int) -> Workload:
     return Workload(name, group, "text:bert", sizes)
 
 
+def _step(name: str, group: Group, batch: int) -> Workload:
+    return Workload(f"train_{name}", group, f"training:{name}", {"batch": batch})
+
+
 _ALL = [
     Workload("chain10k", Group.SMALL, "long_graphs:chain", optional_peers=("openvino",)),
     Workload("dag10k", Group.SMALL, "long_graphs:dag", optional_peers=("openvino",)),
@@ -53,6 +67,15 @@ _ALL = [
     _cnn("densenet121", Group.HELD_OUT, "densenet121"),
     _bert("bert_3x37", Group.HELD_OUT, layers=3, width=312, heads=12, batch=3, tokens=37),
     Workload("odd_mlp", Group.HELD_OUT, "small_models:odd_mlp"),
+    _step("mlp", Group.TRAINING, batch=64),
+    _step("lenet", Group.TRAINING, batch=64),
+    _step("unrolled_lstm", Group.TRAINING, batch=16),
+    _step("recommender", Group.TRAINING, batch=128),
+    _step("gpt_small", Group.TRAINING, batch=8),
+    _step("resnet18", Group.TRAINING, batch=32),
+    _step("depthwise", Group.HELD_OUT_TRAINING, batch=19),
+    _step("tied_gpt", Group.HELD_OUT_TRAINING, batch=5),
+    _step("odd_mlp", Group.HELD_OUT_TRAINING, batch=37),
 ]
 
 WORKLOADS = {workload.name: workload for workload in _ALL}

@@ -14,17 +14,18 @@ from benchmarks.workloads import WORKLOADS, Group
 
 pytestmark = pytest.mark.full
 
+MODELS = [name for name, workload in WORKLOADS.items() if not workload.group.is_training]
 REAL_MODELS = [name for name, workload in WORKLOADS.items() if workload.group == Group.REAL]
 
 
 @pytest.fixture(scope="module")
 def generated():
-    model_cache.generate_missing(WORKLOADS)
+    model_cache.generate_missing(MODELS)
 
 
 @pytest.mark.usefixtures("generated")
 @pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize("name", MODELS)
 def test_workload_matches_onnxruntime(name, threads):
     path, inputs = model_cache.model(name), model_cache.inputs(name)
     reference = OnnxRuntime(threads=1).load(path)

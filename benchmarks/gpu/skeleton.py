@@ -65,7 +65,7 @@ def skeleton(model: onnx.ModelProto, inputs: model_cache.Arrays) -> dict[str, An
 
 
 def main() -> None:
-    names = [name for name, workload in WORKLOADS.items() if workload.group != Group.HELD_OUT]
+    names = [name for name, w in WORKLOADS.items() if w.group in (Group.SMALL, Group.REAL)]
     model_cache.generate_missing(names)
     for name in names:
         bare = skeleton(onnx.load(model_cache.model(name)), model_cache.inputs(name))
