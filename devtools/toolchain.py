@@ -7,6 +7,7 @@ a changed pin can never meet a stale installation.
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -35,6 +36,13 @@ def plain_errors() -> Iterator[None]:
         sys.exit(f"plait: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def plait_version() -> str:
+    """The version of this checkout, which one header states."""
+    header = (ROOT / "api/c/plait/version.h").read_text()
+    (version,) = re.findall(r'#define PLAIT_VERSION "(.+)"', header)
+    return str(version)
 
 
 def digest(*parts: object) -> str:

@@ -21,7 +21,7 @@ def _project() -> dict[str, Any]:
     import tomllib  # New in Python 3.11, which `./dev` needs for nothing else.
 
     project: dict[str, Any] = tomllib.loads((toolchain.ROOT / "pyproject.toml").read_text())
-    return dict(project["project"])
+    return {**project["project"], "version": toolchain.plait_version()}
 
 
 def _stem() -> str:

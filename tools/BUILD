@@ -21,6 +21,7 @@ cc_library(
     hdrs = ["cli.h"],
     deps = [
         "//api:session",
+        "//api/c:version",
         "//device:platforms",
         "//formats:npy",
         "//formats:program_file",

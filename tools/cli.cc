@@ -9,6 +9,7 @@
 #include "CLI/CLI.hpp"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "api/c/plait/version.h"
 #include "device/error.h"
 #include "tools/commands.h"
 #include "tools/inputs.h"
@@ -18,7 +19,7 @@
 namespace plait {
 namespace {
 
-constexpr char kVersion[] = "plait 0.1.0";
+constexpr char kVersion[] = "plait " PLAIT_VERSION;
 constexpr int kMaxThreads = 1024;
 constexpr int kMaxStreams = 32;
 
