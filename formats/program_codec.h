@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "formats/mapped_file.h"
 #include "formats/program.h"
 
 namespace plait {
@@ -19,9 +20,11 @@ inline constexpr int kFormatVersion = 1;
 
 enum class Encoding : uint8_t { kBinary, kText };
 
-// `contents` are under 2 GiB, and are not needed afterwards. Weights are mapped from `folder`.
+// `contents` are under 2 GiB, and are not needed afterwards. The weights file is mapped from
+// `folder`, unless `weights` hold it.
 absl::StatusOr<Program> DecodeProgram(std::string_view contents, Encoding encoding,
-                                      const std::filesystem::path& folder);
+                                      const std::filesystem::path& folder,
+                                      const Bytes& weights = {});
 
 // The weights file that `contents` name, or nothing if they name none or cannot be read.
 std::string DecodeWeightsName(std::string_view contents, Encoding encoding);

@@ -109,14 +109,16 @@ std::string Context(std::string_view kind, std::string_view name) {
 
 class Decoder {
  public:
-  absl::StatusOr<Program> Decode(const proto::Program& message,
-                                 const std::filesystem::path& folder) {
+  absl::StatusOr<Program> Decode(const proto::Program& message, const std::filesystem::path& folder,
+                                 Bytes file) {
     RETURN_IF_ERROR(RefuseUnknown(message.unknown_fields()));
     if (!message.has_opset()) return Invalid("it states no opset: add one, such as `opset: 21`");
     if (!message.weights().empty()) {
       weights_context_ = Context("weights file", message.weights());
-      ASSIGN_OR_RETURN(const Bytes file, MapFileWithin(folder, message.weights()),
-                       Within(weights_context_, _));
+      if (file.view.empty()) {
+        ASSIGN_OR_RETURN(file, MapFileWithin(folder, message.weights()),
+                         Within(weights_context_, _));
+      }
       ASSIGN_OR_RETURN(weights_, ParseSafetensors(file), Within(weights_context_, _));
     }
 
@@ -247,14 +249,14 @@ class Decoder {
 }  // namespace
 
 absl::StatusOr<Program> DecodeProgram(std::string_view contents, Encoding encoding,
-                                      const std::filesystem::path& folder) {
+                                      const std::filesystem::path& folder, const Bytes& weights) {
   proto::Program message;
   const absl::Status parsed = Parse(contents, encoding, /*skip_unknown_text=*/false, message);
   // A newer version explains any other complaint, so it comes first.
   const int version = parsed.ok() ? message.version() : ParsePreamble(contents, encoding).version();
   RETURN_IF_ERROR(RefuseNewer(version));
   RETURN_IF_ERROR(parsed);
-  if (version >= 1) return Decoder().Decode(message, folder);
+  if (version >= 1) return Decoder().Decode(message, folder, weights);
   if (encoding == Encoding::kText) return Invalid("it states no version: add `version: 1`");
   return NotAProgram(contents);
 }

@@ -22,10 +22,25 @@ std::optional<Encoding> EncodingOf(const std::filesystem::path& path) {
   return std::nullopt;
 }
 
+absl::Status CheckMessageSize(std::string_view contents) {
+  if (contents.size() <= std::numeric_limits<int>::max()) return absl::OkStatus();
+  return Invalid("the file is over protobuf's limit of 2 GiB: keep its weights in another file");
+}
+
 absl::StatusOr<Bytes> MapMessage(const std::filesystem::path& path) {
   ASSIGN_OR_RETURN(Bytes file, MapFile(path));
-  if (file.view.size() <= std::numeric_limits<int>::max()) return file;
-  return Invalid("the file is over protobuf's limit of 2 GiB: keep its weights in another file");
+  RETURN_IF_ERROR(CheckMessageSize(file.view));
+  return file;
+}
+
+absl::StatusOr<Program> Decode(std::string_view contents, ProgramFormat format,
+                               const std::filesystem::path& folder, const Bytes& weights) {
+  if (format != ProgramFormat::kOnnx) {
+    const Encoding encoding = format == ProgramFormat::kText ? Encoding::kText : Encoding::kBinary;
+    return DecodeProgram(contents, encoding, folder, weights);
+  }
+  if (weights.view.empty()) return ImportOnnx(contents, folder);
+  return Invalid("an ONNX model's external data is read from a folder, not from memory");
 }
 
 absl::StatusOr<Program> Load(const std::filesystem::path& path) {
@@ -51,6 +66,17 @@ absl::StatusOr<Program> LoadProgram(const std::string& path) {
   ASSIGN_OR_RETURN(Program program, Load(path), Within(path, _));
   program.source = path;
   return program;
+}
+
+absl::StatusOr<Program> ParseProgram(std::string_view contents, ProgramFormat format,
+                                     const WeightsSource& weights) {
+  // Opening anything within this fails with FailedPrecondition.
+  constexpr char kNoFolder[] = "/dev/null";
+  RETURN_IF_ERROR(CheckMessageSize(contents));
+  absl::StatusOr<Program> program =
+      Decode(contents, format, weights.folder.value_or(kNoFolder), weights.contents);
+  if (weights.folder || !absl::IsFailedPrecondition(program.status())) return program;
+  return Invalid("the model's weights are in another file, which was not given");
 }
 
 absl::StatusOr<Program> ParseProgramText(std::string_view text) {

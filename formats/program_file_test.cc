@@ -171,6 +171,21 @@ TEST_F(ProgramFileTest, ChecksAndSparesWeightsThatTheUserNamed) {
   EXPECT_TRUE(std::filesystem::exists(Path("mine.safetensors")));
 }
 
+TEST_F(ProgramFileTest, ParsesMemoryWithWeightsInMemoryOrInAFolder) {
+  ASSERT_TRUE(SaveProgram(WithWeights(1), Path("m.pb")).ok());
+  const std::string contents = Read("m.pb");
+  const auto parse = [&](const WeightsSource& weights) {
+    return ParseProgram(contents, ProgramFormat::kBinary, weights);
+  };
+  std::string weights = Read(Listing().back());
+  const Program copied = parse({.contents = {weights}}).value();
+  std::ranges::fill(weights, 0);
+  EXPECT_TRUE(SameWeights(copied, WithWeights(1)));
+  EXPECT_TRUE(SameWeights(parse({.folder = Path("")}).value(), WithWeights(1)));
+  ExpectError(parse({}).status(), "weights are in another file");
+  ExpectError(ParseProgram("", ProgramFormat::kOnnx, {.contents = {weights}}).status(), "folder");
+}
+
 TEST_F(ProgramFileTest, AFailedSaveLeavesNothing) {
   std::filesystem::create_directory(Path("m.pb"));
   ExpectError(SaveProgram(WithWeights(1), Path("m.pb")), "not a regular file");
