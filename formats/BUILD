@@ -71,6 +71,17 @@ cc_library(
 )
 
 cc_library(
+    name = "onnx_outline",
+    srcs = ["onnx_outline.cc"],
+    hdrs = ["onnx_outline.h"],
+    deps = [
+        ":files",
+        ":program",
+        "@libraries//:onnx",
+    ],
+)
+
+cc_library(
     name = "program_file",
     srcs = [
         "program_decoder.cc",

@@ -17,6 +17,9 @@ cc_library(
         "tensor_folder.h",
         "terminal.cc",
         "terminal.h",
+        "train_command.cc",
+        "training_report.cc",
+        "training_report.h",
     ],
     hdrs = ["cli.h"],
     deps = [
@@ -25,6 +28,7 @@ cc_library(
         "//device:platforms",
         "//formats:npy",
         "//formats:program_file",
+        "//train:trainer",
         "@libraries//:cli11",
         "@libraries//:json",
     ],

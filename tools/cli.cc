@@ -1,5 +1,6 @@
 #include "tools/cli.h"
 
+#include <cmath>
 #include <cstdint>
 #include <iostream>
 #include <limits>
@@ -27,11 +28,14 @@ enum ExitStatus : uint8_t { kSuccess = 0, kFailure = 1, kBadUsage = 2 };
 
 // The groups of arguments that a command may take.
 enum Takes : uint8_t {
-  kCall = 1,  // A model, its inputs and how to run it.
+  kSession = 1,  // A model, and how to run it.
   kShapes = 2,
   kSteps = 4,
   kJson = 8,
   kInAndOut = 16,
+  kInputs = 32,
+  kTraining = 64,
+  kCall = kSession | kInputs,
 };
 
 struct Command {
@@ -47,6 +51,7 @@ constexpr Command kCommands[] = {
     {"inspect", "Show a model's inputs, outputs, graph and plan", InspectCommand, kCall | kShapes},
     {"check", "Verify the plan, and compare each kernel with the reference", CheckCommand,
      kCall | kShapes},
+    {"train", "Train a model on a data set", TrainCommand, kSession | kTraining},
     {"convert", "Save a model as .pb or .pbtxt", ConvertCommand, kInAndOut},
     {"devices", "List the devices", DevicesCommand, 0},
 };
@@ -56,7 +61,7 @@ template <typename T, typename Parser>
 CLI::Option* AddFlag(CLI::App& app, const std::string& name, T& target, Parser parse,
                      const std::string& help) {
   const auto store = [name, &target, parse](const std::string& text) {
-    const absl::StatusOr<T> value = parse(text);
+    const auto value = parse(text);
     if (!value.ok()) throw CLI::ValidationError(name, std::string(value.status().message()));
     target = *value;
   };
@@ -74,9 +79,18 @@ auto Between(T least, T most = std::numeric_limits<T>::max()) {
   };
 }
 
+// Finite numbers for which `fits` holds, as `range` says in words.
+auto Real(const char* range, bool (*fits)(double)) {
+  return [=](const std::string& text) -> absl::StatusOr<double> {
+    if (double x = 0; absl::SimpleAtod(text, &x) && std::isfinite(x) && fits(x)) return x;
+    return Invalid("expected a number ", range, ", not \"", text, "\"");
+  };
+}
+
 // Demands the form `form` of each of an option's values, and shows it in the help.
-void Expect(CLI::Option* option, const std::string& form, bool (*fits)(const std::string&)) {
-  option->type_name(form)->allow_extra_args(false)->check([=](const std::string& text) {
+CLI::Option* Expect(CLI::Option* option, const std::string& form,
+                    bool (*fits)(const std::string&)) {
+  return option->type_name(form)->allow_extra_args(false)->check([=](const std::string& text) {
     return fits(text) ? "" : absl::StrCat("expected ", form, ", not \"", text, "\"");
   });
 }
@@ -92,8 +106,96 @@ bool IsNamedShape(const std::string& text) {
   return equals != std::string::npos && ParseShape(text.substr(equals + 1)).has_value();
 }
 
+std::vector<CLI::Option*> AddDataArguments(CLI::App& app, const std::string& prefix,
+                                           DataFiles& files) {
+  return {
+      Expect(app.add_option(prefix + "input", files.inputs,
+                            "One input of every sample, as .npy or .safetensors; may be repeated"),
+             "NAME=FILE", IsNamedFile),
+      Expect(app.add_option(prefix + "labels", files.labels, "The labels, as .npy or .safetensors"),
+             "FILE", IsNotEmpty),
+      Expect(app.add_option(prefix + "input-dir", files.input_dir,
+                            "A folder with NAME.npy for inputs, and labels.npy"),
+             "DIR", IsNotEmpty),
+      Expect(app.add_option(prefix + "data", files.data,
+                            "A .safetensors file with a tensor for each input, and \"labels\""),
+             "FILE", IsNotEmpty)};
+}
+
+void AddTrainingArguments(CLI::App& app, CliOptions& options) {
+  TrainFlags& flags = options.train;
+  TaskOptions& task = flags.task;
+  const auto from_zero = Real("from 0 up", [](double x) { return x >= 0; });
+  const auto count = Between<int64_t>(1);
+
+  app.option_defaults()->group("Data");
+  AddDataArguments(app, "--", flags.training);
+  app.option_defaults()->group("Validation");
+  CLI::Option* split = AddFlag(app, "--val-split", task.held_out,
+                               Real("between 0 and 1", [](double x) { return x > 0 && x < 1; }),
+                               "The part of the data to hold out, in place of the files below")
+                           ->type_name("FRACTION");
+  for (CLI::Option* files : AddDataArguments(app, "--val-", flags.validation))
+    split->excludes(files);
+
+  app.option_defaults()->group("What to train");
+  app.add_flag("--list", flags.list, "Only list the weights, and what would become of each");
+  Expect(app.add_option("--freeze", flags.freezing.freeze,
+                        "Weights to leave as they are, such as 'encoder.*'; may be repeated"),
+         "PATTERN", IsNotEmpty);
+  Expect(
+      app.add_option("--unfreeze", flags.freezing.unfreeze,
+                     "Exceptions to --freeze, or the name of a constant to train; may be repeated"),
+      "PATTERN", IsNotEmpty);
+  AddFlag(app, "--loss", task.loss, ParseLoss,
+          "cross_entropy (default), binary_cross_entropy (default after a Sigmoid) or mse")
+      ->type_name("LOSS");
+  Expect(app.add_option("--output", flags.output,
+                        "The output that the loss is on (default: the first)"),
+         "NAME", IsNotEmpty);
+  AddFlag(app, "--class-axis", task.class_axis, Between(1, kMaxRank),
+          "Its axis of classes, where the labels leave that open")
+      ->type_name("N");
+
+  app.option_defaults()->group("How");
+  AddFlag(app, "--optimizer", task.optimizer, ParseOptimizerKind, "sgd, adam (default) or adamw")
+      ->type_name("NAME");
+  AddFlag(app, "--lr", task.learning_rate, from_zero, "The learning rate (default 0.001)")
+      ->type_name("X");
+  AddFlag(app, "--weight-decay", task.weight_decay, from_zero, "Default 0, or 0.01 with adamw")
+      ->type_name("X");
+  AddFlag(app, "--momentum", task.momentum, from_zero, "For sgd (default 0)")->type_name("X");
+  AddFlag(app, "--clip-norm", task.max_gradient_norm,
+          Real("above 0", [](double x) { return x > 0; }), "Scale the gradients down to this norm")
+      ->type_name("X");
+  AddFlag(app, "--batch-size", task.batch_size, count, "Samples in a batch (default 32)")
+      ->type_name("N");
+  AddFlag(app, "--accumulate", task.accumulate, count, "Batches in a step (default 1)")
+      ->type_name("N");
+  AddFlag(app, "--epochs", flags.epochs, count, "Passes over the data, in all (default 1)")
+      ->type_name("N");
+  AddFlag(app, "--steps", options.steps, count, "Stop after this many steps in all")
+      ->type_name("N");
+
+  app.option_defaults()->group("Results");
+  CLI::Option* folder =
+      Expect(app.add_option("--output-dir", options.output_dir,
+                            "A folder for the weights, the trained model and the checkpoint"),
+             "DIR", IsNotEmpty);
+  AddFlag(app, "--checkpoint-every", flags.checkpoint_every, count,
+          "Steps between checkpoints (default: an epoch)")
+      ->type_name("N")
+      ->needs(folder);
+  CLI::Option* resume =
+      app.add_flag("--resume", flags.resume, "Go on from the folder's checkpoint")->needs(folder);
+  app.add_flag("--overwrite", flags.overwrite, "Replace an earlier run's files")->excludes(resume);
+  Expect(app.add_option("--save-program", flags.program_path,
+                        "Also save the training program, as it starts out, as .pb or .pbtxt"),
+         "FILE", IsNotEmpty);
+}
+
 void AddArguments(CLI::App& app, int takes, CliOptions& options) {
-  if (takes & (kCall | kInAndOut)) {
+  if (takes & (kSession | kInAndOut)) {
     Expect(app.add_option("MODEL", options.model, "A .onnx, .pb or .pbtxt file")->required(),
            "FILE", IsNotEmpty);
   }
@@ -102,7 +204,7 @@ void AddArguments(CLI::App& app, int takes, CliOptions& options) {
         app.add_option("OUT", options.destination, "The .pb or .pbtxt file to write")->required(),
         "FILE", IsNotEmpty);
   }
-  if (takes & kCall) {
+  if (takes & kInputs) {
     Expect(app.add_option("--input", options.inputs, "An input; may be repeated"), "NAME=FILE.npy",
            IsNamedFile);
     Expect(app.add_option("--input-dir", options.input_dir, "A folder with NAME.npy for inputs"),
@@ -110,6 +212,8 @@ void AddArguments(CLI::App& app, int takes, CliOptions& options) {
     Expect(app.add_option("--fetch", options.fetch,
                           "A value to compute in place of the outputs; may be repeated"),
            "NAME", IsNotEmpty);
+  }
+  if (takes & kSession) {
     app.add_option("--entry", options.entry, "The entry to use (default: the first)")
         ->type_name("NAME");
     SessionOptions& session = options.session;
@@ -126,7 +230,8 @@ void AddArguments(CLI::App& app, int takes, CliOptions& options) {
         ->type_name("N");
     app.add_flag("--tf32", session.allow_tf32, "Let CUDA multiply float32 in TF32");
     AddFlag(app, "--seed", session.seed, Between<uint64_t>(0),
-            "For random ops and made-up inputs (default 0)")
+            takes & kTraining ? "For the order of samples, and dropout (default 0)"
+                              : "For random ops and made-up inputs (default 0)")
         ->type_name("N");
   }
   if (takes & kShapes) {
@@ -141,6 +246,7 @@ void AddArguments(CLI::App& app, int takes, CliOptions& options) {
            "DIR", IsNotEmpty);
   }
   if (takes & kJson) app.add_flag("--json", options.json, "Print one JSON object");
+  if (takes & kTraining) AddTrainingArguments(app, options);
 }
 
 absl::Status Execute(const Command& command, const CliOptions& options) {

@@ -12,6 +12,7 @@ absl::Status RunCommand(const CliOptions& options);
 absl::Status BenchCommand(const CliOptions& options);
 absl::Status InspectCommand(const CliOptions& options);
 absl::Status CheckCommand(const CliOptions& options);
+absl::Status TrainCommand(const CliOptions& options);
 absl::Status ConvertCommand(const CliOptions& options);
 absl::Status DevicesCommand(const CliOptions& options);
 

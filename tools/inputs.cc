@@ -19,9 +19,6 @@
 namespace plait {
 namespace {
 
-// One for each input.
-using PerInput = std::vector<std::optional<std::string>>;
-
 std::string Describe(const Input& input) {
   return absl::StrCat("\"", Printable(input.name), "\" (", input.TypeString(), ")");
 }
@@ -48,24 +45,6 @@ absl::StatusOr<PerInput> Match(std::string_view flag, absl::Span<const std::stri
     value = argument.substr(best->name.size() + 1);
   }
   return values;
-}
-
-absl::StatusOr<PerInput> FindFiles(absl::Span<const Input> inputs, const CliOptions& options) {
-  ASSIGN_OR_RETURN(PerInput files, Match("--input", options.inputs, inputs));
-  if (options.input_dir.empty()) return files;
-  std::error_code error;
-  if (!std::filesystem::is_directory(options.input_dir, error)) {
-    return Invalid("--input-dir: ", options.input_dir, " is not a folder");
-  }
-  std::vector<std::string> names;
-  for (const Input& input : inputs) names.push_back(input.name);
-  ASSIGN_OR_RETURN(const auto paths, TensorPaths(options.input_dir, names));
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    // A file that is there but cannot be read, such as a broken link, is reported as that.
-    const auto type = std::filesystem::symlink_status(paths[i], error).type();
-    if (!files[i] && type != std::filesystem::file_type::not_found) files[i] = paths[i].string();
-  }
-  return files;
 }
 
 absl::Status CheckType(const Input& input, const TensorType& type, std::string_view source) {
@@ -108,10 +87,31 @@ absl::StatusOr<Tensor> MakeUp(const Input& input, const std::optional<std::strin
 
 }  // namespace
 
+absl::StatusOr<PerInput> FindFiles(absl::Span<const Input> inputs,
+                                   absl::Span<const std::string> named, const std::string& folder,
+                                   const std::string& prefix) {
+  ASSIGN_OR_RETURN(PerInput files, Match(prefix + "input", named, inputs));
+  if (folder.empty()) return files;
+  std::error_code error;
+  if (!std::filesystem::is_directory(folder, error)) {
+    return Invalid(prefix, "input-dir: ", folder, " is not a folder");
+  }
+  std::vector<std::string> names;
+  for (const Input& input : inputs) names.push_back(input.name);
+  ASSIGN_OR_RETURN(const auto paths, TensorPaths(folder, names));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    // A file that is there but cannot be read, such as a broken link, is reported as that.
+    const auto type = std::filesystem::symlink_status(paths[i], error).type();
+    if (!files[i] && type != std::filesystem::file_type::not_found) files[i] = paths[i].string();
+  }
+  return files;
+}
+
 absl::StatusOr<std::vector<Tensor>> GatherInputs(const Function& function,
                                                  const CliOptions& options, IfMissing if_missing) {
   const absl::Span<const Input> inputs = function.inputs();
-  ASSIGN_OR_RETURN(const PerInput files, FindFiles(inputs, options), Within(options.model, _));
+  ASSIGN_OR_RETURN(const PerInput files, FindFiles(inputs, options.inputs, options.input_dir, "--"),
+                   Within(options.model, _));
   ASSIGN_OR_RETURN(const PerInput shapes, Match("--shape", options.shapes, inputs),
                    Within(options.model, _));
   std::vector<Tensor> tensors;

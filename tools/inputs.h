@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -18,6 +19,14 @@ enum class IfMissing : uint8_t {
   kRefuse,
   kMakeUp,  // From the seed, with a note on stderr.
 };
+
+// One for each input.
+using PerInput = std::vector<std::optional<std::string>>;
+
+// The files that the flags `input` and `input-dir` give, where `prefix` begins those flags' names.
+absl::StatusOr<PerInput> FindFiles(absl::Span<const Input> inputs,
+                                   absl::Span<const std::string> named, const std::string& folder,
+                                   const std::string& prefix);
 
 // The inputs, in the order of `function.inputs()`, each of a type that it accepts.
 absl::StatusOr<std::vector<Tensor>> GatherInputs(const Function& function,

@@ -4,12 +4,37 @@
 #define PLAIT_TOOLS_OPTIONS_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "api/session.h"
+#include "train/task.h"
+#include "train/weights.h"
 
 namespace plait {
+
+// Where the samples of a set are. Each field counts for the inputs that those before it leave.
+struct DataFiles {
+  friend bool operator==(const DataFiles&, const DataFiles&) = default;
+
+  std::string labels;
+  std::vector<std::string> inputs;  // NAME=FILE
+  std::string input_dir;
+  std::string data;
+};
+
+struct TrainFlags {
+  DataFiles training, validation;
+  std::string output;
+  Freezing freezing;
+  TaskOptions task;
+  std::optional<int64_t> epochs, checkpoint_every;
+  std::string program_path;
+  bool list = false;
+  bool resume = false;
+  bool overwrite = false;
+};
 
 struct CliOptions {
   std::string model;
@@ -25,6 +50,7 @@ struct CliOptions {
   int64_t steps = 0;  // 0 for the command's default.
   bool json = false;
   std::string destination;  // Of `convert`.
+  TrainFlags train;
 };
 
 }  // namespace plait

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <string_view>
 
+#include "absl/strings/str_cat.h"
+
 namespace plait {
 namespace {
 
@@ -28,6 +30,13 @@ NameSet AllVariables(const Program& program) {
   return names;
 }
 
+std::string FreshName(const std::string& wish, NameSet& taken) {
+  std::string name = wish;
+  // Counting from the set's size finds a free number at once, however often the wish is made.
+  for (size_t n = taken.size(); !taken.insert(name).second; ++n) name = absl::StrCat(wish, "#", n);
+  return name;
+}
+
 NameSet Influences(const Block& block, const std::string& result) {
   NameSet live = {result};
   for (auto op = block.ops.rbegin(); op != block.ops.rend(); ++op) {
@@ -39,6 +48,31 @@ NameSet Influences(const Block& block, const std::string& result) {
     }
   }
   return live;
+}
+
+absl::flat_hash_map<std::string, const Op*> Producers(const Block& block) {
+  absl::flat_hash_map<std::string, const Op*> producers;
+  for (const Op& op : block.ops) {
+    for (const std::string& output : op.outputs) producers[output] = &op;
+  }
+  return producers;
+}
+
+absl::flat_hash_map<std::string, Tensor> ConstantsByName(const Program& program) {
+  absl::flat_hash_map<std::string, Tensor> constants;
+  for (const auto& [name, value] : program.constants) constants[name] = value;
+  return constants;
+}
+
+bool Rearranges(const Op& op) {
+  constexpr std::string_view kTypes[] = {"Cast",    "CastLike", "Flatten",   "Identity",
+                                         "Reshape", "Squeeze",  "Transpose", "Unsqueeze"};
+  return std::ranges::count(kTypes, op.type) > 0;
+}
+
+const Tensor* HeldValue(const Op& op) {
+  if (op.type != "Constant" || op.outputs.size() != 1) return nullptr;
+  return std::get_if<Tensor>(op.attrs.Find("value"));
 }
 
 }  // namespace plait

@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "formats/program.h"
 
@@ -15,8 +16,22 @@ using NameSet = absl::flat_hash_set<std::string>;
 // Every name that the program declares, or that an op of any block assigns.
 NameSet AllVariables(const Program& program);
 
+// `wish`, with a number after it if it is `taken`. The result is then taken too.
+std::string FreshName(const std::string& wish, NameSet& taken);
+
 // The variables that a gradient can reach from `result`, as they stand before the block's first op.
 NameSet Influences(const Block& block, const std::string& result);
+
+// The last op to assign each variable.
+absl::flat_hash_map<std::string, const Op*> Producers(const Block& block);
+
+absl::flat_hash_map<std::string, Tensor> ConstantsByName(const Program& program);
+
+// Whether the results of `op` are the elements of its first input, each once, in another form.
+bool Rearranges(const Op& op);
+
+// The tensor that a Constant op holds as its `value`, or null.
+const Tensor* HeldValue(const Op& op);
 
 }  // namespace plait
 

@@ -1,0 +1,201 @@
+#include "formats/onnx_outline.h"
+
+#include <algorithm>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_split.h"
+#include "device/error.h"
+#include "formats/elements.h"
+#include "formats/mapped_file.h"
+#include "onnx/onnx_pb.h"
+
+namespace plait {
+namespace {
+
+constexpr int64_t kLargestInlineTensor = 1024;
+constexpr int64_t kLargestInlineTotal = int64_t{7} << 28;  // Leaves room below protobuf's 2 GiB.
+constexpr char kExternalPadding[64] = {};
+
+std::string_view Note(const auto& proto, std::string_view key) {
+  for (const onnx::StringStringEntryProto& entry : proto.metadata_props()) {
+    if (entry.key() == key) return entry.value();
+  }
+  return "";
+}
+
+// The string literals in a piece of Python, such as "['', 'fc', 'linear']".
+Strings Literals(std::string_view text) {
+  const Strings pieces = absl::StrSplit(text, '\'');
+  Strings literals;
+  for (size_t i = 1; i + 1 < pieces.size(); i += 2) literals.push_back(pieces[i]);
+  return literals;
+}
+
+// The TorchScript exporter names an op "/layer1/layer1.0/conv/Conv".
+std::string ModuleInName(std::string_view name) {
+  std::string module, previous;
+  const Strings parts = absl::StrSplit(name.substr(0, name.rfind('/')), '/', absl::SkipEmpty());
+  for (const std::string& part : parts) {
+    const bool is_item = !previous.empty() && part.starts_with(previous + ".");
+    absl::StrAppend(&module, module.empty() ? "" : ".",
+                    part.substr(is_item ? previous.size() + 1 : 0));
+    previous = part;
+  }
+  return module;
+}
+
+TorchOrigins FindOrigins(const onnx::ModelProto& model) {
+  TorchOrigins origins{.exported = model.producer_name() == "pytorch"};
+  const onnx::GraphProto& graph = model.graph();
+  for (std::string_view line :
+       absl::StrSplit(Note(graph, "pkg.torch.export.ExportedProgram.graph_signature"), '\n')) {
+    if (!absl::StrContains(line, ": PARAMETER target=")) continue;
+    for (const std::string& name : Literals(line)) origins.parameters.insert(name);
+  }
+  for (const onnx::ValueInfoProto& info : graph.value_info()) {
+    if (origins.parameters.empty()) break;
+    Strings from = Literals(Note(info, "pkg.onnxscript.optimizer.folded_from"));
+    if (!Note(info, "pkg.torch.export.graph_signature.InputSpec.kind").empty()) {
+      from = {info.name()};
+    }
+    if (from.empty()) continue;
+    std::erase_if(from,
+                  [&](const std::string& name) { return !origins.parameters.contains(name); });
+    origins.sources[info.name()] = from.empty() ? "" : from.front();
+  }
+  for (const onnx::NodeProto& node : graph.node()) {
+    if (node.output().empty()) continue;
+    if (const Strings scopes = Literals(Note(node, "pkg.torch.onnx.name_scopes"));
+        scopes.size() > 1) {
+      origins.modules[node.output(0)] = scopes[scopes.size() - 2];
+    } else if (node.name().starts_with('/')) {
+      origins.modules[node.output(0)] = ModuleInName(node.name());
+    }
+  }
+  return origins;
+}
+
+void Declare(const Tensor& tensor, onnx::TensorProto& proto) {
+  proto.set_data_type(static_cast<int>(tensor.dtype()));
+  proto.mutable_dims()->Assign(tensor.shape().begin(), tensor.shape().end());
+}
+
+void UpdateNode(const Op& op, onnx::NodeProto& node) {
+  node.mutable_input()->Assign(op.inputs.begin(), op.inputs.end());
+  node.mutable_output()->Assign(op.outputs.begin(), op.outputs.end());
+  google::protobuf::erase_if(*node.mutable_attribute(), [&](const onnx::AttributeProto& attribute) {
+    return op.attrs.Find(attribute.name()) == nullptr;
+  });
+  for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+    if (attribute.t().data_location() != onnx::TensorProto::EXTERNAL) continue;
+    const Tensor& value = op.attrs.TensorValue(attribute.name());
+    attribute.clear_t();
+    Declare(value, *attribute.mutable_t());
+    attribute.mutable_t()->set_raw_data(BytesOf(value));
+  }
+}
+
+void UpdateNodes(const Block& block, onnx::GraphProto& graph) {
+  std::map<std::string_view, const Op*> ops;
+  for (const Op& op : block.ops) {
+    if (!op.outputs.empty()) ops[op.outputs.front()] = &op;
+  }
+  google::protobuf::erase_if(*graph.mutable_node(), [&](const onnx::NodeProto& node) {
+    return node.output().empty() || !ops.contains(node.output(0));
+  });
+  auto& nodes = *graph.mutable_node();
+  for (onnx::NodeProto& node : nodes) UpdateNode(*ops[node.output(0)], node);
+  for (const onnx::NodeProto& node : nodes) ops.erase(node.output(0));
+  const int old = nodes.size();
+  for (const Op& op : block.ops) {
+    if (op.outputs.empty() || !ops.contains(op.outputs.front())) continue;
+    onnx::NodeProto& node = *nodes.Add();
+    node.set_op_type(op.type);
+    UpdateNode(op, node);
+    google::protobuf::erase_if(*graph.mutable_input(), [&](const onnx::ValueInfoProto& input) {
+      return input.name() == op.outputs.front();
+    });
+  }
+  std::rotate(nodes.pointer_begin(), nodes.pointer_begin() + old, nodes.pointer_end());
+}
+
+// Before version 4 of the format, every initializer had to be an input too.
+void ListInitializersAsInputs(onnx::GraphProto& graph) {
+  std::set<std::string> listed;
+  for (const onnx::ValueInfoProto& input : graph.input()) listed.insert(input.name());
+  for (const onnx::TensorProto& proto : graph.initializer()) {
+    if (listed.contains(proto.name())) continue;
+    onnx::ValueInfoProto& input = *graph.add_input();
+    input.set_name(proto.name());
+    onnx::TypeProto::Tensor& type = *input.mutable_type()->mutable_tensor_type();
+    type.set_elem_type(proto.data_type());
+    onnx::TensorShapeProto& shape = *type.mutable_shape();
+    for (int64_t size : proto.dims()) shape.add_dim()->set_dim_value(size);
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<OnnxOutline> OnnxOutline::Read(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(const Bytes file, MapFile(path), Within(path.string(), _));
+  onnx::ModelProto model;
+  if (!model.ParseFromString(file.view)) {
+    return Within(path.string(), NotInFormat("an ONNX model", file.view));
+  }
+  OnnxOutline outline;
+  outline.external_ = std::ranges::count(model.graph().initializer(), onnx::TensorProto::EXTERNAL,
+                                         &onnx::TensorProto::data_location) > 0;
+  outline.origins_ = FindOrigins(model);
+  model.mutable_graph()->clear_initializer();
+  outline.encoded_ = model.SerializeAsString();
+  return outline;
+}
+
+absl::StatusOr<std::vector<StagedFile>> OnnxOutline::Stage(
+    const Program& program, const std::filesystem::path& path) const {
+  onnx::ModelProto model;
+  if (!model.ParseFromString(encoded_)) return absl::InternalError("the outline is damaged");
+  onnx::GraphProto& graph = *model.mutable_graph();
+  UpdateNodes(program.blocks.front(), graph);
+
+  int64_t total = std::ssize(encoded_);
+  for (const NamedTensor& constant : program.constants) total += constant.value.bytes();
+  const bool external = external_ || total > kLargestInlineTotal;
+  const std::string location = path.filename().string() + ".data";
+  std::vector<std::string_view> pieces;
+  int64_t offset = 0;
+  for (const auto& [name, value] : program.constants) {
+    onnx::TensorProto& proto = *graph.add_initializer();
+    proto.set_name(name);
+    Declare(value, proto);
+    if (!external || value.bytes() <= kLargestInlineTensor) {
+      proto.set_raw_data(BytesOf(value));
+      continue;
+    }
+    proto.set_data_location(onnx::TensorProto::EXTERNAL);
+    for (const auto& [key, text] : {std::pair{"location", location},
+                                    {"offset", absl::StrCat(offset)},
+                                    {"length", absl::StrCat(value.bytes())}}) {
+      onnx::StringStringEntryProto& entry = *proto.add_external_data();
+      entry.set_key(key);
+      entry.set_value(text);
+    }
+    const int64_t padding = -value.bytes() & (std::ssize(kExternalPadding) - 1);
+    pieces.push_back(BytesOf(value));
+    pieces.emplace_back(kExternalPadding, padding);
+    offset += value.bytes() + padding;
+  }
+  if (model.ir_version() < 4) ListInitializersAsInputs(graph);
+
+  std::vector<StagedFile> files;
+  if (!pieces.empty()) {
+    ASSIGN_OR_RETURN(StagedFile data, StagedFile::Write(path.parent_path() / location, pieces));
+    files.push_back(std::move(data));
+  }
+  ASSIGN_OR_RETURN(StagedFile file, StagedFile::Write(path, {model.SerializeAsString()}));
+  files.push_back(std::move(file));
+  return files;
+}
+
+}  // namespace plait

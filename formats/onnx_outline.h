@@ -1,0 +1,52 @@
+// An ONNX model without its weights: what importing it drops, kept so that it can be written again
+// with other weights.
+
+#ifndef PLAIT_FORMATS_ONNX_OUTLINE_H_
+#define PLAIT_FORMATS_ONNX_OUTLINE_H_
+
+#include <filesystem>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "formats/program.h"
+#include "formats/staged_file.h"
+
+namespace plait {
+
+// What PyTorch's exporters record about the module that a model came from.
+struct TorchOrigins {
+  bool exported = false;  // Whether either of them wrote the model.
+  // The rest is empty unless the exporter recorded it.
+  std::set<std::string> parameters;
+  // By initializer: the parameter that it is or was folded from, or "" if it comes from none.
+  std::map<std::string, std::string> sources;
+  // By an op's first output: the path of the module that it is from, such as "encoder.layer.0".
+  std::map<std::string, std::string> modules;
+};
+
+class OnnxOutline {
+ public:
+  // The file is not needed afterwards.
+  static absl::StatusOr<OnnxOutline> Read(const std::filesystem::path& path);
+
+  const TorchOrigins& origins() const { return origins_; }
+
+  // Writes the model as `program` has it. That is its import, with any constants, and with ops that
+  // may have other inputs, have lost attributes or later outputs, or be gone. New ops come first,
+  // and have no attributes. If the model had external data, large tensors go in "`path`.data". The
+  // files are to be committed in order.
+  absl::StatusOr<std::vector<StagedFile>> Stage(const Program& program,
+                                                const std::filesystem::path& path) const;
+
+ private:
+  std::string encoded_;
+  bool external_ = false;
+  TorchOrigins origins_;
+};
+
+}  // namespace plait
+
+#endif  // PLAIT_FORMATS_ONNX_OUTLINE_H_

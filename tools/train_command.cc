@@ -1,0 +1,206 @@
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <filesystem>
+#include <limits>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "device/error.h"
+#include "formats/program_file.h"
+#include "tools/commands.h"
+#include "tools/inputs.h"
+#include "tools/terminal.h"
+#include "tools/training_report.h"
+#include "train/trainer.h"
+
+namespace plait {
+namespace {
+
+constexpr char kCheckpointName[] = "checkpoint.safetensors";
+
+// While it exists, the first SIGINT or SIGTERM only asks for a stop. A second ends the process.
+class StopSignals {
+ public:
+  StopSignals() {
+    struct sigaction action{};
+    action.sa_handler = [](int) { received_ = true; };
+    action.sa_flags = SA_RESETHAND | SA_RESTART;
+    received_ = false;
+    sigaction(SIGINT, &action, &old_interrupt_);
+    sigaction(SIGTERM, &action, &old_terminate_);
+  }
+  StopSignals(const StopSignals&) = delete;
+  ~StopSignals() {
+    sigaction(SIGINT, &old_interrupt_, nullptr);
+    sigaction(SIGTERM, &old_terminate_, nullptr);
+  }
+
+  bool received() const { return received_; }
+
+ private:
+  static constinit inline std::atomic<bool> received_ = false;
+  struct sigaction old_interrupt_{}, old_terminate_{};
+};
+
+// `prefix` is that of the flags that gave `files`: "--" or "--val-".
+absl::StatusOr<std::vector<Column>> ReadColumns(absl::Span<const Input> inputs,
+                                                const DataFiles& files, const std::string& prefix) {
+  ASSIGN_OR_RETURN(PerInput paths, FindFiles(inputs, files.inputs, files.input_dir, prefix));
+  if (!files.labels.empty() && !paths.empty()) paths.back() = files.labels;
+  std::vector<Column> columns(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::string& name = inputs[i].name;
+    if (!paths[i] && files.data.empty()) {
+      return Invalid("there is no data for \"", name, "\": pass ", prefix,
+                     i + 1 == inputs.size() ? "labels " : "input " + name + "=", "FILE.npy, or ",
+                     prefix, "input-dir, or ", prefix, "data");
+    }
+    ASSIGN_OR_RETURN(columns[i], ReadColumn(paths[i].value_or(files.data), name,
+                                            /*or_only=*/paths[i].has_value()));
+  }
+  return columns;
+}
+
+bool Exists(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored);
+}
+
+absl::Status CheckNotTheModel(const std::string& path, const CliOptions& options) {
+  std::error_code ignored;
+  if (!std::filesystem::equivalent(path, options.model, ignored)) return absl::OkStatus();
+  return Invalid(path, " is the model to train, and would be replaced: write somewhere else");
+}
+
+// Makes sure, before any time is spent, that the results can be written and will destroy nothing.
+absl::Status ClaimFolder(const Trainee& trainee, const CliOptions& options, bool resuming) {
+  const std::filesystem::path folder = options.output_dir;
+  Strings names = trainee.ResultNames();
+  names.insert(names.begin(), kCheckpointName);
+  for (const std::string& name : names) {
+    const std::string path = folder / name;
+    RETURN_IF_ERROR(CheckNotTheModel(path, options));
+    if (resuming || options.train.overwrite || !Exists(path)) continue;
+    return Invalid(path, " exists: pass ",
+                   name == kCheckpointName ? "--resume to go on from it, " : "",
+                   "--overwrite to replace it, or another --output-dir");
+  }
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) return Invalid(folder.string(), ": cannot create the folder: ", error.message());
+  for (const std::string& name : names) {
+    RETURN_IF_ERROR(StagedFile::Write(folder / name, {}).status());
+  }
+  return absl::OkStatus();
+}
+
+int64_t LastStep(const Task& task, const CliOptions& options) {
+  constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
+  const int64_t epochs = options.train.epochs.value_or(options.steps > 0 ? kNever : 1);
+  const int64_t per_epoch = task.steps_per_epoch();
+  return std::min(std::min(epochs, kNever / per_epoch) * per_epoch,
+                  options.steps > 0 ? options.steps : kNever);
+}
+
+// An empty `checkpoint` saves none.
+absl::Status TakeSteps(Trainer& trainer, const CliOptions& options, const std::string& checkpoint) {
+  const Task& task = trainer.task();
+  const int64_t last = LastStep(task, options);
+  if (trainer.steps() > last) {
+    return Invalid(checkpoint, " is at step ", trainer.steps(),
+                   ", past the last that was asked for, ", last, ": raise --epochs or --steps");
+  }
+  int64_t saved = trainer.steps();
+  const auto outlook = [&] {
+    if (checkpoint.empty() || saved == 0) return std::string("Nothing has been saved.");
+    return absl::StrCat(checkpoint, " holds step ", saved, ", which --resume goes on from.");
+  };
+  const StopSignals stop;
+  ProgressReport report(trainer, last);
+  while (trainer.steps() < last) {
+    if (const absl::Status status = trainer.Step(); !status.ok()) {
+      return {status.code(),
+              absl::StrCat("step ", trainer.steps() + 1, " failed: ", status.message(), "\n",
+                           absl::StrContains(status.message(), "finite")
+                               ? "If training has diverged, try a lower --lr, or --clip-norm. "
+                               : "",
+                           outlook())};
+    }
+    report.AfterStep();
+    const int64_t step = trainer.steps();
+    const bool epoch_ends = step % task.steps_per_epoch() == 0 || step == last;
+    const bool stopping = stop.received() && step < last;
+    const std::optional<int64_t>& every = options.train.checkpoint_every;
+    if (!checkpoint.empty() &&
+        (stopping || step == last || (every ? step % *every == 0 : epoch_ends))) {
+      RETURN_IF_ERROR(trainer.Save(checkpoint));
+      saved = step;
+    }
+    if (stopping) return absl::CancelledError(absl::StrCat("interrupted. ", outlook()));
+    if (!epoch_ends) continue;
+    std::optional<Score> score;
+    if (task.validation) {
+      ASSIGN_OR_RETURN(score, trainer.Validate());
+    }
+    report.AfterEpoch(score);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Task> ReadTask(const Trainee& trainee, const CliOptions& options) {
+  const TrainFlags& flags = options.train;
+  const std::vector<Input> inputs = trainee.Inputs();
+  ASSIGN_OR_RETURN(std::vector<Column> training, ReadColumns(inputs, flags.training, "--"));
+  std::vector<Column> validation;
+  if (flags.validation != DataFiles()) {
+    ASSIGN_OR_RETURN(validation, ReadColumns(inputs, flags.validation, "--val-"));
+  }
+  return Task::Create(trainee, std::move(training), std::move(validation), flags.task,
+                      options.session);
+}
+
+}  // namespace
+
+absl::Status TrainCommand(const CliOptions& options) {
+  const TrainFlags& flags = options.train;
+  ASSIGN_OR_RETURN(const Trainee trainee,
+                   Trainee::Load(options.model, {options.entry, flags.output, flags.freezing}));
+  PrintWeights(trainee);
+  if (flags.list) return absl::OkStatus();
+  ASSIGN_OR_RETURN(Task task, ReadTask(trainee, options));
+  ASSIGN_OR_RETURN(const auto trainer, Trainer::Create(std::move(task)));
+  PrintTask(trainee, trainer->task());
+
+  const std::filesystem::path folder = options.output_dir;
+  const std::string checkpoint = folder.empty() ? "" : folder / kCheckpointName;
+  const bool resuming = flags.resume && Exists(checkpoint);
+  if (folder.empty()) {
+    PrintNote("note: without --output-dir, nothing will be saved");
+  } else {
+    RETURN_IF_ERROR(ClaimFolder(trainee, options, resuming));
+  }
+  if (resuming) {
+    RETURN_IF_ERROR(trainer->Resume(checkpoint));
+    PrintResult(absl::StrCat("resuming after step ", trainer->steps()));
+  } else if (flags.resume) {
+    PrintNote(
+        absl::StrCat("note: there is no ", checkpoint, ", so this starts from the beginning"));
+  }
+  if (!flags.program_path.empty()) {
+    RETURN_IF_ERROR(CheckNotTheModel(flags.program_path, options));
+    RETURN_IF_ERROR(SaveProgram(trainer->task().program, flags.program_path));
+  }
+
+  RETURN_IF_ERROR(TakeSteps(*trainer, options, checkpoint));
+  if (folder.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::vector<NamedTensor> state, trainer->session().Snapshot());
+  RETURN_IF_ERROR(trainee.Save(state, folder));
+  PrintResult(absl::StrCat("wrote ", absl::StrJoin(trainee.ResultNames(), " and "), " in ",
+                           Printable(options.output_dir)));
+  return absl::OkStatus();
+}
+
+}  // namespace plait

@@ -1,0 +1,145 @@
+#include "train/trainer.h"
+
+#include <algorithm>
+#include <numeric>
+#include <string_view>
+#include <utility>
+
+#include "absl/memory/memory.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
+#include "device/error.h"
+#include "formats/checkpoint.h"
+#include "train/settings.h"
+
+namespace plait {
+namespace {
+
+constexpr char kStepsKey[] = "plait.train.steps";
+constexpr char kLossSumKey[] = "plait.train.loss_sum";
+constexpr char kLossSamplesKey[] = "plait.train.loss_samples";
+constexpr char kSettingPrefix[] = "plait.train.setting.";
+
+double MeanOf(const Tensor& loss) {
+  const std::vector<double> values = loss.ToDoubles();
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Trainer>> Trainer::Create(Task given) {
+  auto trainer = absl::WrapUnique(new Trainer(std::move(given)));
+  const Task& task = trainer->task_;
+  ASSIGN_OR_RETURN(trainer->session_, Session::Create(task.program, task.session));
+  Session& session = *trainer->session_;
+  Strings fetch = {"loss"};
+  ASSIGN_OR_RETURN(trainer->train_, session.GetFunction("", fetch));
+  RETURN_IF_ERROR(trainer->Plan(*trainer->train_, task.training));
+  if (task.accumulate > 1) {
+    ASSIGN_OR_RETURN(trainer->accumulate_, session.GetFunction("accumulate", fetch));
+  }
+  if (task.validation) {
+    if (task.objective) fetch.push_back(task.output);
+    ASSIGN_OR_RETURN(trainer->evaluate_, session.GetFunction("evaluate", fetch));
+    RETURN_IF_ERROR(trainer->Plan(*trainer->evaluate_, *task.validation));
+  }
+  return trainer;
+}
+
+absl::Status Trainer::Plan(Function& function, const DataSet& set) {
+  const int64_t samples = std::ssize(set.rows);
+  for (int64_t size : {std::min(task_.batch_size, samples), samples % task_.batch_size}) {
+    if (size == 0) continue;
+    ASSIGN_OR_RETURN(std::vector<Tensor> batch, set.Probe(size));
+    ASSIGN_OR_RETURN(batch, Arrange(function, std::move(batch)));
+    RETURN_IF_ERROR(function.Stats(batch).status());
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Tensor>> Trainer::Arrange(const Function& function,
+                                                     std::vector<Tensor> batch) {
+  if (&function == train_) return batch;
+  std::vector<NamedTensor> feeds;
+  for (size_t i = 0; i < batch.size(); ++i) feeds.push_back({train_->inputs()[i].name, batch[i]});
+  return function.Arrange(feeds);
+}
+
+absl::Status Trainer::Step() {
+  const int64_t samples = std::ssize(task_.training.rows);
+  int64_t position = steps_ % task_.steps_per_epoch() * task_.accumulate * task_.batch_size;
+  if (position == 0) loss_sum_ = 0, loss_samples_ = 0;
+  if (position == 0 || !batches_) {
+    batches_.reset();
+    order_ = task_.training.rows;
+    Shuffle(order_, task_.session.seed, steps_ / task_.steps_per_epoch());
+    batches_.emplace(task_.training, absl::MakeSpan(order_).subspan(position), task_.batch_size);
+  }
+  for (int64_t left = task_.accumulate; left > 0 && position < samples; --left) {
+    ASSIGN_OR_RETURN(std::vector<Tensor> batch, batches_->Next());
+    const int64_t size = batch[0].shape()[0];
+    position += size;
+    Function& function = left == 1 || position == samples ? *train_ : *accumulate_;
+    ASSIGN_OR_RETURN(batch, Arrange(function, std::move(batch)));
+    ASSIGN_OR_RETURN(const std::vector<Tensor> results, function.Run(batch));
+    loss_sum_ += MeanOf(results[0]) * static_cast<double>(size);
+    loss_samples_ += size;
+  }
+  ++steps_;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Score> Trainer::Validate() {
+  const DataSet& set = *task_.validation;
+  Prefetcher batches(set, set.rows, task_.batch_size);
+  double sum = 0, total = 0;
+  Tally tally;
+  for (size_t start = 0; start < set.rows.size(); start += task_.batch_size) {
+    ASSIGN_OR_RETURN(const std::vector<Tensor> batch, batches.Next());
+    ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, Arrange(*evaluate_, batch));
+    ASSIGN_OR_RETURN(const std::vector<Tensor> results, evaluate_->Run(inputs));
+    // A batch's loss is a mean over the labels that are not ignored.
+    const int64_t before = tally.answers;
+    if (task_.objective) CountRight(*task_.objective, results[1], batch.back(), tally);
+    const bool counted = task_.objective && task_.objective->labels_are_classes;
+    const auto weight = static_cast<double>(counted ? tally.answers - before : batch[0].shape()[0]);
+    if (weight > 0) sum += MeanOf(results[0]) * weight;
+    total += weight;
+  }
+  if (tally.answers == 0) return Score{sum / total};
+  return Score{sum / total, static_cast<double>(tally.right) / static_cast<double>(tally.answers)};
+}
+
+absl::Status Trainer::Save(const std::string& checkpoint) const {
+  Metadata metadata = {{kStepsKey, absl::StrCat(steps_)},
+                       {kLossSumKey, ExactText(loss_sum_)},
+                       {kLossSamplesKey, absl::StrCat(loss_samples_)}};
+  for (const auto& [name, value] : task_.settings) metadata[kSettingPrefix + name] = value;
+  return session_->SaveState(checkpoint, metadata);
+}
+
+absl::Status Trainer::Resume(const std::string& checkpoint) {
+  // Read apart from the state, so that a changed setting is named, not the variables that it adds.
+  ASSIGN_OR_RETURN(Checkpoint saved, LoadCheckpoint(checkpoint));
+  int64_t steps = 0, samples = 0;
+  double sum = 0;
+  if (!absl::SimpleAtoi(saved.metadata[kStepsKey], &steps) || steps < 0 ||
+      !absl::SimpleAtod(saved.metadata[kLossSumKey], &sum) ||
+      !absl::SimpleAtoi(saved.metadata[kLossSamplesKey], &samples)) {
+    return Invalid(checkpoint, ": cannot resume, since `plait train` did not write it");
+  }
+  Metadata settings;
+  for (const auto& [key, value] : saved.metadata) {
+    if (key.starts_with(kSettingPrefix))
+      settings.emplace(absl::StripPrefix(key, kSettingPrefix), value);
+  }
+  RETURN_IF_ERROR(Within(checkpoint, CheckSameSettings(settings, task_.settings)));
+  RETURN_IF_ERROR(session_->LoadState(checkpoint).status());
+  steps_ = steps;
+  loss_sum_ = sum;
+  loss_samples_ = samples;
+  batches_.reset();
+  return absl::OkStatus();
+}
+
+}  // namespace plait

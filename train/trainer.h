@@ -1,0 +1,68 @@
+// The training loop. Which samples a step takes depends only on the seed and the step's number, so
+// a run that is stopped and resumed gives the same bits as one that is not.
+
+#ifndef PLAIT_TRAIN_TRAINER_H_
+#define PLAIT_TRAIN_TRAINER_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "api/session.h"
+#include "train/prefetcher.h"
+#include "train/task.h"
+
+namespace plait {
+
+struct Score {
+  double loss = 0;
+  std::optional<double> accuracy;  // From 0 to 1, for a classifier.
+};
+
+class Trainer {
+ public:
+  // Makes the plans, so that whatever cannot be trained or validated is refused now.
+  static absl::StatusOr<std::unique_ptr<Trainer>> Create(Task task);
+
+  const Task& task() const { return task_; }
+  const Session& session() const { return *session_; }
+
+  // How many steps have been taken, over all epochs.
+  int64_t steps() const { return steps_; }
+  // The mean over the samples that the last step's epoch has had.
+  double epoch_loss() const { return loss_sum_ / static_cast<double>(loss_samples_); }
+
+  // Updates the weights once. After a failure, the trainer is good only for `Resume`.
+  absl::Status Step();
+
+  // Over the validation set, which the task must have, in inference mode.
+  absl::StatusOr<Score> Validate();
+
+  absl::Status Save(const std::string& checkpoint) const;
+  // Refuses a checkpoint that was made with another model, other data or other settings.
+  absl::Status Resume(const std::string& checkpoint);
+
+ private:
+  explicit Trainer(Task task) : task_(std::move(task)) {}
+
+  absl::Status Plan(Function& function, const DataSet& set);
+  absl::StatusOr<std::vector<Tensor>> Arrange(const Function& function, std::vector<Tensor> batch);
+
+  Task task_;
+  std::unique_ptr<Session> session_;
+  Function *train_ = nullptr, *accumulate_ = nullptr, *evaluate_ = nullptr;
+
+  int64_t steps_ = 0;
+  double loss_sum_ = 0;
+  int64_t loss_samples_ = 0;
+
+  std::vector<int64_t> order_;         // Of this epoch.
+  std::optional<Prefetcher> batches_;  // What is left of it.
+};
+
+}  // namespace plait
+
+#endif  // PLAIT_TRAIN_TRAINER_H_

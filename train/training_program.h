@@ -1,0 +1,42 @@
+// Makes a program that trains out of a model that only predicts.
+
+#ifndef PLAIT_TRAIN_TRAINING_PROGRAM_H_
+#define PLAIT_TRAIN_TRAINING_PROGRAM_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "formats/program.h"
+#include "train/labels.h"
+#include "train/optimizer.h"
+#include "train/weights.h"
+
+namespace plait {
+
+// How a model's output comes from logits, if it ends in Softmax, LogSoftmax or Sigmoid. Both kinds
+// of cross-entropy work on the logits, which is exact where probabilities would round to 0 or 1.
+struct Head {
+  static Head Of(const Block& block, const std::string& output);
+
+  std::string activation;  // The op's type, or empty.
+  std::string logits;      // The output itself if there is no activation.
+  std::vector<Op> tail;    // What rearranges the activation's result into the output.
+};
+
+struct LossSite {
+  std::string output;
+  int rank = 2;  // Of the output.
+  Objective objective;
+  Input labels;
+};
+
+// The entries are "train", "evaluate" and "predict", as docs/training.md has them. The trained
+// weights and averaged statistics become state, and the former join `optimizer`'s one group.
+absl::StatusOr<Program> MakeTrainingProgram(const Program& model, absl::Span<const Weight> weights,
+                                            const LossSite& site, OptimizerOptions optimizer);
+
+}  // namespace plait
+
+#endif  // PLAIT_TRAIN_TRAINING_PROGRAM_H_
