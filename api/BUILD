@@ -3,13 +3,23 @@ package(default_visibility = ["//visibility:public"])
 cc_library(
     name = "session",
     srcs = [
+        "caller_memory.cc",
+        "caller_memory.h",
+        "define_custom_ops.cc",
+        "define_custom_ops.h",
+        "gate.h",
         "named_state.cc",
         "named_state.h",
         "open_devices.cc",
         "open_devices.h",
+        "plan_reports.cc",
+        "plan_reports.h",
         "planned_function.cc",
         "planned_function.h",
+        "run_queue.cc",
+        "run_queue.h",
         "session.cc",
+        "session_core.h",
     ],
     hdrs = [
         "custom_op.h",

@@ -19,8 +19,22 @@ absl::StatusOr<std::shared_ptr<DeviceContext>> ContextAt(Place place,
   return platform->CreateContext(place.index);
 }
 
+void ConfigureMemory(DeviceContext& context, const SessionOptions& options) {
+  const auto configure = [&](MemoryKind kind, const std::shared_ptr<Allocator>& allocator) {
+    const bool replaces = context.place().is_host() || context.place() == options.device;
+    if (allocator != nullptr && replaces) context.SetAllocator(kind, allocator);
+    if (options.memory_cap > 0) {
+      context.SetCap(kind, std::min(options.memory_cap, context.Stats(kind).cap));
+    }
+  };
+  if (context.place().is_host()) return configure(MemoryKind::kDevice, options.host_allocator);
+  configure(MemoryKind::kDevice, options.device_allocator);
+  configure(MemoryKind::kPinned, options.pinned_allocator);
+}
+
 absl::StatusOr<Device> DeviceAt(Place place, const SessionOptions& options) {
   ASSIGN_OR_RETURN(const std::shared_ptr<DeviceContext> context, ContextAt(place, options));
+  ConfigureMemory(*context, options);
   if (!place.is_host()) return gpu::OpenDevice(context, options.allow_tf32);
   return Device{context,
                 std::make_shared<cpu::Kernels>(options.kernels, options.threads, *context)};
@@ -36,7 +50,10 @@ absl::Status Open(Place place, const SessionOptions& options, Devices& devices) 
 }  // namespace
 
 absl::Status OpenDevices(const Program& program, const SessionOptions& options, Devices& devices) {
-  for (const Device& device : options.devices) devices.Add(device);
+  for (const Device& device : options.devices) {
+    ConfigureMemory(*device.context, options);
+    devices.Add(device);
+  }
   RETURN_IF_ERROR(Open(Place(), options, devices));
   RETURN_IF_ERROR(Open(options.device, options, devices));
   for (const Block& block : program.blocks) {

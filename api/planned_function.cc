@@ -1,129 +1,255 @@
 #include "api/planned_function.h"
 
 #include <algorithm>
+#include <functional>
+#include <new>
+#include <optional>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "api/caller_memory.h"
+#include "api/plan_reports.h"
 #include "device/error.h"
-#include "executor/check.h"
-#include "graph/dump.h"
-#include "report/plan_text.h"
 
 namespace plait {
 namespace {
 
-class PlannedFunction final : public Function {
+// `fault` reads on from the operand's name.
+absl::Status Naming(std::string_view operand, const absl::Status& fault) {
+  return Invalid(operand, " ", fault.message());
+}
+
+}  // namespace
+
+// What an asynchronous run holds from its start to its end.
+class PlannedFunction::AsyncRun {
  public:
-  PlannedFunction(const Program& program, const Block& block, std::vector<std::string> output_names,
-                  std::unique_ptr<PlanCache> plans, DeviceContext& context)
-      : program_(program),
-        block_(block),
-        output_names_(std::move(output_names)),
-        plans_(std::move(plans)),
-        context_(context) {}
+  AsyncRun(std::vector<Tensor> inputs, RunOptions options, std::unique_ptr<Event> mark,
+           Completion done)
+      : inputs_(std::move(inputs)),
+        outputs_(std::move(options.outputs)),
+        mark_(std::move(mark)),
+        done_(std::move(done)),
+        interrupt_{stop_.get_token(), options.deadline},
+        callers_stop_(options.stop, [stop = stop_] { stop.request_stop(); }) {}
 
-  absl::Span<const Input> inputs() const override { return block_.inputs; }
-  absl::Span<const std::string> output_names() const override { return output_names_; }
+  PendingRun Handle() { return {stop_, promise_.get_future()}; }
 
-  bool writes_state() const override { return !plans_->graph().commits.empty(); }
-
-  absl::StatusOr<PendingRun> RunAsync(std::vector<Tensor>, RunOptions, Completion) override {
-    return Unsupported("asynchronous runs are not supported");
-  }
-  absl::StatusOr<std::vector<TensorType>> Warm(absl::Span<const Tensor>, const RunOptions&) override {
-    return Unsupported("warming up is not supported");
-  }
-
-  RunResult Run(absl::Span<const Tensor> inputs, const RunOptions&) override {
-    return WithExecutor<std::vector<Tensor>>(inputs, &Executor::Run);
-  }
-
-  absl::StatusOr<PlanStats> Stats(absl::Span<const Tensor> inputs) override {
-    return WithExecutor<PlanStats>(inputs, [](const Executor& executor, auto) {
-      const Plan& plan = executor.plan();
-      const auto works = [](const Step& step) { return step.kernel != nullptr; };
-      return PlanStats{.ops = std::ssize(plan.steps),
-                       .kernels = std::ranges::count_if(plan.steps, works),
-                       .strands = std::ssize(plan.strands),
-                       .streams = std::ssize(plan.streams),
-                       .events = plan.waits(),
-                       .arena_bytes = plan.arena_bytes(),
-                       .live_bytes = plan.live_bytes};
-    });
-  }
-
-  absl::StatusOr<std::string> Explain(absl::Span<const Tensor> inputs) override {
-    return WithExecutor<std::string>(inputs, [](const Executor& executor, auto) {
-      return absl::StrCat(Dump(executor.graph(), /*origins=*/true), "\n",
-                          PlanText(executor.graph(), executor.plan()));
-    });
-  }
-
-  absl::StatusOr<CheckReport> Check(absl::Span<const Tensor> inputs) override {
-    return WithExecutor<CheckReport>(inputs, Compare);
+  // From the release of the inputs on, the embedder's code may destroy the session.
+  void Finish(PlannedFunction& function) {
+    RunResult result = Attempt(function);
+    if (!result.ok()) result = function.Report(result.status());
+    mark_ = nullptr;
+    inputs_.clear();
+    outputs_.clear();
+    if (done_) std::exchange(done_, nullptr)(result);
+    promise_.set_value(std::move(result));
   }
 
  private:
-  static absl::StatusOr<CheckReport> Compare(const Executor& executor,
-                                             absl::Span<const Tensor> inputs) {
-    ASSIGN_OR_RETURN(const std::vector<KernelError> errors, CheckKernels(executor, inputs));
-    CheckReport report{.kernels = std::ssize(errors)};
-    for (const auto& [index, error, tolerance] : errors) {
-      report.worst_error = std::max(report.worst_error, error);
-      if (error <= tolerance) continue;
-      const OpHandle& op = executor.graph().ops[index];
-      report.failures.push_back(absl::StrFormat("%s: %s is off by %.3g, where %.3g is allowed",
-                                                executor.graph().Describe(op.origins), op.def->name,
-                                                error, tolerance));
+  RunResult Attempt(PlannedFunction& function) {
+    try {
+      return function.RunAfter(mark_.get(), inputs_, outputs_, interrupt_);
+    } catch (const std::bad_alloc&) {
+      return absl::ResourceExhaustedError("the heap is out of memory");
     }
-    return report;
   }
 
-  // Calls `use(executor, dense inputs)`, and puts the file's name on any error.
-  template <typename Result, typename Use>
-  absl::StatusOr<Result> WithExecutor(absl::Span<const Tensor> inputs, Use use) {
-    std::vector<Tensor> copies;
-    const absl::StatusOr<std::shared_ptr<const Executor>> executor = Prepare(inputs, copies);
-    absl::StatusOr<Result> result = executor.ok() ? std::invoke(use, **executor, inputs)
-                                                  : absl::StatusOr<Result>(executor.status());
-    if (!result.ok()) return Within(source(), result.status());
-    return result;
-  }
-
-  // If any input is not dense, points `inputs` at `copies`.
-  absl::StatusOr<std::shared_ptr<const Executor>> Prepare(absl::Span<const Tensor>& inputs,
-                                                          std::vector<Tensor>& copies) {
-    if (inputs.size() != block_.inputs.size()) {
-      return Invalid("expected ", block_.inputs.size(), " inputs, but got ", inputs.size());
-    }
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (!inputs[i].buffer().place.is_host()) return Invalid(Label(i), " is not in host memory");
-      if (inputs[i].IsDense()) continue;
-      const absl::StatusOr<Tensor> copy = inputs[i].Clone(&context_);
-      if (!copy.ok()) return Within(Label(i), copy.status());
-      if (copies.empty()) copies.assign(inputs.begin(), inputs.end());
-      copies[i] = *copy;
-    }
-    if (!copies.empty()) inputs = copies;
-    return plans_->Get(inputs);
-  }
-
-  std::string Label(size_t input) const {
-    return absl::StrCat("input \"", block_.inputs[input].name, "\"");
-  }
-
-  std::string_view source() const override { return program_.source; }
-
-  const Program& program_;
-  const Block& block_;
-  std::vector<std::string> output_names_;
-  std::unique_ptr<PlanCache> plans_;
-  DeviceContext& context_;
+  std::vector<Tensor> inputs_;
+  std::vector<std::optional<Tensor>> outputs_;
+  std::unique_ptr<Event> mark_;
+  Completion done_;
+  std::stop_source stop_;
+  Interrupt interrupt_;
+  std::stop_callback<std::function<void()>> callers_stop_;
+  std::promise<RunResult> promise_;
 };
 
-}  // namespace
+PlannedFunction::PlannedFunction(SessionCore& core, Graph graph,
+                                 std::vector<std::string> output_names)
+    : core_(core),
+      block_(*graph.block),
+      output_names_(std::move(output_names)),
+      plans_(std::move(graph), core.options.max_cached_plans,
+             {core.options.threads, core.options.streams,
+              core.options.kernels != KernelTier::kReference},
+             *core.options.cost_model, core.runtime) {}
+
+RunResult PlannedFunction::Run(absl::Span<const Tensor> inputs, const RunOptions& options) {
+  ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
+  ASSIGN_OR_RETURN(const std::unique_ptr<Event> mark, MarkStream(options.stream), Report(_));
+  RunResult result =
+      RunAfter(mark.get(), inputs, options.outputs, {options.stop, options.deadline});
+  if (!result.ok()) result = Report(result.status());
+  return result;
+}
+
+absl::StatusOr<PendingRun> PlannedFunction::RunAsync(std::vector<Tensor> inputs, RunOptions options,
+                                                     Completion done) {
+  ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
+  ASSIGN_OR_RETURN(std::unique_ptr<Event> mark, MarkStream(options.stream), Report(_));
+  const auto deadline = options.deadline;
+  auto run = std::make_unique<AsyncRun>(std::move(inputs), std::move(options), std::move(mark),
+                                        std::move(done));
+  PendingRun pending = run->Handle();
+  RETURN_IF_ERROR(core_.queue.Submit({writes_state(), pending.stop, deadline,
+                                      [this, run = std::move(run)] { run->Finish(*this); }}));
+  return pending;
+}
+
+absl::StatusOr<std::unique_ptr<Event>> PlannedFunction::MarkStream(void* stream) const {
+  if (stream == nullptr) return nullptr;
+  return core_.runtime.devices.context(core_.options.device).MarkNativeStream(stream);
+}
+
+RunResult PlannedFunction::RunAfter(const Event* mark, absl::Span<const Tensor> inputs,
+                                    GivenOutputs outputs, const Interrupt& interrupt) {
+  RETURN_IF_ERROR(interrupt.Check());
+  if (mark != nullptr) RETURN_IF_ERROR(AwaitEvent(*mark, interrupt));
+  absl::Span<const Tensor> dense = inputs;
+  std::vector<Tensor> copies;
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Executor> executor,
+                   Prepare(dense, outputs, Reads::kAllInputs, copies));
+  if (!outputs.empty()) RETURN_IF_ERROR(CheckOutputs(inputs, outputs, executor->output_types()));
+  return executor->Run(dense, outputs, interrupt);
+}
+
+absl::Status PlannedFunction::Report(const absl::Status& failure) const {
+  const bool asked_for = absl::IsCancelled(failure) || absl::IsDeadlineExceeded(failure);
+  core_.Log(asked_for ? LogLevel::kDebug : LogLevel::kError, writes_state() ? "a step" : "a run",
+            " of ", EntryLabel(), " failed: ", failure.message());
+  return Within(source(), failure);
+}
+
+template <typename Result, typename Use>
+absl::StatusOr<Result> PlannedFunction::Inspect(absl::Span<const Tensor> inputs,
+                                                GivenOutputs outputs, Reads reads, Use use) {
+  ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
+  std::vector<Tensor> copies;
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Executor> executor,
+                   Prepare(inputs, outputs, reads, copies), Within(source(), _));
+  absl::StatusOr<Result> result = use(*executor, inputs);
+  if (!result.ok()) return Within(source(), result.status());
+  return result;
+}
+
+absl::StatusOr<std::vector<TensorType>> PlannedFunction::Warm(absl::Span<const Tensor> inputs,
+                                                              const RunOptions& options) {
+  const auto warm = [](const Executor& executor, auto) -> absl::StatusOr<std::vector<TensorType>> {
+    RETURN_IF_ERROR(executor.Warm());
+    return executor.output_types();
+  };
+  return Inspect<std::vector<TensorType>>(inputs, options.outputs, Reads::kShapeGivers, warm);
+}
+
+absl::StatusOr<PlanStats> PlannedFunction::Stats(absl::Span<const Tensor> inputs) {
+  return Inspect<PlanStats>(inputs, {}, Reads::kShapeGivers,
+                            [](const Executor& executor, auto) { return StatsOf(executor); });
+}
+
+absl::StatusOr<std::string> PlannedFunction::Explain(absl::Span<const Tensor> inputs) {
+  return Inspect<std::string>(inputs, {}, Reads::kShapeGivers, [](const Executor& executor, auto) {
+    return ExplanationOf(executor);
+  });
+}
+
+absl::StatusOr<CheckReport> PlannedFunction::Check(absl::Span<const Tensor> inputs) {
+  return Inspect<CheckReport>(inputs, {}, Reads::kAllInputs, CheckOf);
+}
+
+absl::StatusOr<std::shared_ptr<const Executor>> PlannedFunction::Prepare(
+    absl::Span<const Tensor>& inputs, GivenOutputs outputs, Reads reads,
+    std::vector<Tensor>& copies) {
+  RETURN_IF_ERROR(CheckPlaces(inputs, outputs));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (reads == Reads::kShapeGivers && !plans_.GivesAShape(i)) continue;
+    if (const absl::Status fault = CheckReadable(inputs[i]); !fault.ok()) {
+      return Naming(InputLabel(i), fault);
+    }
+    if (inputs[i].IsDense()) continue;
+    if (copies.empty()) copies.assign(inputs.begin(), inputs.end());
+    ASSIGN_OR_RETURN(copies[i], inputs[i].Clone(&core_.runtime.host()), Within(InputLabel(i), _));
+  }
+  if (!copies.empty()) inputs = copies;
+
+  std::optional<double> millis;
+  absl::StatusOr<std::shared_ptr<const Executor>> executor = plans_.Get(inputs, outputs, &millis);
+  if (millis) LogPlan(**executor, inputs, *millis);
+  return executor;
+}
+
+absl::Status PlannedFunction::CheckPlaces(absl::Span<const Tensor> inputs,
+                                          GivenOutputs outputs) const {
+  if (inputs.size() != block_.inputs.size()) {
+    return Invalid("expected ", block_.inputs.size(), " inputs, but got ", inputs.size());
+  }
+  if (!outputs.empty() && outputs.size() != output_names_.size()) {
+    return Invalid("expected ", output_names_.size(), " outputs, but got ", outputs.size());
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].buffer().place == Place()) continue;
+    const absl::Status fault = plans_.GivesAShape(i)
+                                   ? Invalid("must be in host memory, since a shape depends on it")
+                                   : CheckPlace(inputs[i], core_.runtime.devices);
+    if (!fault.ok()) return Naming(InputLabel(i), fault);
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::optional<Tensor>& output = outputs[i];
+    if (!output) continue;
+    const absl::Status fault = CheckPlace(*output, core_.runtime.devices);
+    if (!fault.ok()) return Naming(OutputLabel(i), fault);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PlannedFunction::CheckOutputs(absl::Span<const Tensor> inputs, GivenOutputs outputs,
+                                           absl::Span<const TensorType> types) const {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::optional<Tensor>& output = outputs[i];
+    if (!output) continue;
+    if (const absl::Status fault = CheckWritable(*output, types[i]); !fault.ok()) {
+      return Naming(OutputLabel(i), fault);
+    }
+    for (size_t j = 0; j < inputs.size(); ++j) {
+      if (Overlap(*output, inputs[j])) return Invalid(OutputLabel(i), " overlaps ", InputLabel(j));
+    }
+    for (size_t j = 0; j < i; ++j) {
+      const std::optional<Tensor>& other = outputs[j];
+      if (other && Overlap(*output, *other)) {
+        return Invalid(OutputLabel(i), " overlaps ", OutputLabel(j));
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+void PlannedFunction::LogPlan(const Executor& executor, absl::Span<const Tensor> inputs,
+                              double millis) const {
+  if (!core_.Logs(LogLevel::kWarning)) return;
+  const PlanStats stats = StatsOf(executor);
+  const std::string types = absl::StrJoin(
+      inputs, ", ", [](std::string* out, const Tensor& input) { *out += input.type().ToString(); });
+  core_.Log(LogLevel::kInfo,
+            absl::StrFormat("planned %s for (%s) in %.1f ms: %d kernels, %d bytes of arenas",
+                            EntryLabel(), types, millis, stats.kernels, stats.arena_bytes));
+  if (const std::string ops = FallbacksOf(executor, core_.options.device); !ops.empty()) {
+    core_.Log(LogLevel::kWarning, "ops of ", EntryLabel(), " run on the host: ", ops);
+  }
+}
+
+std::string PlannedFunction::InputLabel(size_t i) const {
+  return absl::StrCat("input \"", block_.inputs[i].name, "\"");
+}
+
+std::string PlannedFunction::OutputLabel(size_t i) const {
+  return absl::StrCat("the tensor for output \"", output_names_[i], "\"");
+}
+
+std::string PlannedFunction::EntryLabel() const {
+  return block_.name.empty() ? "the first entry" : absl::StrCat("entry \"", block_.name, "\"");
+}
 
 absl::StatusOr<std::vector<Tensor>> Function::Arrange(absl::Span<const NamedTensor> feeds) const {
   absl::flat_hash_map<std::string_view, const Tensor*> unused;
@@ -147,13 +273,6 @@ absl::StatusOr<std::vector<Tensor>> Function::Arrange(absl::Span<const NamedTens
   }
   if (!faults.empty()) return Within(source(), Invalid(absl::StrJoin(faults, "; ")));
   return arranged;
-}
-
-std::unique_ptr<Function> MakeFunction(const Program& program, const Block& block,
-                                       std::vector<std::string> output_names,
-                                       std::unique_ptr<PlanCache> plans, DeviceContext& context) {
-  return std::make_unique<PlannedFunction>(program, block, std::move(output_names),
-                                           std::move(plans), context);
 }
 
 }  // namespace plait

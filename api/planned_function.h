@@ -8,14 +8,65 @@
 #include <vector>
 
 #include "api/session.h"
+#include "api/session_core.h"
 #include "executor/plan_cache.h"
 
 namespace plait {
 
-// `program` holds `block`. It and `context`, where strided inputs are copied, outlive the function.
-std::unique_ptr<Function> MakeFunction(const Program& program, const Block& block,
-                                       std::vector<std::string> output_names,
-                                       std::unique_ptr<PlanCache> plans, DeviceContext& context);
+class PlannedFunction final : public Function {
+ public:
+  // `graph` has been through stage 1. `core` outlives the function.
+  PlannedFunction(SessionCore& core, Graph graph, std::vector<std::string> output_names);
+
+  absl::Span<const Input> inputs() const override { return block_.inputs; }
+  absl::Span<const std::string> output_names() const override { return output_names_; }
+  bool writes_state() const override { return !plans_.graph().commits.empty(); }
+
+  RunResult Run(absl::Span<const Tensor> inputs, const RunOptions& options) override;
+  absl::StatusOr<PendingRun> RunAsync(std::vector<Tensor> inputs, RunOptions options,
+                                      Completion done) override;
+  absl::StatusOr<std::vector<TensorType>> Warm(absl::Span<const Tensor> inputs,
+                                               const RunOptions& options) override;
+  absl::StatusOr<PlanStats> Stats(absl::Span<const Tensor> inputs) override;
+  absl::StatusOr<std::string> Explain(absl::Span<const Tensor> inputs) override;
+  absl::StatusOr<CheckReport> Check(absl::Span<const Tensor> inputs) override;
+
+  PlanCache& plans() { return plans_; }
+
+ private:
+  class AsyncRun;
+  enum class Reads : uint8_t { kShapeGivers, kAllInputs };
+
+  // Null if the caller gave no stream.
+  absl::StatusOr<std::unique_ptr<Event>> MarkStream(void* stream) const;
+  RunResult RunAfter(const Event* mark, absl::Span<const Tensor> inputs, GivenOutputs outputs,
+                     const Interrupt& interrupt);
+  // Logs a run's failure, and puts the file's name on it.
+  absl::Status Report(const absl::Status& failure) const;
+
+  // Calls `use(executor, dense inputs)` inside the gate, and puts the file's name on any error.
+  template <typename Result, typename Use>
+  absl::StatusOr<Result> Inspect(absl::Span<const Tensor> inputs, GivenOutputs outputs, Reads reads,
+                                 Use use);
+  // If any input that is read is not dense, points `inputs` at `copies`.
+  absl::StatusOr<std::shared_ptr<const Executor>> Prepare(absl::Span<const Tensor>& inputs,
+                                                          GivenOutputs outputs, Reads reads,
+                                                          std::vector<Tensor>& copies);
+  absl::Status CheckPlaces(absl::Span<const Tensor> inputs, GivenOutputs outputs) const;
+  absl::Status CheckOutputs(absl::Span<const Tensor> inputs, GivenOutputs outputs,
+                            absl::Span<const TensorType> types) const;
+  void LogPlan(const Executor& executor, absl::Span<const Tensor> inputs, double millis) const;
+
+  std::string InputLabel(size_t i) const;
+  std::string OutputLabel(size_t i) const;
+  std::string EntryLabel() const;
+  std::string_view source() const override { return core_.program->source; }
+
+  SessionCore& core_;
+  const Block& block_;
+  std::vector<std::string> output_names_;
+  PlanCache plans_;
+};
 
 }  // namespace plait
 

@@ -1,20 +1,22 @@
 #include "api/session.h"
 
 #include <algorithm>
+#include <list>
 #include <map>
 #include <mutex>
 #include <utility>
 
+#include "api/define_custom_ops.h"
 #include "api/named_state.h"
 #include "api/open_devices.h"
 #include "api/planned_function.h"
+#include "api/session_core.h"
 #include "device/cpu/cpu_quota.h"
 #include "device/error.h"
 #include "formats/program_file.h"
 #include "graph/build_ssa.h"
 #include "graph/pipeline.h"
 #include "graph/validate_program.h"
-#include "tensor/transfer.h"
 
 namespace plait {
 namespace {
@@ -43,6 +45,12 @@ absl::StatusOr<SessionOptions> Complete(SessionOptions options, const Program& p
     return Invalid("streams must be from 0 to ", kMostStreams, ", not ", options.streams);
   }
   if (options.max_cached_plans < 1) return Invalid("max_cached_plans must be at least 1");
+  if (options.max_async_readers < 1 || options.max_async_readers > kMostThreads) {
+    return Invalid("max_async_readers must be from 1 to ", kMostThreads);
+  }
+  if (options.device.is_host() && (options.device_allocator || options.pinned_allocator)) {
+    return Invalid("a device or pinned allocator needs a device other than the host");
+  }
   if (options.pool == nullptr) {
     options.pool = SharedThreadPool(options.threads > 0 ? options.threads : AvailableCpus());
   }
@@ -56,69 +64,127 @@ class ProgramSession final : public Session {
  public:
   static absl::StatusOr<std::unique_ptr<Session>> Open(
       const std::shared_ptr<const Program>& program, const SessionOptions& given) {
-    RETURN_IF_ERROR(ValidateProgram(*program));
+    ASSIGN_OR_RETURN(CustomDefs custom, DefineCustomOps(given.custom_ops, *program));
+    RETURN_IF_ERROR(ValidateProgram(*program, custom));
     ASSIGN_OR_RETURN(SessionOptions options, Complete(given, *program));
-    auto session = std::make_unique<ProgramSession>(program, std::move(options));
+    auto session = std::make_unique<ProgramSession>(program, std::move(options), std::move(custom));
     RETURN_IF_ERROR(session->Start());
     return session;
   }
 
-  ProgramSession(std::shared_ptr<const Program> program, SessionOptions options)
-      : program_(std::move(program)),
-        options_(std::move(options)),
-        runtime_{.pool = options_.pool},
-        state_(*program_, runtime_.state) {}
+  ProgramSession(std::shared_ptr<const Program> program, SessionOptions options, CustomDefs custom)
+      : core_(std::move(program), std::move(options)),
+        custom_(std::move(custom)),
+        state_(*core_.program, core_.runtime.state) {}
+
+  // The queue goes before the wait, since a call may be waiting for its turn behind a queued step.
+  ~ProgramSession() override {
+    core_.gate.Close();
+    core_.queue.Close();
+    core_.gate.AwaitEmpty();
+  }
 
   absl::StatusOr<Function*> GetFunction(std::string_view entry,
                                         absl::Span<const std::string> fetch) override {
-    const std::vector<Block>& blocks = program_->blocks;
+    ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
+    const std::vector<Block>& blocks = program().blocks;
     const auto block =
         entry.empty() ? blocks.begin() : std::ranges::find(blocks, entry, &Block::name);
-    if (block == blocks.end()) return Within(program_->source, NoSuch("entry", entry, entry_names()));
-    absl::StatusOr<Function*> function = FunctionOf(*block, fetch.empty() ? block->outputs : fetch);
-    if (!function.ok()) return Within(program_->source, function.status());
+    absl::StatusOr<Function*> function =
+        block == blocks.end() ? NoSuch("entry", entry, entry_names())
+                              : FunctionOf(*block, fetch.empty() ? block->outputs : fetch);
+    if (!function.ok()) return Within(program().source, function.status());
     return function;
   }
 
   std::vector<std::string> entry_names() const override {
+    const auto pass = core_.gate.Enter();
     std::vector<std::string> names;
-    for (const Block& block : program_->blocks) {
+    for (const Block& block : program().blocks) {
       if (!block.name.empty()) names.push_back(block.name);
     }
     return names;
   }
-  std::vector<std::string> state_names() const override { return state_.names(); }
-  absl::Span<const StateVariable> state_variables() const override { return program_->state; }
-  uint64_t state_version() const override { return runtime_.state.version(); }
+  std::vector<std::string> state_names() const override {
+    const auto pass = core_.gate.Enter();
+    return state_.names();
+  }
+  absl::Span<const StateVariable> state_variables() const override { return program().state; }
+  uint64_t state_version() const override { return core_.runtime.state.version(); }
 
-  absl::StatusOr<Tensor> GetState(std::string_view name) const override { return state_.Get(name); }
+  absl::StatusOr<Tensor> GetState(std::string_view name) const override {
+    ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
+    return state_.Get(name);
+  }
+
   absl::StatusOr<std::vector<NamedTensor>> Snapshot(uint64_t* version) const override {
+    ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
     return state_.Snapshot(version);
   }
+
   absl::Status SetState(absl::Span<const NamedTensor> values) override {
+    ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
     return state_.Set(values);
   }
-  absl::Status SaveState(const std::string& path, const Metadata& metadata) const override {
-    return state_.Save(path, metadata);
-  }
-  absl::StatusOr<Metadata> LoadState(const std::string& path) override { return state_.Load(path); }
 
-  std::vector<MemoryAccount> Memory() const override { return {{.bytes = runtime_.host().Stats()}}; }
-  void ReleaseMemory(bool /*plans*/) override {}
-  void* native_context() const override { return nullptr; }
-  int threads() const override { return options_.pool->threads(); }
+  absl::Status SaveState(const std::string& path, const Metadata& metadata) const override {
+    ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
+    RETURN_IF_ERROR(state_.Save(path, metadata));
+    core_.Log(LogLevel::kInfo, "saved the state to ", path);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Metadata> LoadState(const std::string& path) override {
+    ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
+    ASSIGN_OR_RETURN(Metadata metadata, state_.Load(path));
+    core_.Log(LogLevel::kInfo, "loaded the state from ", path);
+    return metadata;
+  }
+
+  std::vector<MemoryAccount> Memory() const override {
+    const auto pass = core_.gate.Enter();
+    std::vector<MemoryAccount> accounts;
+    for (Place place : core_.runtime.devices.places()) {
+      accounts.push_back({place, false, context(place).Stats()});
+      if (place.is_host()) continue;
+      accounts.push_back({place, true, context(place).Stats(MemoryKind::kPinned)});
+    }
+    return accounts;
+  }
+
+  void ReleaseMemory(bool plans) override {
+    const absl::StatusOr<Gate::Pass> pass = core_.gate.Enter();
+    if (!pass.ok()) return;
+    std::list<Workspace> idle = core_.runtime.workspaces.TakeIdle();
+    const size_t workspaces = idle.size();
+    {
+      const std::scoped_lock lock(functions_mutex_);
+      for (const auto& [key, function] : functions_) {
+        plans ? function->plans().Clear() : function->plans().Forget(idle);
+      }
+    }
+    idle.clear();
+    for (Place place : core_.runtime.devices.places()) context(place).ReleaseIdleMemory();
+    core_.Log(LogLevel::kDebug, "released ", workspaces, " idle workspaces",
+              plans ? ", and all plans" : "");
+  }
+
+  int threads() const override { return core_.options.threads; }
+  void* native_context() const override { return context(core_.options.device).native_handle(); }
 
  private:
-  DeviceContext& StateContext() const { return runtime_.devices.context(options_.device); }
+  const Program& program() const { return *core_.program; }
+  DeviceContext& context(Place place) const { return core_.runtime.devices.context(place); }
 
   absl::Status Start() {
-    RETURN_IF_ERROR(OpenDevices(*program_, options_, runtime_.devices));
-    for (const StateVariable& variable : program_->state) {
-      RETURN_IF_ERROR(runtime_.state.Add(variable, StateContext()));
+    Runtime& runtime = core_.runtime;
+    RETURN_IF_ERROR(OpenDevices(program(), core_.options, runtime.devices));
+    for (const StateVariable& variable : program().state) {
+      RETURN_IF_ERROR(runtime.state.Add(variable, context(core_.options.device)));
     }
-    RETURN_IF_ERROR(runtime_.state.Add(GeneratorState(options_.seed), runtime_.host()));
-    for (const Block& block : program_->blocks) {
-      if (!block.name.empty() || &block == program_->blocks.data()) {
+    RETURN_IF_ERROR(runtime.state.Add(GeneratorState(core_.options.seed), runtime.host()));
+    for (const Block& block : program().blocks) {
+      if (!block.name.empty() || &block == program().blocks.data()) {
         RETURN_IF_ERROR(FunctionOf(block, block.outputs).status());
       }
     }
@@ -133,30 +199,26 @@ class ProgramSession final : public Session {
 
     absl::StatusOr<Graph> graph = Compile(block, fetch);
     if (!graph.ok()) {
-      const bool one_entry = program_->blocks.size() == 1 || block.name.empty();
+      const bool one_entry = program().blocks.size() == 1 || block.name.empty();
       return Within(one_entry ? "" : "entry \"" + block.name + "\"", graph.status());
     }
-    const PlanOptions planning = {options_.threads, options_.streams,
-                                  options_.kernels != KernelTier::kReference};
-    auto plans = std::make_unique<PlanCache>(*std::move(graph), options_.max_cached_plans, planning,
-                                             *options_.cost_model, runtime_);
-    return (functions_[key] =
-                MakeFunction(*program_, block, key.second, std::move(plans), runtime_.host()))
-        .get();
+    auto function = std::make_unique<PlannedFunction>(core_, *std::move(graph), key.second);
+    return functions_.emplace(std::move(key), std::move(function)).first->second.get();
   }
 
   absl::StatusOr<Graph> Compile(const Block& block, absl::Span<const std::string> fetch) const {
-    ASSIGN_OR_RETURN(Graph graph, BuildSsa(program_, block, fetch, options_.device));
+    ASSIGN_OR_RETURN(Graph graph,
+                     BuildSsa(core_.program, block, fetch, core_.options.device, custom_));
     RETURN_IF_ERROR(Simplify(graph));
     return graph;
   }
 
-  std::shared_ptr<const Program> program_;
-  SessionOptions options_;
-  Runtime runtime_;
+  SessionCore core_;
+  CustomDefs custom_;
   NamedState state_;
   std::mutex functions_mutex_;
-  std::map<std::pair<const Block*, std::vector<std::string>>, std::unique_ptr<Function>> functions_;
+  std::map<std::pair<const Block*, std::vector<std::string>>, std::unique_ptr<PlannedFunction>>
+      functions_;
 };
 
 }  // namespace

@@ -255,7 +255,7 @@ TEST(SessionErrors, RefuseATensorThatCannotBeRead) {
                   0);
   };
   EXPECT_EQ(ErrorOf(RunFirst(*session, on_gpu({1, 2}))),
-            "m.pbtxt: input \"x\" is not in host memory");
+            "m.pbtxt: input \"x\" is on cuda:0, which the session does not use");
   EXPECT_EQ(session->SetState("total", on_gpu({2})).message(),
             "m.pbtxt: the value given for state \"total\" is not in host memory");
   EXPECT_THAT(ErrorOf(RunFirst(*session, Tensor::Scalar(1.0F).Broadcast({1LL << 62, 2}))),

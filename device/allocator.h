@@ -16,6 +16,11 @@ class Allocator {
   virtual void* Allocate(size_t bytes, size_t alignment) = 0;
   // Takes back what `Allocate` returned for the same `bytes`.
   virtual void Deallocate(void* handle, size_t bytes) = 0;
+
+  // For one that keeps freed blocks: gives them back to where they came from.
+  virtual void ReleaseIdle() {}
+  // And from now on holds at most `bytes`, in use and idle together.
+  virtual void SetCap(size_t /*bytes*/) {}
 };
 
 }  // namespace plait

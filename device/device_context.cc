@@ -54,11 +54,26 @@ void DeviceContext::SetAllocator(MemoryKind kind, std::shared_ptr<Allocator> all
 void DeviceContext::SetCap(MemoryKind kind, size_t bytes) {
   const std::scoped_lock lock(account(kind).mutex);
   account(kind).stats.cap = bytes;
+  account(kind).allocator->SetCap(bytes);
 }
 
 MemoryStats DeviceContext::Stats(MemoryKind kind) const {
   const std::scoped_lock lock(account(kind).mutex);
   return account(kind).stats;
+}
+
+void DeviceContext::ReleaseIdleMemory() {
+  for (const std::shared_ptr<Account>& account : accounts_) {
+    std::unique_lock lock(account->mutex);
+    const std::shared_ptr<Allocator> allocator = account->allocator;
+    lock.unlock();
+    allocator->ReleaseIdle();
+  }
+}
+
+absl::StatusOr<std::unique_ptr<Event>> DeviceContext::MarkNativeStream(void* /*stream*/) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("a stream was given, but ", place_.ToString(), " has none"));
 }
 
 }  // namespace plait

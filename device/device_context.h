@@ -44,6 +44,8 @@ class DeviceContext {
   void SetAllocator(MemoryKind kind, std::shared_ptr<Allocator> allocator);
   void SetCap(MemoryKind kind, size_t bytes);
   MemoryStats Stats(MemoryKind kind = MemoryKind::kDevice) const;
+  // Has the allocators give back the blocks that they keep for reuse.
+  void ReleaseIdleMemory();
 
   virtual absl::StatusOr<std::unique_ptr<Stream>> CreateStream() = 0;
   virtual absl::StatusOr<std::unique_ptr<Event>> CreateEvent() = 0;
@@ -57,6 +59,11 @@ class DeviceContext {
 
   // Whether its streams can capture work, to replay it at less cost.
   virtual bool CanCapture() const { return false; }
+
+  // The driver's own context, in which an embedder can make buffers and streams. Null if none.
+  virtual void* native_handle() const { return nullptr; }
+  // An event at the present end of such a stream, for the host to wait for.
+  virtual absl::StatusOr<std::unique_ptr<Event>> MarkNativeStream(void* stream);
 
  protected:
   // The subclass sets an allocator for each kind of memory.

@@ -31,6 +31,17 @@ void PooledAllocator::Deallocate(void* handle, size_t /*bytes*/) {
   idle_.emplace(block.bytes, block);
 }
 
+void PooledAllocator::ReleaseIdle() {
+  const std::scoped_lock lock(mutex_);
+  Trim(0);
+}
+
+void PooledAllocator::SetCap(size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  cap_ = bytes;
+  Trim(Room());
+}
+
 void* PooledAllocator::TakeIdle(size_t bytes, size_t alignment) {
   // A much larger block is left for a request that needs it.
   for (auto it = idle_.lower_bound(bytes); it != idle_.end() && it->first - bytes <= bytes / 4;
@@ -47,9 +58,9 @@ void* PooledAllocator::TakeIdle(size_t bytes, size_t alignment) {
 }
 
 void* PooledAllocator::TakeNew(size_t bytes, size_t alignment) {
-  if (bytes > cap_ - used_bytes_) return nullptr;
+  if (bytes > Room()) return nullptr;
   // Sizes that keep growing, as a decoder's do, would otherwise fill the device with idle blocks.
-  Trim(std::min(cap_ - used_bytes_ - bytes, peak_bytes_));
+  Trim(std::min(Room() - bytes, peak_bytes_));
   void* handle = source_->Allocate(bytes, alignment);
   if (handle == nullptr && !idle_.empty()) {
     Trim(0);

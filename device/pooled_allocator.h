@@ -24,6 +24,8 @@ class PooledAllocator final : public Allocator {
   // Gives idle blocks back to the source, and asks it again, before it fails.
   void* Allocate(size_t bytes, size_t alignment) override;
   void Deallocate(void* handle, size_t bytes) override;
+  void ReleaseIdle() override;
+  void SetCap(size_t bytes) override;
 
  private:
   struct Block {
@@ -34,13 +36,15 @@ class PooledAllocator final : public Allocator {
 
   void* TakeIdle(size_t bytes, size_t alignment);
   void* TakeNew(size_t bytes, size_t alignment);
+  // Under the cap, beside the blocks in use.
+  size_t Room() const { return cap_ > used_bytes_ ? cap_ - used_bytes_ : 0; }
   // Gives idle blocks back, largest first, until at most `most` bytes of them are left.
   void Trim(size_t most);
 
   const std::shared_ptr<Allocator> source_;
-  const size_t cap_;
 
   std::mutex mutex_;
+  size_t cap_;
   absl::flat_hash_map<void*, Block> used_;
   std::multimap<size_t, Block> idle_;  // By size.
   size_t used_bytes_ = 0;

@@ -48,6 +48,7 @@ cc_library(
     srcs = [
         "calls.cc",
         "check.cc",
+        "device_operands.cc",
         "dispatcher.cc",
         "executor.cc",
         "leases.cc",
@@ -60,6 +61,7 @@ cc_library(
     hdrs = [
         "calls.h",
         "check.h",
+        "device_operands.h",
         "dispatcher.h",
         "executor.h",
         "interrupt.h",

@@ -12,7 +12,8 @@ namespace plait {
 namespace {
 
 bool Moves(const PlanBuffer& buffer) {
-  return buffer.kind == BufferKind::kInput || buffer.kind == BufferKind::kOutput;
+  return (buffer.kind == BufferKind::kInput && buffer.home.place.is_host()) ||
+         buffer.kind == BufferKind::kOutput;
 }
 
 // Does a kernel's tasks one after another, which gives the same bits.
@@ -88,6 +89,11 @@ absl::Status Calls::BindWorkspace(Frame& frame, Workspace& workspace) const {
           workspace.Arena(runtime_.devices.context(home.place),
                           home.pinned ? MemoryKind::kPinned : MemoryKind::kDevice, bytes));
       frame.buffers[i] = arena->at();
+    }
+    if (kind == BufferKind::kInput && !home.place.is_host()) {
+      ASSIGN_OR_RETURN(const Buffer* inbox,
+                       workspace.Inbox(runtime_.devices.context(home.place), index, bytes));
+      frame.buffers[i] = inbox->at();
     }
     if (kind == BufferKind::kState) frame.buffers[i] = runtime_.state.value(index).address();
     if (kind == BufferKind::kConstant) frame.buffers[i] = plan_.constants[index].address();
@@ -167,6 +173,15 @@ absl::Status Calls::RunStep(int strand, int step, const Frame& frame) const {
   const int call =
       static_cast<int>(std::ranges::lower_bound(call_steps_, step) - call_steps_.begin());
   return RunRange(strand, call, call + 1, frame);
+}
+
+absl::Status Calls::RunUnless(const Interrupt& interrupt, int strand, const Frame& frame) const {
+  if (!interrupt.possible()) return Run(strand, frame);
+  for (int call = strand_calls_[strand]; call < strand_calls_[strand + 1]; ++call) {
+    RETURN_IF_ERROR(interrupt.Check());
+    RETURN_IF_ERROR(RunRange(strand, call, call + 1, frame));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Calls::RunRange(int strand, int begin, int end, const Frame& frame) const {

@@ -12,6 +12,7 @@
 
 #include "absl/status/status.h"
 #include "absl/types/span.h"
+#include "executor/interrupt.h"
 #include "executor/plan.h"
 #include "executor/runtime.h"
 #include "executor/workspace.h"
@@ -68,6 +69,8 @@ class Calls {
     return RunRange(strand, strand_calls_[strand], strand_calls_[strand + 1], frame);
   }
   absl::Status RunStep(int strand, int step, const Frame& frame) const;
+  // Runs a strand of the host, and looks at the interrupt before each kernel.
+  absl::Status RunUnless(const Interrupt& interrupt, int strand, const Frame& frame) const;
 
   // Readies the devices' fault words. It comes before any kernel runs, and `Drain` after.
   absl::Status Arm(const Frame& frame) const;
@@ -102,7 +105,7 @@ class Calls {
   std::vector<int> call_steps_;
   std::vector<int> strand_calls_;  // Where each strand's calls begin, and the last ends.
   std::vector<Operand> operands_;
-  // The buffers and operands that move from run to run: those of the inputs and outputs.
+  // The buffers and operands that move from run to run: the host's inputs and outputs.
   std::vector<int> moving_buffers_;
   std::vector<int> moving_operands_;
   std::map<Place, int> faulting_places_;  // Each with one of its streams.

@@ -69,6 +69,8 @@ absl::StatusOr<std::vector<KernelError>> CheckKernels(const Executor& executor,
   std::vector<KernelError> errors;
   RETURN_IF_ERROR(executor.StepThrough(
       inputs, [&](const Step& step, Executor::StepAccess access) -> absl::Status {
+        // It has no reference, and may have effects.
+        if (executor.graph().ops[step.op].def->custom_kernel) return access.run();
         ASSIGN_OR_RETURN(errors.emplace_back(), CheckStep(executor.graph(), step, access));
         return absl::OkStatus();
       }));

@@ -17,7 +17,7 @@ struct KernelError {
   double tolerance;
 };
 
-// One for each kernel, in the order of the plan. Changes no state.
+// One for each kernel but the custom ones, in the order of the plan. Changes no state.
 absl::StatusOr<std::vector<KernelError>> CheckKernels(const Executor& executor,
                                                       absl::Span<const Tensor> inputs);
 

@@ -5,6 +5,7 @@
 
 #include <map>
 #include <utility>
+#include <vector>
 
 #include "device/place.h"
 #include "ops/device.h"
@@ -18,6 +19,13 @@ class Devices {
   // Does nothing if its place has a device already.
   void Add(const Device& device) { entries_.try_emplace(device.context->place(), device); }
   bool Has(Place place) const { return entries_.contains(place); }
+  // In order, so the host first.
+  std::vector<Place> places() const {
+    std::vector<Place> places;
+    places.reserve(entries_.size());
+    for (const auto& [place, entry] : entries_) places.push_back(place);
+    return places;
+  }
 
   DeviceContext& context(Place place) const { return *entries_.at(place).device.context; }
   const KernelLibrary& kernels(Place place) const { return *entries_.at(place).device.kernels; }

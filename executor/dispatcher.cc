@@ -15,8 +15,8 @@ namespace plait {
 // failure that is reported, that of the first task, does not depend on timing.
 class Dispatcher::Pass {
  public:
-  Pass(const Dispatcher& dispatcher, Frame& frame)
-      : dispatcher_(dispatcher), tasks_(dispatcher.tasks_), frame_(frame) {}
+  Pass(const Dispatcher& dispatcher, Frame& frame, const Interrupt& interrupt)
+      : dispatcher_(dispatcher), tasks_(dispatcher.tasks_), frame_(frame), interrupt_(interrupt) {}
 
   absl::Status Run() && {
     frame_.fences.clear();
@@ -53,14 +53,20 @@ class Dispatcher::Pass {
       PassReachedFences(hand);
       if (hand.stretches != kNone) {
         const int task = std::exchange(hand.stretches, frame_.tasks[hand.stretches].next);
-        Finish(task, dispatcher_.stretches_[task]->Submit(frame_, frame_.tasks[task]), hand);
+        Finish(task, Submit(task), hand);
       } else if (hand.strand != kNone) {
         const int task = std::exchange(hand.strand, kNone);
-        Finish(task, dispatcher_.calls_.Run(tasks_[task].strands[0], frame_), hand);
+        Finish(task, dispatcher_.calls_.RunUnless(interrupt_, tasks_[task].strands[0], frame_),
+               hand);
       } else {
         return;
       }
     }
+  }
+
+  absl::Status Submit(int task) {
+    RETURN_IF_ERROR(interrupt_.Check());
+    return dispatcher_.stretches_[task]->Submit(frame_, frame_.tasks[task]);
   }
 
   void Take(int task, Hand& hand) {
@@ -125,6 +131,7 @@ class Dispatcher::Pass {
   const Dispatcher& dispatcher_;
   const std::vector<Task>& tasks_;
   Frame& frame_;
+  const Interrupt& interrupt_;
   std::atomic<bool> fenced_ = false;  // Spares a plan with no devices the lock.
   std::mutex mutex_;                  // For the frame's fences, and for the failure.
   int failed_task_ = kNone;
@@ -132,9 +139,10 @@ class Dispatcher::Pass {
 };
 
 Dispatcher::Dispatcher(const Plan& plan, const Calls& calls, Runtime& runtime)
-    : calls_(calls), pool_(*runtime.pool), tasks_(GroupIntoTasks(plan, [&](Place a, Place b) {
-        return runtime.devices.ArePeers(a, b);
-      })),
+    : calls_(calls),
+      pool_(*runtime.pool),
+      tasks_(
+          GroupIntoTasks(plan, [&](Place a, Place b) { return runtime.devices.ArePeers(a, b); })),
       first_commit_(static_cast<int>(std::ranges::count(tasks_, false, &Task::commits))) {
   for (const Task& task : tasks_) {
     std::optional<Stretch>& stretch = stretches_.emplace_back();
@@ -149,10 +157,11 @@ void Dispatcher::Prepare(Frame& frame) const {
   frame.fences.reserve(fences);
 }
 
-absl::Status Dispatcher::RunAlone(int strand, const Frame& frame) const {
-  if (!calls_.forks()) return calls_.Run(strand, frame);
+absl::Status Dispatcher::RunAlone(int strand, const Frame& frame,
+                                  const Interrupt& interrupt) const {
+  if (!calls_.forks()) return calls_.RunUnless(interrupt, strand, frame);
   absl::Status status;
-  pool_.Enter([&] { status = calls_.Run(strand, frame); });
+  pool_.Enter([&] { status = calls_.RunUnless(interrupt, strand, frame); });
   return status;
 }
 
@@ -160,17 +169,17 @@ absl::Status Dispatcher::Commit(Frame& frame) const {
   absl::Status status;
   for (size_t task = first_commit_; task < tasks_.size(); ++task) {
     status.Update(stretches_[task] ? stretches_[task]->Submit(frame, frame.tasks[task])
-                                   : RunAlone(tasks_[task].strands[0], frame));
+                                   : RunAlone(tasks_[task].strands[0], frame, {}));
   }
   status.Update(calls_.Synchronize(frame));
   return status;
 }
 
-absl::Status Dispatcher::Run(Frame& frame) const {
-  if (first_commit_ == 1 && tasks_[0].place.is_host()) return RunAlone(0, frame);
+absl::Status Dispatcher::Run(Frame& frame, const Interrupt& interrupt) const {
+  if (first_commit_ == 1 && tasks_[0].place.is_host()) return RunAlone(0, frame, interrupt);
   RETURN_IF_ERROR(calls_.Arm(frame));
   absl::Cleanup if_thrown = [&] { calls_.Drain(frame).IgnoreError(); };
-  const absl::Status failure = Pass(*this, frame).Run();
+  const absl::Status failure = Pass(*this, frame, interrupt).Run();
   std::move(if_thrown).Cancel();
   // What a device found comes first: the host may only have tripped over its results.
   absl::Status status = calls_.Drain(frame);

@@ -28,20 +28,20 @@ class Dispatcher {
   void Prepare(Frame& frame) const;
 
   // Runs all but the commit. Returns once all work has finished, on the devices too, whether or not
-  // any has failed.
-  absl::Status Run(Frame& frame) const;
+  // any has failed. The interrupt is looked at before each stretch, and each kernel of the host.
+  absl::Status Run(Frame& frame, const Interrupt& interrupt) const;
   // Then the commit, which only a device's fault can stop.
   absl::Status Commit(Frame& frame) const;
 
  private:
   class Pass;
 
-  absl::Status RunAlone(int strand, const Frame& frame) const;
+  absl::Status RunAlone(int strand, const Frame& frame, const Interrupt& interrupt) const;
 
   const Calls& calls_;
   ThreadPool& pool_;
   std::vector<Task> tasks_;
-  int first_commit_;  // Among the tasks.
+  int first_commit_;                               // Among the tasks.
   std::vector<std::optional<Stretch>> stretches_;  // By task; none on the host.
 };
 

@@ -19,57 +19,86 @@ Executor::Executor(Graph graph, Plan plan, Runtime& runtime)
     : graph_(std::move(graph)),
       plan_(std::move(plan)),
       runtime_(runtime),
+      device_operands_(graph_, plan_, runtime),
       calls_(graph_, plan_, runtime),
       dispatcher_(plan_, calls_, runtime),
       reads_state_(std::ranges::count(plan_.buffers, BufferKind::kState, &PlanBuffer::kind) > 0) {
   for (const Commit& commit : graph_.commits) written_slots_.push_back(commit.state);
 }
 
-template <typename Body>
-absl::StatusOr<std::vector<Tensor>> Executor::WithFrame(absl::Span<const Tensor> inputs,
-                                                        Body body) const {
+absl::StatusOr<Leases::Lease> Executor::LeaseToRead(const Interrupt& interrupt) const {
+  if (!reads_state_) return Leases::Lease();
+  return runtime_.state.LeaseToRead(interrupt);
+}
+
+absl::StatusOr<std::vector<Tensor>> Executor::CompleteOutputs(GivenOutputs given) const {
   std::vector<Tensor> outputs;
-  outputs.reserve(plan_.outputs.size());
-  for (Value output : plan_.outputs) {
-    ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(graph_.type(output), &runtime_.host()));
-    outputs.push_back(std::move(result));
+  outputs.reserve(output_types().size());
+  for (const TensorType& type : output_types()) {
+    const std::optional<Tensor>* own = given.empty() ? nullptr : &given[outputs.size()];
+    ASSIGN_OR_RETURN(Tensor output, own && *own ? **own : Tensor::Allocate(type, &runtime_.host()));
+    outputs.push_back(std::move(output));
   }
-  Spares<Workspace>::Loan workspace(runtime_.workspaces);
-  Frame& frame = FrameFor(*workspace);
-  if (frame.generation != workspace->generation())
-    RETURN_IF_ERROR(calls_.BindWorkspace(frame, *workspace));
-  calls_.BindRun(frame, inputs, outputs);
-  RETURN_IF_ERROR(calls_.Refresh());
-  RETURN_IF_ERROR(body(frame));
   return outputs;
 }
 
-Frame& Executor::FrameFor(const Workspace& workspace) const {
-  const std::scoped_lock lock(frames_mutex_);
-  const auto [entry, fresh] = frames_.try_emplace(&workspace);
-  if (fresh) dispatcher_.Prepare(entry->second);
-  return entry->second;
+absl::StatusOr<Frame*> Executor::ReadyFrame(Workspace& workspace) const {
+  std::unique_lock lock(frames_mutex_);
+  Frame& frame = frames_[&workspace];
+  lock.unlock();
+  if (frame.generation != workspace.generation()) {
+    dispatcher_.Prepare(frame);
+    RETURN_IF_ERROR(calls_.BindWorkspace(frame, workspace));
+  }
+  RETURN_IF_ERROR(calls_.Refresh());
+  return &frame;
 }
 
-absl::StatusOr<std::vector<Tensor>> Executor::Run(absl::Span<const Tensor> inputs) const {
+absl::StatusOr<Frame*> Executor::ReadyFrame(Workspace& workspace, absl::Span<const Tensor> inputs,
+                                            absl::Span<const Tensor> outputs) const {
+  ASSIGN_OR_RETURN(Frame * frame, ReadyFrame(workspace));
+  calls_.BindRun(*frame, inputs, outputs);
+  RETURN_IF_ERROR(device_operands_.CopyIn(*frame, workspace, inputs));
+  return frame;
+}
+
+absl::StatusOr<std::vector<Tensor>> Executor::Run(absl::Span<const Tensor> inputs,
+                                                  GivenOutputs outputs,
+                                                  const Interrupt& interrupt) const {
   State& state = runtime_.state;
-  Leases::Lease lease;
-  if (reads_state_) {
-    ASSIGN_OR_RETURN(lease, written_slots_.empty() ? state.LeaseToRead() : state.LeaseToWrite());
+  const bool commits = !written_slots_.empty();
+  ASSIGN_OR_RETURN(std::vector<Tensor> results, CompleteOutputs(outputs));
+  ASSIGN_OR_RETURN(const Leases::Lease lease,
+                   commits ? state.LeaseToWrite(interrupt) : LeaseToRead(interrupt));
+  Spares<Workspace>::Loan workspace(runtime_.workspaces);
+  ASSIGN_OR_RETURN(Frame * frame, ReadyFrame(*workspace, inputs, results));
+  RETURN_IF_ERROR(dispatcher_.Run(*frame, interrupt));
+  RETURN_IF_ERROR(device_operands_.CopyOut(*frame, *workspace, results));
+  if (commits) {
+    RETURN_IF_ERROR(
+        state.Commit(written_slots_, interrupt, [&] { return dispatcher_.Commit(*frame); }));
   }
-  return WithFrame(inputs, [&](Frame& frame) -> absl::Status {
-    RETURN_IF_ERROR(dispatcher_.Run(frame));
-    if (written_slots_.empty()) return absl::OkStatus();
-    return state.Commit(written_slots_, {}, [&] { return dispatcher_.Commit(frame); });
-  });
+  return results;
+}
+
+absl::Status Executor::Warm() const {
+  ASSIGN_OR_RETURN(const Leases::Lease lease, LeaseToRead({}));
+  Spares<Workspace>::Loan workspace(runtime_.workspaces);
+  return ReadyFrame(*workspace).status();
+}
+
+void Executor::Forget(const std::list<Workspace>& workspaces) const {
+  const std::scoped_lock lock(frames_mutex_);
+  for (const Workspace& workspace : workspaces) frames_.erase(&workspace);
 }
 
 absl::StatusOr<std::vector<Tensor>> Executor::DivertCommit(Frame& frame) const {
   std::vector<Tensor> diverted;
   std::vector<std::pair<int, Address>> buffers;
   for (const Commit& commit : graph_.commits) {
-    ASSIGN_OR_RETURN(diverted.emplace_back(),
-                     Tensor::Allocate(graph_.type(commit.value), &runtime_.devices.context(commit.place)));
+    ASSIGN_OR_RETURN(
+        diverted.emplace_back(),
+        Tensor::Allocate(graph_.type(commit.value), &runtime_.devices.context(commit.place)));
     buffers.emplace_back(plan_.locations[commit.value].buffer, diverted.back().address());
   }
   if (!buffers.empty()) calls_.Redirect(frame, buffers);
@@ -79,30 +108,31 @@ absl::StatusOr<std::vector<Tensor>> Executor::DivertCommit(Frame& frame) const {
 absl::Status Executor::StepThrough(
     absl::Span<const Tensor> inputs,
     absl::FunctionRef<absl::Status(const Step&, StepAccess)> visit) const {
-  ASSIGN_OR_RETURN(const Leases::Lease lease, runtime_.state.LeaseToRead());
-  const auto visit_all = [&](Frame& frame) -> absl::Status {
-    ASSIGN_OR_RETURN(const std::vector<Tensor> diverted, DivertCommit(frame));
-    const auto read = [&](Value value) {
-      const Location& where = plan_.locations[value];
-      const Address address = frame.buffers[where.buffer] + where.offset;
-      return Download(Tensor(graph_.type(value), RowMajorStrides(graph_.shape(value)),
-                             {address.handle, 0, address.place}, address.offset),
-                      runtime_.devices.context(address.place));
-    };
-    for (int strand = 0; strand < std::ssize(plan_.strands); ++strand) {
-      for (int step = plan_.strands[strand].begin; step < plan_.strands[strand].end; ++step) {
-        const auto run = [&]() -> absl::Status {
-          RETURN_IF_ERROR(calls_.Arm(frame));
-          absl::Status status = calls_.RunStep(strand, step, frame);
-          status.Update(calls_.Drain(frame));
-          return status;
-        };
-        if (plan_.steps[step].kernel) RETURN_IF_ERROR(visit(plan_.steps[step], {run, read}));
-      }
-    }
-    return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::vector<Tensor> results, CompleteOutputs({}));
+  ASSIGN_OR_RETURN(const Leases::Lease lease, LeaseToRead({}));
+  Spares<Workspace>::Loan workspace(runtime_.workspaces);
+  ASSIGN_OR_RETURN(Frame * ready, ReadyFrame(*workspace, inputs, results));
+  Frame& frame = *ready;
+  ASSIGN_OR_RETURN(const std::vector<Tensor> diverted, DivertCommit(frame));
+  const auto read = [&](Value value) {
+    const Location& where = plan_.locations[value];
+    const Address address = frame.buffers[where.buffer] + where.offset;
+    return Download(Tensor(graph_.type(value), RowMajorStrides(graph_.shape(value)),
+                           {address.handle, 0, address.place}, address.offset),
+                    runtime_.devices.context(address.place));
   };
-  return WithFrame(inputs, visit_all).status();
+  for (int strand = 0; strand < std::ssize(plan_.strands); ++strand) {
+    for (int step = plan_.strands[strand].begin; step < plan_.strands[strand].end; ++step) {
+      const auto run = [&]() -> absl::Status {
+        RETURN_IF_ERROR(calls_.Arm(frame));
+        absl::Status status = calls_.RunStep(strand, step, frame);
+        status.Update(calls_.Drain(frame));
+        return status;
+      };
+      if (plan_.steps[step].kernel) RETURN_IF_ERROR(visit(plan_.steps[step], {run, read}));
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace plait

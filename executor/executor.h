@@ -3,23 +3,30 @@
 #ifndef PLAIT_EXECUTOR_EXECUTOR_H_
 #define PLAIT_EXECUTOR_EXECUTOR_H_
 
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "executor/calls.h"
+#include "executor/device_operands.h"
 #include "executor/dispatcher.h"
+#include "executor/interrupt.h"
 #include "executor/plan.h"
 #include "executor/runtime.h"
 #include "graph/graph.h"
 
 namespace plait {
 
-// Thread-safe. Inputs are dense, on the host, and of the types that the graph was specialised to.
+// The caller's own tensors for results: none, or an item for each output.
+using GivenOutputs = absl::Span<const std::optional<Tensor>>;
+
+// Thread-safe. Operands are dense, and have the types and places that the graph was specialised to.
 class Executor {
  public:
   // Verifies the plan. `runtime` must outlive the executor.
@@ -27,10 +34,18 @@ class Executor {
 
   const Graph& graph() const { return graph_; }
   const Plan& plan() const { return plan_; }
+  const std::vector<TensorType>& output_types() const { return device_operands_.output_types(); }
 
   // Commits to state if it succeeds, and only then. Either way it leaves no work on any device. In
   // a steady state it allocates nothing but its results.
-  absl::StatusOr<std::vector<Tensor>> Run(absl::Span<const Tensor> inputs) const;
+  absl::StatusOr<std::vector<Tensor>> Run(absl::Span<const Tensor> inputs,
+                                          GivenOutputs outputs = {},
+                                          const Interrupt& interrupt = {}) const;
+
+  // Fits a workspace to the plan, and brings packed copies of state up to date.
+  absl::Status Warm() const;
+  // Drops what it keeps for workspaces that will not be used again.
+  void Forget(const std::list<Workspace>& workspaces) const;
 
   struct StepAccess {
     absl::FunctionRef<absl::Status()> run;                  // To its end.
@@ -46,16 +61,21 @@ class Executor {
 
   Executor(Graph graph, Plan plan, Runtime& runtime);
 
-  // Borrows and binds what a run needs, then calls `body(frame)`.
-  template <typename Body>
-  absl::StatusOr<std::vector<Tensor>> WithFrame(absl::Span<const Tensor> inputs, Body body) const;
-  Frame& FrameFor(const Workspace& workspace) const;
+  // Null if the plan has no use for one.
+  absl::StatusOr<Leases::Lease> LeaseToRead(const Interrupt& interrupt) const;
+  absl::StatusOr<std::vector<Tensor>> CompleteOutputs(GivenOutputs given) const;
+  // The frame for `workspace`, bound to it, with packed copies up to date. It needs a lease.
+  absl::StatusOr<Frame*> ReadyFrame(Workspace& workspace) const;
+  // Likewise, and bound to a run's operands.
+  absl::StatusOr<Frame*> ReadyFrame(Workspace& workspace, absl::Span<const Tensor> inputs,
+                                    absl::Span<const Tensor> outputs) const;
   // Sends what the commit writes to new tensors, in place of state.
   absl::StatusOr<std::vector<Tensor>> DivertCommit(Frame& frame) const;
 
   Graph graph_;
   Plan plan_;
   Runtime& runtime_;
+  DeviceOperands device_operands_;
   Calls calls_;
   Dispatcher dispatcher_;
   bool reads_state_;

@@ -1,6 +1,7 @@
 #include "executor/plan_cache.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "device/error.h"
@@ -18,6 +19,11 @@ void MarkReadOnlyState(Graph& graph, const State& state) {
   }
 }
 
+Place PlaceOfInput(const Tensor& input) { return input.buffer().place; }
+Place PlaceOfOutput(const std::optional<Tensor>& given) {
+  return given ? given->buffer().place : Place();
+}
+
 }  // namespace
 
 PlanCache::PlanCache(Graph graph, int capacity, PlanOptions options, const CostModel& costs,
@@ -29,11 +35,16 @@ PlanCache::PlanCache(Graph graph, int capacity, PlanOptions options, const CostM
       costs_(costs),
       runtime_(runtime) {}
 
-absl::StatusOr<std::shared_ptr<const Executor>> PlanCache::Get(absl::Span<const Tensor> inputs) {
-  if (auto found = Find(inputs)) return found;
+absl::StatusOr<std::shared_ptr<const Executor>> PlanCache::Get(
+    absl::Span<const Tensor> inputs, GivenOutputs outputs, std::optional<double>* planning_millis) {
+  if (std::ranges::all_of(outputs, &Place::is_host, PlaceOfOutput)) outputs = {};
+  if (auto found = Find(inputs, outputs)) return found;
   const std::scoped_lock compiling(compile_mutex_);
-  if (auto found = Find(inputs)) return found;
-  ASSIGN_OR_RETURN(Entry entry, Compile(inputs));
+  if (auto found = Find(inputs, outputs)) return found;
+  const auto start = std::chrono::steady_clock::now();
+  ASSIGN_OR_RETURN(Entry entry, Compile(inputs, outputs));
+  const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
+  if (planning_millis != nullptr) *planning_millis = taken.count();
 
   Entry evicted;  // Destroyed once the lock is released.
   const std::scoped_lock lock(entries_mutex_);
@@ -45,11 +56,25 @@ absl::StatusOr<std::shared_ptr<const Executor>> PlanCache::Get(absl::Span<const 
   return entries_.front().executor;
 }
 
-std::shared_ptr<const Executor> PlanCache::Find(absl::Span<const Tensor> inputs) {
+void PlanCache::Clear() {
+  std::list<Entry> dropped;  // Destroyed once the lock is released.
+  const std::scoped_lock lock(entries_mutex_);
+  dropped.swap(entries_);
+}
+
+void PlanCache::Forget(const std::list<Workspace>& workspaces) {
+  const std::scoped_lock lock(entries_mutex_);
+  for (const Entry& entry : entries_) entry.executor->Forget(workspaces);
+}
+
+std::shared_ptr<const Executor> PlanCache::Find(absl::Span<const Tensor> inputs,
+                                                GivenOutputs outputs) {
   const auto same_elements = [&](const Tensor& kept, int i) { return Identical(kept, inputs[i]); };
   const std::scoped_lock lock(entries_mutex_);
   const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
     return std::ranges::equal(entry.types, inputs, {}, {}, &Tensor::type) &&
+           std::ranges::equal(entry.input_places, inputs, {}, {}, PlaceOfInput) &&
+           std::ranges::equal(entry.output_places, outputs, {}, {}, PlaceOfOutput) &&
            std::ranges::equal(entry.shape_givers, shape_giving_, same_elements);
   });
   if (found == entries_.end()) return nullptr;
@@ -57,14 +82,18 @@ std::shared_ptr<const Executor> PlanCache::Find(absl::Span<const Tensor> inputs)
   return found->executor;
 }
 
-absl::StatusOr<PlanCache::Entry> PlanCache::Compile(absl::Span<const Tensor> inputs) const {
+absl::StatusOr<PlanCache::Entry> PlanCache::Compile(absl::Span<const Tensor> inputs,
+                                                    GivenOutputs outputs) const {
   Entry entry;
   for (const Tensor& input : inputs) entry.types.push_back(input.type());
+  std::ranges::transform(inputs, std::back_inserter(entry.input_places), PlaceOfInput);
+  std::ranges::transform(outputs, std::back_inserter(entry.output_places), PlaceOfOutput);
   for (int i : shape_giving_) {
     ASSIGN_OR_RETURN(entry.shape_givers.emplace_back(), inputs[i].Clone());
   }
   ASSIGN_OR_RETURN(Graph graph, AssignTypes(graph_, inputs));
   MarkReadOnlyState(graph, runtime_.state);
+  PlaceOperands(graph, entry.input_places, entry.output_places, runtime_.state);
   ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, runtime_.devices, options_, costs_));
   ASSIGN_OR_RETURN(entry.executor, Executor::Create(std::move(graph), std::move(plan), runtime_));
   return entry;

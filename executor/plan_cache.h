@@ -1,11 +1,14 @@
-// The plans of one graph, by the types of its inputs: stage 2 of compiling, done on demand.
+// The plans of one graph, by the types of its inputs and the places of its operands: stage 2 of
+// compiling, done on demand.
 
 #ifndef PLAIT_EXECUTOR_PLAN_CACHE_H_
 #define PLAIT_EXECUTOR_PLAN_CACHE_H_
 
+#include <algorithm>
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -25,20 +28,32 @@ class PlanCache {
             Runtime& runtime);
 
   // `inputs` are dense, and one for each of the graph's. Refuses those that do not fit their
-  // declarations. A hit allocates nothing, and does not wait for another thread's miss.
-  absl::StatusOr<std::shared_ptr<const Executor>> Get(absl::Span<const Tensor> inputs);
+  // declarations. A hit allocates nothing, and does not wait for another thread's miss. A miss that
+  // succeeds sets `planning_millis`.
+  absl::StatusOr<std::shared_ptr<const Executor>> Get(
+      absl::Span<const Tensor> inputs, GivenOutputs outputs = {},
+      std::optional<double>* planning_millis = nullptr);
+
+  // Drops every plan. Those in use last until their runs end.
+  void Clear();
+  // Has every plan drop what it keeps for these workspaces.
+  void Forget(const std::list<Workspace>& workspaces);
 
   const Graph& graph() const { return graph_; }
+  // Whether `Get` reads the elements of an input, which must then be on the host.
+  bool GivesAShape(size_t input) const { return std::ranges::count(shape_giving_, input) > 0; }
 
  private:
   struct Entry {
     std::vector<TensorType> types;
+    std::vector<Place> input_places;
+    std::vector<Place> output_places;  // Empty if all are on the host.
     std::vector<Tensor> shape_givers;  // The elements of the inputs in `shape_giving_`.
     std::shared_ptr<const Executor> executor;
   };
 
-  std::shared_ptr<const Executor> Find(absl::Span<const Tensor> inputs);
-  absl::StatusOr<Entry> Compile(absl::Span<const Tensor> inputs) const;
+  std::shared_ptr<const Executor> Find(absl::Span<const Tensor> inputs, GivenOutputs outputs);
+  absl::StatusOr<Entry> Compile(absl::Span<const Tensor> inputs, GivenOutputs outputs) const;
 
   Graph graph_;
   std::vector<int> shape_giving_;

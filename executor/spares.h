@@ -5,10 +5,11 @@
 
 #include <list>
 #include <mutex>
+#include <utility>
 
 namespace plait {
 
-// Thread-safe. It holds as many as have ever been on loan at once.
+// Thread-safe. It holds as many as have ever been on loan at once, until they are taken.
 template <typename T>
 class Spares {
  public:
@@ -34,6 +35,12 @@ class Spares {
     Spares& spares_;
     std::list<T> held_;
   };
+
+  // Those that are not on loan. They keep their addresses.
+  std::list<T> TakeIdle() {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(idle_, {});
+  }
 
  private:
   std::mutex mutex_;

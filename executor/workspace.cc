@@ -1,5 +1,6 @@
 #include "executor/workspace.h"
 
+#include <atomic>
 #include <utility>
 
 #include "device/error.h"
@@ -31,15 +32,28 @@ absl::StatusOr<int32_t> FaultWord::Read(Stream& stream) {
   return code;
 }
 
+int64_t Workspace::NextGeneration() {
+  static std::atomic<int64_t> next = 0;
+  return next++;
+}
+
+absl::StatusOr<const Buffer*> Workspace::Grow(Buffer& buffer, DeviceContext& context,
+                                              MemoryKind kind, int64_t bytes) {
+  if (buffer.size < bytes) {
+    generation_ = NextGeneration();
+    buffer = {};  // First, so that the two need not fit at once.
+    ASSIGN_OR_RETURN(buffer, context.Allocate(bytes, kind));
+  }
+  return &buffer;
+}
+
 absl::StatusOr<const Buffer*> Workspace::Arena(DeviceContext& context, MemoryKind kind,
                                                int64_t bytes) {
-  Buffer& arena = devices_[context.place()].arenas[kind];
-  if (arena.size < bytes) {
-    ++generation_;
-    arena = {};  // First, so that the two need not fit at once.
-    ASSIGN_OR_RETURN(arena, context.Allocate(bytes, kind));
-  }
-  return &arena;
+  return Grow(devices_[context.place()].arenas[kind], context, kind, bytes);
+}
+
+absl::StatusOr<const Buffer*> Workspace::Inbox(DeviceContext& context, int input, int64_t bytes) {
+  return Grow(devices_[context.place()].inboxes[input], context, MemoryKind::kDevice, bytes);
 }
 
 absl::StatusOr<Queue*> Workspace::QueueOf(DeviceContext& context, int index) {

@@ -44,28 +44,35 @@ class FaultWord {
   Buffer staging_;
 };
 
-// Each getter makes the thing on first use. Only arenas are ever replaced.
+// Each getter makes the thing on first use. Only arenas and inboxes are ever replaced.
 class Workspace {
  public:
   absl::StatusOr<const Buffer*> Arena(DeviceContext& context, MemoryKind kind, int64_t bytes);
+  // Where an input is copied that the caller has on the device.
+  absl::StatusOr<const Buffer*> Inbox(DeviceContext& context, int input, int64_t bytes);
   absl::StatusOr<Queue*> QueueOf(DeviceContext& context, int index);
   absl::StatusOr<Event*> EventOf(DeviceContext& context, int index);
   absl::StatusOr<FaultWord*> FaultWordOf(DeviceContext& context);
 
-  // Changes whenever an arena is replaced.
+  // Changes whenever a buffer is replaced. No two workspaces ever have the same.
   int64_t generation() const { return generation_; }
 
  private:
   // Queues come last, since they finish their work when they are destroyed.
   struct OnDevice {
     std::map<MemoryKind, Buffer> arenas;
+    std::map<int, Buffer> inboxes;
     std::optional<FaultWord> fault_word;
     std::vector<std::unique_ptr<Event>> events;
     std::deque<Queue> queues;
   };
 
+  static int64_t NextGeneration();
+  absl::StatusOr<const Buffer*> Grow(Buffer& buffer, DeviceContext& context, MemoryKind kind,
+                                     int64_t bytes);
+
   std::map<Place, OnDevice> devices_;
-  int64_t generation_ = 0;
+  int64_t generation_ = NextGeneration();
 };
 
 }  // namespace plait

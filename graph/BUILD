@@ -13,6 +13,7 @@ cc_library(
     ],
     hdrs = [
         "build_ssa.h",
+        "custom_defs.h",
         "dump.h",
         "graph.h",
         "rewriter.h",

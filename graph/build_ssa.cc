@@ -13,10 +13,11 @@ constexpr std::string_view kGeneratorName = "plait.generator";
 
 class SsaBuilder final : public OpBuilder {
  public:
-  SsaBuilder(Graph& graph, const Renaming& renaming, Place place)
+  SsaBuilder(Graph& graph, const Renaming& renaming, Place place, const CustomDefs& custom)
       : graph_(graph),
         program_(*graph.program),
         renaming_(renaming),
+        custom_(custom),
         default_place_(place),
         done_(renaming.ops.size(), kNoValue) {}
 
@@ -43,7 +44,9 @@ class SsaBuilder final : public OpBuilder {
     op.attrs = std::move(call.attrs);
     op.inputs = std::move(call.inputs);
     for (int i = 0; i < call.num_outputs; ++i) op.outputs.push_back(graph_.AddVar({}));
-    return op.outputs;
+    Values results = op.outputs;
+    if (def.custom_kernel && def.has_effect) op.outputs.push_back(graph_.AddVar({}));
+    return results;
   }
 
   void AddSources() {
@@ -75,7 +78,9 @@ class SsaBuilder final : public OpBuilder {
     for (int read : renamed.reads) {
       call.inputs.push_back(read == Renaming::kNone ? kNoValue : values_[read]);
     }
-    const OpDef& def = *FindOp(op.type);
+    const auto custom = custom_.find(op.type);
+    const OpDef& def = custom == custom_.end() ? *FindOp(op.type) : custom->second.def;
+    if (def.custom_kernel) site_.place = Place();
     if (def.is_random != nullptr && def.is_random(call)) {
       if (std::ssize(call.inputs) >= def.inputs.max) {
         const int most = def.inputs.max - 1;
@@ -98,7 +103,7 @@ class SsaBuilder final : public OpBuilder {
       }
     }
     if (renamed.awaited) {
-      done_[index] = Op("plait.Done", results);
+      done_[index] = Op("plait.Done", def.custom_kernel ? graph_.ops.back().outputs : results);
       graph_.vars[done_[index]].kind = VarKind::kDummy;
     }
     return absl::OkStatus();
@@ -129,6 +134,7 @@ class SsaBuilder final : public OpBuilder {
   Graph& graph_;
   const Program& program_;
   const Renaming& renaming_;
+  const CustomDefs& custom_;
   Place default_place_;
   std::vector<Value> values_;  // By definition.
   std::vector<Value> done_;    // By op: the dummy that `after` waits for.
@@ -144,11 +150,12 @@ StateVariable GeneratorState(uint64_t seed) {
 }
 
 absl::StatusOr<Graph> BuildSsa(std::shared_ptr<const Program> program, const Block& block,
-                               absl::Span<const std::string> fetch, Place place) {
-  ASSIGN_OR_RETURN(const Renaming renaming, Rename(*program, block));
+                               absl::Span<const std::string> fetch, Place place,
+                               const CustomDefs& custom) {
+  ASSIGN_OR_RETURN(const Renaming renaming, Rename(*program, block, custom));
   Graph graph{std::move(program), &block};
   graph.ops.reserve(block.ops.size());
-  RETURN_IF_ERROR(SsaBuilder(graph, renaming, place).Build(fetch));
+  RETURN_IF_ERROR(SsaBuilder(graph, renaming, place, custom).Build(fetch));
   return graph;
 }
 

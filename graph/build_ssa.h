@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "graph/custom_defs.h"
 #include "graph/graph.h"
 
 namespace plait {
@@ -22,9 +23,10 @@ StateVariable GeneratorState(uint64_t seed);
 // versions of the variables in `fetch`. An op that names no device is put on `place`, where the
 // program's state lives.
 //
-// `program` has passed `ValidateProgram`, and holds `block`.
+// `program` has passed `ValidateProgram` with `custom`, and holds `block`.
 absl::StatusOr<Graph> BuildSsa(std::shared_ptr<const Program> program, const Block& block,
-                               absl::Span<const std::string> fetch, Place place = {});
+                               absl::Span<const std::string> fetch, Place place = {},
+                               const CustomDefs& custom = {});
 
 }  // namespace plait
 

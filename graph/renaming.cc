@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "device/error.h"
 
@@ -49,6 +50,36 @@ absl::Status RenameOp(const Op& op, int index, int constants, Renaming& renaming
   return absl::OkStatus();
 }
 
+void Follow(int op, int before, Renaming& renaming) {
+  renaming.ops[op].after.push_back(before);
+  renaming.ops[before].awaited = true;
+}
+
+// A read follows the last write of its resource, and a write follows the reads since then too.
+void OrderByResources(const Block& block, const CustomDefs& custom, Renaming& renaming) {
+  struct Uses {
+    int writer = kNone;
+    std::vector<int> readers;
+  };
+  absl::flat_hash_map<std::string_view, Uses> resources;
+  for (int i = 0; i < std::ssize(block.ops); ++i) {
+    const auto found = custom.find(block.ops[i].type);
+    if (found == custom.end()) continue;
+    const auto follow = [&](int before) {
+      if (before != kNone && before != i) Follow(i, before, renaming);
+    };
+    for (const std::string& name : found->second.reads) {
+      follow(resources[name].writer);
+      resources[name].readers.push_back(i);
+    }
+    for (const std::string& name : found->second.writes) {
+      const Uses earlier = std::exchange(resources[name], {.writer = i});
+      follow(earlier.writer);
+      std::ranges::for_each(earlier.readers, follow);
+    }
+  }
+}
+
 absl::Status ResolveAfter(const Block& block, Renaming& renaming) {
   if (std::ranges::all_of(block.ops, [](const Op& op) { return op.after.empty(); })) {
     return absl::OkStatus();
@@ -66,8 +97,7 @@ absl::Status ResolveAfter(const Block& block, Renaming& renaming) {
         return Invalid(Describe(block.ops[i], i), ": is to run after \"", name, "\", but ",
                        found == named.end() ? "no op has" : "several ops have", " that name");
       }
-      renaming.ops[i].after.push_back(found->second);
-      renaming.ops[found->second].awaited = true;
+      Follow(i, found->second, renaming);
     }
   }
   return absl::OkStatus();
@@ -123,7 +153,8 @@ absl::Status SortOps(const Block& block, Renaming& renaming) {
 
 }  // namespace
 
-absl::StatusOr<Renaming> Rename(const Program& program, const Block& block) {
+absl::StatusOr<Renaming> Rename(const Program& program, const Block& block,
+                                const CustomDefs& custom) {
   Renaming renaming;
   renaming.ops.resize(block.ops.size());
   RETURN_IF_ERROR(Declare(program.constants, renaming));
@@ -135,6 +166,7 @@ absl::StatusOr<Renaming> Rename(const Program& program, const Block& block) {
     if (!status.ok()) return Within(Describe(block.ops[i], i), status);
   }
   RETURN_IF_ERROR(ResolveAfter(block, renaming));
+  OrderByResources(block, custom, renaming);
   RETURN_IF_ERROR(SortOps(block, renaming));
   return renaming;
 }

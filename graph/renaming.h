@@ -1,5 +1,5 @@
 // The first half of building SSA: finds which assignment each read of a variable sees, and an order
-// for the ops that honours both those reads and `after`.
+// for the ops that honours those reads, `after`, and the resources that custom ops share.
 
 #ifndef PLAIT_GRAPH_RENAMING_H_
 #define PLAIT_GRAPH_RENAMING_H_
@@ -11,6 +11,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "formats/program.h"
+#include "graph/custom_defs.h"
 
 namespace plait {
 
@@ -26,7 +27,7 @@ struct Renaming {
   struct RenamedOp {
     Indices reads;   // Definitions, or kNone for an input that is left out.
     Indices writes;  // Definitions, without those left out at the end.
-    Indices after;   // Ops.
+    Indices after;   // Ops: those that it names, and those that a resource puts first.
     bool awaited = false;
   };
 
@@ -40,7 +41,8 @@ struct Renaming {
 };
 
 // The result points into `program`.
-absl::StatusOr<Renaming> Rename(const Program& program, const Block& block);
+absl::StatusOr<Renaming> Rename(const Program& program, const Block& block,
+                                const CustomDefs& custom);
 
 }  // namespace plait
 

@@ -12,9 +12,10 @@ namespace plait {
 namespace {
 
 // What Plait lacks to run `op`, if anything: its type, or something about it that was not imported.
-std::optional<std::string> Lack(const Op& op) {
+std::optional<std::string> Lack(const Op& op, const CustomDefs& custom) {
   const OpDef* def = FindOp(op.type);
-  if (def == nullptr || (op.type.starts_with("plait.") && !def->is_public)) return op.type;
+  const bool built_in = def != nullptr && (def->is_public || !op.type.starts_with("plait."));
+  if (!built_in && !custom.contains(op.type)) return op.type;
   for (const Attribute& attribute : op.attrs.all()) {
     if (!attribute.name.starts_with(kUnimportedPrefix)) continue;
     return absl::StrCat(op.type, " with ", attribute.name.substr(kUnimportedPrefix.size()));
@@ -22,7 +23,7 @@ std::optional<std::string> Lack(const Op& op) {
   return std::nullopt;
 }
 
-absl::Status CheckOpsExist(const Program& program) {
+absl::Status CheckOpsExist(const Program& program, const CustomDefs& custom) {
   struct Uses {
     std::string first;
     int count = 0;
@@ -31,7 +32,7 @@ absl::Status CheckOpsExist(const Program& program) {
   for (const Block& block : program.blocks) {
     for (int i = 0; i < std::ssize(block.ops); ++i) {
       const Op& op = block.ops[i];
-      const std::optional<std::string> lack = Lack(op);
+      const std::optional<std::string> lack = Lack(op, custom);
       if (!lack) continue;
       if (Uses& uses = missing[*lack]; uses.count++ == 0) uses.first = Describe(op, i);
     }
@@ -64,9 +65,9 @@ absl::Status CheckValues(const Program& program) {
 
 }  // namespace
 
-absl::Status ValidateProgram(const Program& program) {
+absl::Status ValidateProgram(const Program& program, const CustomDefs& custom) {
   if (program.blocks.empty()) return Invalid("the program has no blocks");
-  RETURN_IF_ERROR(CheckOpsExist(program));
+  RETURN_IF_ERROR(CheckOpsExist(program, custom));
   if (program.opset < kOldestOpset || program.opset > kNewestOpset) {
     return Unsupported("opset ", program.opset, " is not supported: Plait knows opsets ",
                        kOldestOpset, " to ", kNewestOpset);

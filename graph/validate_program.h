@@ -5,12 +5,13 @@
 
 #include "absl/status/status.h"
 #include "formats/program.h"
+#include "graph/custom_defs.h"
 
 namespace plait {
 
-// Checks the opset, the names of entries and the values of constants and state, and that Plait has
-// every op. All the ops that it lacks are listed in one message.
-absl::Status ValidateProgram(const Program& program);
+// Checks the opset, the names of entries and the values of constants and state, and that every op
+// is built in or custom. All the ops that are neither are listed in one message.
+absl::Status ValidateProgram(const Program& program, const CustomDefs& custom = {});
 
 }  // namespace plait
 

@@ -40,6 +40,11 @@ class Adversary::Context final : public DeviceContext {
     return world_->lost_[place()];
   }
   bool CanCapture() const override { return can_capture_; }
+  absl::StatusOr<std::unique_ptr<Event>> MarkNativeStream(void* stream) override {
+    ASSIGN_OR_RETURN(std::unique_ptr<Event> event, CreateEvent());
+    RETURN_IF_ERROR(static_cast<Stream*>(stream)->Record(*event));
+    return event;
+  }
 
   Adversary& world() const { return *world_; }
 

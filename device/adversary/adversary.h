@@ -41,7 +41,7 @@ class Adversary : public std::enable_shared_from_this<Adversary> {
     std::set<std::thread::id> blocked_threads;
   };
 
-  // Contexts of the same kind are peers.
+  // Contexts of the same kind are peers. A native stream is the address of a `Stream`.
   std::shared_ptr<DeviceContext> Open(Place place, bool can_capture = true);
 
   // Makes a call fail: the one that allocates, creates or queues something after `calls` others

@@ -1,5 +1,6 @@
 #include "device/cpu/cpu_platform.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -32,6 +33,7 @@ class HeapAllocator final : public Allocator {
   }
 
   void Deallocate(void* handle, size_t /*bytes*/) override { std::free(handle); }
+  void ReleaseIdle() override { malloc_trim(0); }
 };
 
 class CpuEvent final : public Event {

@@ -64,6 +64,12 @@ CudaContext::CudaContext(std::shared_ptr<PrimaryContext> primary, DeviceProperti
   SetAllocator(MemoryKind::kHost, CreateHeapAllocator());
 }
 
+absl::StatusOr<std::unique_ptr<Event>> CudaContext::MarkNativeStream(void* stream) {
+  ASSIGN_OR_RETURN(std::unique_ptr<Event> event, events_.Take());
+  RETURN_IF_ERROR(static_cast<CudaEvent&>(*event).RecordOn(static_cast<CUstream>(stream)));
+  return event;
+}
+
 // Any stream can wait for an event of any device, and copy to and from its memory.
 bool CudaContext::IsPeer(const DeviceContext& other) const {
   return dynamic_cast<const CudaContext*>(&other) != nullptr;

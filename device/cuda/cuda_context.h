@@ -34,6 +34,8 @@ class CudaContext final : public GpuContext {
 
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override { return streams_.Create(); }
   absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override { return events_.Take(); }
+  void* native_handle() const override { return primary_->handle(); }
+  absl::StatusOr<std::unique_ptr<Event>> MarkNativeStream(void* stream) override;
   absl::Status Health() const override { return primary_->status(); }
   bool IsPeer(const DeviceContext& other) const override;
   bool CanCapture() const override { return true; }

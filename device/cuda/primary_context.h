@@ -44,6 +44,7 @@ class PrimaryContext : public std::enable_shared_from_this<PrimaryContext> {
   ~PrimaryContext();
 
   const Driver& driver() const { return driver_; }
+  CUcontext handle() const { return context_; }
   Place place() const { return place_; }
 
   // The first cause, once the device is lost.

@@ -114,6 +114,18 @@ absl::StatusOr<std::unique_ptr<Event>> Context::CreateEvent() {
   return std::make_unique<Marker>(*this);
 }
 
+// The queue is the embedder's, so a fault of it says nothing about the device.
+absl::StatusOr<std::unique_ptr<Event>> Context::MarkNativeStream(void* stream) {
+  RETURN_IF_ERROR(Health());
+  auto* const queue = static_cast<cl_command_queue>(stream);
+  cl_event event = nullptr;
+  cl_int code = Cl().EnqueueMarkerWithWaitList(queue, 0, nullptr, &event);
+  auto marker = std::make_unique<Marker>(*this, Owned<cl_event>(event));
+  if (code == CL_SUCCESS) code = Cl().Flush(queue);
+  if (code == CL_SUCCESS) return marker;
+  return Invalid(place().ToString(), ": the stream that was given is unusable: ", ErrorName(code));
+}
+
 bool Context::IsPeer(const DeviceContext& other) const {
   const auto* peer = dynamic_cast<const Context*>(&other);
   if (peer == nullptr || peer->handle_ != handle_) return false;

@@ -25,6 +25,8 @@ class Context final : public GpuContext {
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override;
   absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override;
   bool IsPeer(const DeviceContext& other) const override;
+  void* native_handle() const override { return handle_; }
+  absl::StatusOr<std::unique_ptr<Event>> MarkNativeStream(void* stream) override;
   GpuLimits limits() const override { return device_.limits; }
   absl::StatusOr<std::shared_ptr<const GpuFunction>> Compile(const std::string& source) override;
 

@@ -13,7 +13,8 @@ namespace plait::opencl {
 
 class Marker final : public Event {
  public:
-  explicit Marker(Context& context) : context_(context) {}
+  explicit Marker(Context& context, Owned<cl_event> event = nullptr)
+      : context_(context), event_(std::move(event)) {}
 
   absl::StatusOr<bool> IsReached() const override;
   absl::Status Synchronize() const override;

@@ -1,0 +1,44 @@
+// What a session shares with its functions.
+
+#ifndef PLAIT_API_SESSION_CORE_H_
+#define PLAIT_API_SESSION_CORE_H_
+
+#include <memory>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "api/gate.h"
+#include "api/run_queue.h"
+#include "api/session.h"
+#include "executor/runtime.h"
+
+namespace plait {
+
+struct SessionCore {
+  // `given` has its defaults filled in.
+  SessionCore(std::shared_ptr<const Program> loaded, SessionOptions given)
+      : program(std::move(loaded)),
+        options(std::move(given)),
+        runtime{.pool = options.pool},
+        queue(options.max_async_readers) {}
+
+  bool Logs(LogLevel level) const { return options.log && level >= options.log_level; }
+  // The pieces are joined as by `absl::StrCat`, after the name of the file.
+  template <typename... Pieces>
+  void Log(LogLevel level, const Pieces&... pieces) const {
+    if (!Logs(level)) return;
+    const std::string& source = program->source;
+    options.log(level, absl::StrCat(source, source.empty() ? "" : ": ", pieces...));
+  }
+
+  const std::shared_ptr<const Program> program;
+  const SessionOptions options;
+  Runtime runtime;
+  // Every call that may wait or do work passes it.
+  mutable Gate gate;
+  RunQueue queue;
+};
+
+}  // namespace plait
+
+#endif  // PLAIT_API_SESSION_CORE_H_
