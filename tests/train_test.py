@@ -124,6 +124,13 @@ def test_takes_labels_as_they_are_saved(labels):
     assert_one_step(train(*ONE_SGD_STEP))
 
 
+def test_passes_over_an_output_that_has_no_gradient():
+    body = "y = Gemm(x, w, b) best = ArgMax <axis = 1> (y)"
+    model(f"(double[N, 4] x) => (int64[N, 1] best, double[N, 3] y) {{ {body} }}", w=W, b=B)
+    save(x=X, labels=CLASSES)
+    assert_one_step(train(*ONE_SGD_STEP))
+
+
 def test_a_column_of_predictions_is_not_broadcast_against_a_row_of_labels():
     model("(double[N, 4] x) => (double[N, 1] y) { y = MatMul(x, w) }", w=W[:, :1])
     save(x=X, labels=X[:, 0])

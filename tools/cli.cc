@@ -151,7 +151,7 @@ void AddTrainingArguments(CLI::App& app, CliOptions& options) {
           "cross_entropy (default), binary_cross_entropy (default after a Sigmoid) or mse")
       ->type_name("LOSS");
   Expect(app.add_option("--output", flags.output,
-                        "The output that the loss is on (default: the first)"),
+                        "The output that the loss is on (default: the first with a gradient)"),
          "NAME", IsNotEmpty);
   AddFlag(app, "--class-axis", task.class_axis, Between(1, kMaxRank),
           "Its axis of classes, where the labels leave that open")

@@ -50,10 +50,21 @@ absl::Status PutFirst(const std::string& entry, std::vector<Block>& blocks) {
   return absl::OkStatus();
 }
 
+// Classifiers often give the likeliest class ahead of the scores.
+std::string DefaultOutput(const Program& model) {
+  const Block& block = model.blocks.front();
+  for (const std::string& output : block.outputs) {
+    const NameSet reached = Influences(block, output);
+    const auto is_reached = [&](const Input& input) { return reached.contains(input.name); };
+    if (std::ranges::any_of(block.inputs, is_reached)) return output;
+  }
+  return block.outputs.front();
+}
+
 absl::Status Examine(Trainee& trainee, const TraineeOptions& options) {
   const Strings& outputs = trainee.program.blocks.front().outputs;
   if (outputs.empty()) return Invalid("it has no outputs");
-  trainee.output = options.output.empty() ? outputs.front() : options.output;
+  trainee.output = options.output.empty() ? DefaultOutput(trainee.program) : options.output;
   if (std::ranges::count(outputs, trainee.output) == 0) {
     return Invalid("there is no output \"", trainee.output, "\"; the model has \"",
                    absl::StrJoin(outputs, "\", \""), "\"");

@@ -17,7 +17,7 @@ namespace plait {
 
 struct TraineeOptions {
   std::string entry;   // Empty for the first block.
-  std::string output;  // That the loss is on. Empty for the first.
+  std::string output;  // That the loss is on. Empty for the first that has a gradient.
   Freezing freezing;
 };
 

@@ -27,23 +27,24 @@ double MeanOf(const Tensor& loss) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Trainer>> Trainer::Create(Task given) {
-  auto trainer = absl::WrapUnique(new Trainer(std::move(given)));
-  const Task& task = trainer->task_;
-  ASSIGN_OR_RETURN(trainer->session_, Session::Create(task.program, task.session));
-  Session& session = *trainer->session_;
-  Strings fetch = {"loss"};
-  ASSIGN_OR_RETURN(trainer->train_, session.GetFunction("", fetch));
-  RETURN_IF_ERROR(trainer->Plan(*trainer->train_, task.training));
-  if (task.accumulate > 1) {
-    ASSIGN_OR_RETURN(trainer->accumulate_, session.GetFunction("accumulate", fetch));
-  }
-  if (task.validation) {
-    if (task.objective) fetch.push_back(task.output);
-    ASSIGN_OR_RETURN(trainer->evaluate_, session.GetFunction("evaluate", fetch));
-    RETURN_IF_ERROR(trainer->Plan(*trainer->evaluate_, *task.validation));
-  }
+absl::StatusOr<std::unique_ptr<Trainer>> Trainer::Create(Task task) {
+  auto trainer = absl::WrapUnique(new Trainer(std::move(task)));
+  RETURN_IF_ERROR(trainer->Open());
   return trainer;
+}
+
+absl::Status Trainer::Open() {
+  ASSIGN_OR_RETURN(session_, Session::Create(task_.program, task_.session));
+  Strings fetch = {"loss"};
+  ASSIGN_OR_RETURN(train_, session_->GetFunction("", fetch));
+  RETURN_IF_ERROR(Plan(*train_, task_.training));
+  if (task_.accumulate > 1) {
+    ASSIGN_OR_RETURN(accumulate_, session_->GetFunction("accumulate", fetch));
+  }
+  if (!task_.validation) return absl::OkStatus();
+  if (task_.objective) fetch.push_back(task_.output);
+  ASSIGN_OR_RETURN(evaluate_, session_->GetFunction("evaluate", fetch));
+  return Plan(*evaluate_, *task_.validation);
 }
 
 absl::Status Trainer::Plan(Function& function, const DataSet& set) {

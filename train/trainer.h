@@ -48,6 +48,7 @@ class Trainer {
  private:
   explicit Trainer(Task task) : task_(std::move(task)) {}
 
+  absl::Status Open();
   absl::Status Plan(Function& function, const DataSet& set);
   absl::StatusOr<std::vector<Tensor>> Arrange(const Function& function, std::vector<Tensor> batch);
 
