@@ -67,7 +67,7 @@ absl::StatusOr<Graph> AssignTypes(Graph graph, absl::Span<const Tensor> inputs) 
 }
 
 absl::Status Lower(Graph& graph, bool fuse, absl::FunctionRef<bool(const OpContext&)> has_kernel) {
-  if (fuse) RETURN_IF_ERROR(RunPasses(graph, {RecognizeLayerNorm, RecognizeGelu}));
+  if (fuse) RETURN_IF_ERROR(RunPasses(graph, {RecognizeLayerNorm, RecognizeGelu, CropFilters}));
   RETURN_IF_ERROR(RunPasses(graph, {Differentiate, KeepRowsSparse}));
   if (!fuse) return Decompose(graph, has_kernel);
   RETURN_IF_ERROR(RecognizeAttention(graph, has_kernel));
@@ -77,7 +77,8 @@ absl::Status Lower(Graph& graph, bool fuse, absl::FunctionRef<bool(const OpConte
   // second takes the regions that read a product more than once, such as x * sigmoid(x).
   RETURN_IF_ERROR(
       RunPasses(graph, {PropagateLayout, EliminateCommonSubexpressions, FuseMatMulTransposes,
-                        FuseEpilogues, FuseElementwise, FuseEpilogues}));
+                        FuseEpilogues, RepeatCheapOps, FuseElementwise, FuseEpilogues}));
+  RETURN_IF_ERROR(FuseSums(graph, has_kernel));
   // A device need not have a kernel for all that was fused.
   return Decompose(graph, has_kernel);
 }

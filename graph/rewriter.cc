@@ -130,11 +130,15 @@ void Rewriter::Finish() {
   }
 }
 
-const OpHandle* Rewriter::Producer(Value value, std::string_view type) const {
+const OpHandle* Rewriter::Producer(Value value) const {
   const OpHandle* op = nodes_[value].producer;
-  const bool matches = op != nullptr && op->def != nullptr && op->Is(type) && op->waits.empty() &&
-                       op->place == site_->place;
-  return matches ? op : nullptr;
+  const bool near = op != nullptr && op->def != nullptr && op->waits.empty() && op->place == site_->place;
+  return near ? op : nullptr;
+}
+
+const OpHandle* Rewriter::Producer(Value value, std::string_view type) const {
+  const OpHandle* op = Producer(value);
+  return op != nullptr && op->Is(type) ? op : nullptr;
 }
 
 const OpHandle* Rewriter::SoleProducer(Value value, std::string_view type) const {

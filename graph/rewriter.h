@@ -32,8 +32,10 @@ class Rewriter final : public OpBuilder {
   // The index in `graph().ops` of the op that the rule was called with.
   int index() const { return index_; }
 
-  // The op that writes `value`, if it is a `type` and may be merged into the current op: it is on
-  // the same place, and waits for nothing.
+  // The op that writes `value`, if it may be merged into the current op: it is on the same place,
+  // and waits for nothing.
+  const OpHandle* Producer(Value value) const;
+  // Likewise, and only if it is a `type`.
   const OpHandle* Producer(Value value, std::string_view type) const;
   // Likewise, and only if `value` has no other use.
   const OpHandle* SoleProducer(Value value, std::string_view type) const;

@@ -100,8 +100,8 @@ void AddWrapped(std::vector<OpDef>& ops, std::string_view name, Wrapped wrapped,
 }
 
 Shape ImagePermutation(const OpContext& op, int i) {
-  if (i > 0) return {};
-  return i == 0 ? ToChannelsFirst(op.type(0).rank()) : ToChannelsLast(op.type(0).rank());
+  if (i > 0 && op.attrs.Int("weights_last") == 0) return {};
+  return i >= 0 ? ToChannelsFirst(op.type(0).rank()) : ToChannelsLast(op.type(0).rank());
 }
 
 Shape MatMulPermutation(const OpContext& op, int i) {
@@ -119,11 +119,23 @@ absl::StatusOr<Types> InferElementwise(const OpContext& op) {
   return Types{{op.dtype(0), std::move(shape)}};
 }
 
+absl::StatusOr<Types> InferSum(const OpContext& op) {
+  ASSIGN_OR_RETURN(Types types, InferElementwise(op));
+  for (int64_t axis : op.attrs.IntList("axes")) types[0].shape[axis] = 1;
+  return types;
+}
+
+Values DecomposeSum(OpBuilder& b, const OpContext& op, const OpCall& call) {
+  const Value terms = b.Op("plait.Elementwise", call.inputs, {{"code", op.attrs.String("code")}});
+  return {b.Op(op.attrs.Int("mean") != 0 ? "ReduceMean" : "ReduceSum",
+               {terms, b.IntList(op.attrs.IntList("axes"))}, {{"noop_with_empty_axes", 1}})};
+}
+
 Cost ElementwiseCost(const OpContext& op) {
   const Region region = Region::Parse(op.attrs.String("code"), op.num_inputs());
   int64_t bytes = op.output().bytes();
   for (const ValueInfo* input : op.inputs) bytes += input->type.bytes();
-  return {region.FlopsPerElement() * static_cast<double>(op.output().elements()),
+  return {region.FlopsPerElement() * static_cast<double>((*InferElementwise(op))[0].elements()),
           static_cast<double>(bytes)};
 }
 
@@ -145,10 +157,19 @@ void RegisterFusedOps(std::vector<OpDef>& ops) {
       .cost = ElementwiseCost,
   });
 
+  // The same, and then its sum or mean over `axes`, which it keeps.
+  ops.push_back({.name = "plait.Sum",
+                 .inputs = {1, kVariadic},
+                 .attrs = code.With({{"axes", Ints()}, {"mean", 0}}),
+                 .infer = InferSum,
+                 .decompose = DecomposeSum,
+                 .cost = ElementwiseCost});
+
   AddWrapped(ops, "plait.MatMul", {"MatMul", 2, MatMulPermutation},
              code.With({{"perm_a", Ints()}, {"perm_b", Ints()}, {"perm_y", Ints()}}));
-  // On channels-last images. Weights stay in ONNX's order, and a bias is part of the epilogue.
-  AddWrapped(ops, "plait.Conv", {"Conv", 2, ImagePermutation}, code);
+  // On channels-last images. Weights stay in ONNX's order unless `weights_last`, and a bias is part
+  // of the epilogue.
+  AddWrapped(ops, "plait.Conv", {"Conv", 2, ImagePermutation}, code.With({{"weights_last", 0}}));
   AddWrapped(ops, "plait.MaxPool", {"MaxPool", 1, ImagePermutation}, {});
   AddWrapped(ops, "plait.AveragePool", {"AveragePool", 1, ImagePermutation}, {});
 

@@ -52,8 +52,8 @@ Value BinaryCrossEntropy(OpBuilder& b, Value x, Value target) {
 absl::StatusOr<Types> InferClassLoss(const OpContext& op) {
   RETURN_IF_ERROR(CheckMinRank(op, 0, 2));
   RETURN_IF_ERROR(CheckDType(op, 1, kIndices));
-  Shape labels = op.shape(0);
-  labels.erase(labels.begin() + 1);
+  Shape labels(op.shape(0).begin() + 1, op.shape(0).end());
+  labels[0] = op.shape(0)[0];
   RETURN_IF_ERROR(CheckShape(op, 1, labels));
   if (op.has_input(2)) {
     RETURN_IF_ERROR(CheckSameDType(op, 0, 2));

@@ -68,6 +68,13 @@ absl::StatusOr<Window> ResolveWindow(const Attributes& attrs, Dims input, Dims k
   return window;
 }
 
+bool IsPointwise(const Window& window) {
+  return std::ranges::all_of(window, [](const WindowAxis& axis) {
+    return axis.kernel == 1 && axis.pad_begin == 0 && axis.output == axis.input &&
+           (axis.stride == 1 || axis.output == 1);
+  });
+}
+
 Attributes ConvAttributes(const Window& window, int64_t groups) {
   Ints strides;
   Ints dilations;

@@ -24,6 +24,9 @@ using Window = absl::InlinedVector<WindowAxis, 3>;
 // `kernel` hold the spatial sizes only.
 absl::StatusOr<Window> ResolveWindow(const Attributes& attrs, Dims input, Dims kernel);
 
+// Whether each output sees just the input at its own position.
+bool IsPointwise(const Window& window);
+
 // The attributes of the Conv that has `window`.
 Attributes ConvAttributes(const Window& window, int64_t groups);
 

@@ -59,14 +59,15 @@ Values DecomposeInputGradient(OpBuilder& b, const OpContext& op, const OpCall& c
   const Value by_group = b.Reshape(b.Op("MatMul", {dy, weights}), {groups, pixels, taps, channels});
   const Value patches =
       b.Reshape(b.Transpose(by_group, {1, 2, 0, 3}), PatchesShape(op, groups * channels));
+  if (IsPointwise(GradientWindow(op))) return {b.Reshape(patches, op.output().shape)};
   return {b.Op("plait.SumPatches", {patches}, op.attrs)};
 }
 
 Values DecomposeWeightGradient(OpBuilder& b, const OpContext& op, const OpCall& call) {
   const auto [groups, pixels, filters, taps, channels] = Products(op, op.type(1), op.output());
   const Value dy = b.Transpose(b.Reshape(call.input(1), {pixels, groups, filters}), {1, 2, 0});
-  const Value patches =
-      b.Reshape(b.Op("plait.Patches", {call.input(0)}, op.attrs), {pixels, taps, groups, channels});
+  const Value seen = IsPointwise(GradientWindow(op)) ? call.input(0) : b.Op("plait.Patches", {call.input(0)}, op.attrs);
+  const Value patches = b.Reshape(seen, {pixels, taps, groups, channels});
   const Value by_group =
       b.Reshape(b.Transpose(patches, {2, 0, 1, 3}), {groups, pixels, taps * channels});
   return {b.Reshape(b.Op("MatMul", {dy, by_group}), op.output().shape)};

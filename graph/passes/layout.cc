@@ -12,6 +12,7 @@
 #include "graph/rewriter.h"
 #include "ops/channels_last.h"
 #include "ops/region.h"
+#include "ops/weight_cache.h"
 #include "ops/window.h"
 
 namespace plait {
@@ -86,8 +87,19 @@ class LayoutRule {
     return Look(found->second).permutation == wanted.permutation ? found->second : kNoValue;
   }
 
+  // As broadcasting sees it.
+  Value WithRank(Value value, size_t rank) {
+    Shape shape = graph_.shape(value);
+    shape.insert(shape.begin(), rank - shape.size(), 1);
+    return rewriter_.Reshape(value, shape);
+  }
+
   Value Transpose(Value value, Dims permutation) {
     if (value == kNoValue) return value;
+    if (const OpHandle* expand = rewriter_.Producer(value, "Expand")) {
+      const Value seed = rewriter_.Transpose(WithRank(expand->inputs[0], permutation.size()), permutation);
+      return rewriter_.Op("Expand", {seed, rewriter_.IntList(Permute(graph_.shape(value), permutation))});
+    }
     const Transposed merged = Compose(value, permutation);
     if (const Value existing = Existing(merged); existing != kNoValue) return existing;
     const Value result = rewriter_.Transpose(merged.source, merged.permutation);
@@ -103,7 +115,7 @@ class LayoutRule {
   // Whether undoing `permutation` on `value` costs nothing at run time.
   bool IsFreeToUndo(Value value, Dims permutation) const {
     const Transposed undone = Compose(value, InversePermutation(permutation));
-    return graph_.constant(value) || Existing(undone) != kNoValue ||
+    return graph_.constant(value) || rewriter_.Producer(value, "Expand") || Existing(undone) != kNoValue ||
            !MovesBytes(graph_.shape(undone.source), undone.permutation);
   }
 
@@ -150,8 +162,16 @@ class LayoutRule {
     }
     if (HasALargeWindow()) return op_.Is("AveragePool") ? AverageWholeImages() : Values();
     Values inputs = {Transpose(op_.inputs[0], ToChannelsLast(result_.rank()))};
-    if (op_.Is("Conv")) inputs.push_back(op_.inputs[1]);
-    Value image = rewriter_.Op("plait." + std::string(op_.def->name), inputs, op_.attrs);
+    Attributes attrs = op_.attrs;
+    if (op_.Is("Conv")) {
+      inputs.push_back(op_.inputs[1]);
+      // Weights that change with every run are transposed once, for their gradients too.
+      if (!WeightCache::Keeps(graph_.vars[inputs[1]]) && op_.place.is_host()) {
+        inputs[1] = Transpose(inputs[1], ToChannelsLast(result_.rank()));
+        attrs = attrs.With({{"weights_last", 1}});
+      }
+    }
+    Value image = rewriter_.Op("plait." + std::string(op_.def->name), inputs, attrs);
     if (op_.inputs.size() > 2) image = rewriter_.Op("Add", {image, op_.inputs[2]});
     return {Transpose(image, ToChannelsFirst(result_.rank()))};
   }
@@ -185,10 +205,8 @@ class LayoutRule {
 
     Values inputs = op_.inputs;
     for (Value& input : inputs) {
-      Shape shape = graph_.shape(input);
-      if (NumElements(shape) == 1) continue;
-      shape.insert(shape.begin(), result_.rank() - shape.size(), 1);
-      input = Transpose(rewriter_.Reshape(input, shape), InversePermutation(permutation));
+      if (graph_.type(input).elements() == 1) continue;
+      input = Transpose(WithRank(input, result_.rank()), InversePermutation(permutation));
     }
     const Value hoisted = HoistAboveReshape(inputs);
     if (hoisted != kNoValue) return {Transpose(hoisted, permutation)};

@@ -32,6 +32,9 @@ absl::Status FoldBatchNorm(Graph& graph);
 absl::Status RecognizeLayerNorm(Graph& graph);
 absl::Status RecognizeGelu(Graph& graph);
 
+// Cuts off the taps of trained filters that only ever see padding, as they do on tiny images.
+absl::Status CropFilters(Graph& graph);
+
 // Reverse-mode autodiff: replaces each "plait.Gradient" with the ops that compute it.
 absl::Status Differentiate(Graph& graph);
 
@@ -52,8 +55,14 @@ absl::Status FuseMatMulTransposes(Graph& graph);
 // and activation.
 absl::Status FuseEpilogues(Graph& graph);
 
+// Gives each elementwise op its own copy of a shared op that costs less to repeat than to store.
+absl::Status RepeatCheapOps(Graph& graph);
+
 // Merges elementwise ops that feed only each other into a "plait.Elementwise".
 absl::Status FuseElementwise(Graph& graph);
+
+// Merges elementwise work into the sum or mean that alone reads it, as a "plait.Sum".
+absl::Status FuseSums(Graph& graph, absl::FunctionRef<bool(const OpContext&)> has_kernel);
 
 }  // namespace plait
 

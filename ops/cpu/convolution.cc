@@ -14,7 +14,11 @@
 namespace plait::cpu {
 namespace {
 
-Dims KernelSizes(const OpContext& op) { return Dims(op.shape(1)).subspan(2); }
+bool HasChannelsLastWeights(const OpContext& op) { return op.attrs.Int("weights_last") != 0; }
+
+Dims KernelSizes(const OpContext& op) {
+  return HasChannelsLastWeights(op) ? SpatialSizes(op.shape(1)) : Dims(op.shape(1)).subspan(2);
+}
 
 // The output and the epilogue's inputs as [image, group, pixel, filter], with strides of 0 for the
 // image and the weights.
@@ -59,7 +63,7 @@ KernelOr CreateDepthwise(const OpContext& op, const Kernels& kernels) {
   GemmProblem problem = OverPixels(op, 1);
   const Planes planes(std::move(problem.shape), std::move(problem.strides));
   return MakeKernel(traits, [&simd, by_tap, packed, planes, epilogue = Epilogue(op, planes),
-                             window = SlidingWindow(op, KernelSizes(op)),
+                             window = SlidingWindow(op, WindowOf(op, KernelSizes(op))),
                              tasks = traits.tasks](const KernelArgs& args) {
     if (packed.handle == nullptr) by_tap(args.input<float>(1), args.scratch);
     const auto* weights = static_cast<const float*>(packed.handle ? packed.handle : args.scratch);
@@ -105,7 +109,7 @@ KernelOr ThenEpilogue(std::unique_ptr<Kernel> product, const OpContext& op, cons
 // microseconds to call. Its instruction set can be capped only for the whole process.
 bool RepaysOneDnn(const OpContext& op, const Kernels& kernels) {
   constexpr double kLeastFlops = 1e7;
-  return kernels.tier() == KernelTier::kTuned && WeightCache::Keeps(*op.inputs[1]) &&
+  return kernels.tier() == KernelTier::kTuned && WeightCache::Keeps(*op.inputs[1]) && !HasChannelsLastWeights(op) &&
          NumElements(KernelSizes(op)) > 1 && CostOf(op).flops >= kLeastFlops;
 }
 
@@ -125,16 +129,14 @@ KernelOr CreateConv(const OpContext& op, const Kernels& kernels) {
   const int64_t taps = NumElements(KernelSizes(op));
   const int64_t filter_floats = taps * channels / groups;
   problem.strides[1] = {0, problem.shape[3] * filter_floats, 0, filter_floats};
-  problem.segments = taps;
-  problem.segment_depth = channels / groups;
+  const bool in_order = HasChannelsLastWeights(op);
+  problem.segments = in_order ? 1 : taps;
+  problem.segment_depth = filter_floats / problem.segments;
   problem.b_segment_stride = 1;
-  problem.b_depth_stride = taps;
+  problem.b_depth_stride = problem.segments;
 
-  const Window window = WindowOf(op, KernelSizes(op), 3);
-  const auto pointwise = [](const WindowAxis& axis) {
-    return axis.kernel == 1 && axis.stride == 1 && axis.output == axis.input;
-  };
-  if (std::ranges::all_of(window, pointwise)) {
+  const Window window = WithAxes(WindowOf(op, KernelSizes(op)), 3);
+  if (IsPointwise(window)) {
     problem.strides[0] = {pixels * channels, channels / groups, channels, 0};
   } else {
     problem.strides[0] = {pixels * groups, 1, groups, 0};

@@ -17,6 +17,8 @@ struct TunedKernel {
   bool (*accepts)(const OpContext&) = nullptr;
 };
 
+inline bool IsFloat32(const OpContext& op) { return op.dtype(0) == DType::kFloat32; }
+
 void AddElementwise(std::vector<TunedKernel>& table);
 void AddMatMul(std::vector<TunedKernel>& table);
 void AddConvolution(std::vector<TunedKernel>& table);
@@ -24,6 +26,10 @@ void AddPooling(std::vector<TunedKernel>& table);
 void AddNormalization(std::vector<TunedKernel>& table);
 void AddReduction(std::vector<TunedKernel>& table);
 void AddMovement(std::vector<TunedKernel>& table);
+void AddConvolutionGradients(std::vector<TunedKernel>& table);
+void AddRegionSum(std::vector<TunedKernel>& table);
+void AddRandom(std::vector<TunedKernel>& table);
+void AddUpdates(std::vector<TunedKernel>& table);
 
 }  // namespace plait::cpu
 

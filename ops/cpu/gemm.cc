@@ -6,6 +6,7 @@
 
 #include "device/error.h"
 #include "ops/cpu/epilogue.h"
+#include "ops/cpu/panel.h"
 #include "ops/cpu/planes.h"
 
 namespace plait::cpu {
@@ -19,9 +20,6 @@ constexpr int64_t kMostBlockDepth = 512;
 constexpr int64_t kBlockFloats = 64 << 10;
 // When all of `b` stays in that cache, short blocks keep `a` and the results in the first.
 constexpr int64_t kShortBlockRows = 48;
-
-// The size of the pieces when `count` is cut into as few as possible of at most `most`.
-int64_t EvenPiece(int64_t count, int64_t most) { return DivideUp(count, DivideUp(count, most)); }
 
 // `b` in the order that it is used: by block of the depth, then by panel, then by row.
 struct Packing {
@@ -42,19 +40,24 @@ struct Packing {
     }
   }
 
-  void PackPanel(const float* b, Range block, Range panel, float* to) const {
-    const int64_t width = simd->PaddedWidth(panel.size());
+  Source PackPanel(const float* b, Range block, Range panel, float* memory) const {
+    const Target to = EmptyPanel(*simd, memory, block.size(), panel.size());
     for (int64_t k = block.begin, count = 0; k < block.end; k += count) {
       const int64_t within = k % segment_depth;
       count = std::min(segment_depth - within, block.end - k);
       const Source segment = {b + k / segment_depth * segment_stride, depth_stride, column_stride};
-      simd->copy(segment.from(within, panel.begin), {to + (k - block.begin) * width, width, 1},
-                 count, panel.size());
+      simd->copy(segment.from(within, panel.begin), to.from(k - block.begin, 0), count, panel.size());
     }
-    static constexpr float kZero = 0;
-    if (width > panel.size()) {
-      simd->copy({&kZero, 0, 0}, {to + panel.size(), width, 1}, block.size(), width - panel.size());
+    return to;
+  }
+
+  // A panel of an unpacked `b`, for `rows` of the result.
+  Source Panel(const float* b, Range block, Range panel, int64_t rows, float* scratch) const {
+    const Source whole = {b, depth_stride, column_stride};
+    if (segments > 1 || !ReadsInPlace(*simd, whole, rows, panel.size())) {
+      return PackPanel(b, block, panel, scratch);
     }
+    return whole.from(block.begin, panel.begin);
   }
 
   const Simd* simd;
@@ -119,13 +122,14 @@ class Gemm {
         owner_(std::move(packed)),
         packed_(static_cast<const float*>(owner_.handle)),
         patches_(std::move(problem.patches)),
+        a_depth_stride_(problem.a_depth_stride),
         tasks_(tasks),
-        column_parts_(ColumnParts(planes_, packing_.panel_columns, tasks, patches_.has_value())) {
+        column_parts_(ColumnParts(planes_, packing_.panel_columns, tasks, gathers())) {
     const bool b_stays = packed_ != nullptr && packing.floats() <= kBlockFloats;
     block_rows_ = std::min(
         planes_.rows(),
         b_stays ? kShortBlockRows : kBlockFloats / std::max<int64_t>(packing.block_depth, 128));
-    if (patches_) gathered_floats_ = block_rows_ * simd_.PaddedWidth(packing.block_depth);
+    if (gathers()) gathered_floats_ = block_rows_ * simd_.PaddedWidth(packing.block_depth);
     task_floats_ = gathered_floats_ + (packed_ ? 0 : packing.block_depth * packing_.panel_columns);
     task_floats_ = DivideUp(task_floats_, 16) * 16;
   }
@@ -158,6 +162,9 @@ class Gemm {
   }
 
  private:
+  // Whether blocks of `a` are copied, to make their rows unbroken.
+  bool gathers() const { return patches_ || a_depth_stride_ != 1; }
+
   void MultiplyBlock(const KernelArgs& args, int64_t plane, Range rows, Range columns,
                      float* scratch) const {
     const float* b = (packed_ ? packed_ : args.input<float>(kB)) + planes_.Offset(kB, plane);
@@ -166,14 +173,13 @@ class Gemm {
     Source a{};
     packing_.ForEachPanel(columns, [&](Range block, Range panel) {
       if (panel.begin == columns.begin) a = BlockOfA(args, a_offset, rows.size(), block, scratch);
-      const float* packed = scratch + gathered_floats_;
-      const float* next = packed;
+      const Source packed =
+          packed_ ? Source{b + packing_.Offset(block, panel.begin), simd_.PaddedWidth(panel.size()), 1}
+                  : packing_.Panel(b, block, panel, rows.size(), scratch + gathered_floats_);
+      const float* next = packed.data;
       if (packed_) {
-        packed = b + packing_.Offset(block, panel.begin);
         next = b + (panel.end < columns.end ? packing_.Offset(block, panel.end)
                                             : packing_.Offset(Following(block), columns.begin));
-      } else {
-        packing_.PackPanel(b, block, panel, scratch + gathered_floats_);
       }
       const bool last = block.end == packing_.depth();
       const Finish finish = epilogue_.FinishAt(args, planes_, plane, rows.begin, panel.begin);
@@ -192,11 +198,16 @@ class Gemm {
 
   Source BlockOfA(const KernelArgs& args, int64_t offset, int64_t rows, Range block,
                   float* scratch) const {
-    const float* a = args.input<float>(kA);
-    if (!patches_) return {a + offset + block.begin, planes_.row_stride(kA), 1};
-    const int64_t stride = simd_.PaddedWidth(block.size());
-    patches_->Gather(simd_, a, offset, planes_.row_stride(kA), rows, block, {scratch, stride, 1});
-    return {scratch, stride, 1};
+    const Source a = {args.input<float>(kA), planes_.row_stride(kA), a_depth_stride_};
+    const Target copy = {scratch, simd_.PaddedWidth(block.size()), 1};
+    if (patches_) {
+      patches_->Gather(simd_, a.data, {offset, a.row_stride, rows, block}, copy);
+      return copy;
+    }
+    const Source part = {a.at(0, block.begin) + offset, a.row_stride, a.column_stride};
+    if (!gathers()) return part;
+    simd_.copy(part, copy, rows, block.size());
+    return copy;
   }
 
   const Simd& simd_;
@@ -206,10 +217,11 @@ class Gemm {
   Buffer owner_;
   const float* packed_;  // Null if `b` is packed as it is used.
   std::optional<Patches> patches_;
+  int64_t a_depth_stride_;
   int tasks_;
   int column_parts_;
   int64_t block_rows_ = 0;
-  // Each task's scratch holds a block of patches, then a panel.
+  // Each task's scratch holds a block of `a`, then a panel.
   int64_t gathered_floats_ = 0;
   int64_t task_floats_ = 0;
 };
@@ -223,7 +235,7 @@ KernelOr CreateGemm(const OpContext& op, const Kernels& kernels, GemmProblem pro
   const Packing packing = {
       .simd = &simd,
       .columns = columns,
-      .panel_columns = simd.PaddedWidth(EvenPiece(columns, simd.panel_columns)),
+      .panel_columns = PanelColumns(simd, columns),
       .segments = problem.segments,
       .segment_depth = problem.segment_depth,
       .block_depth = EvenPiece(depth, kMostBlockDepth),

@@ -21,13 +21,14 @@ namespace plait::cpu {
 struct GemmProblem {
   Shape shape;  // Of y.
   // Over `shape`, for each input and then for y. The last stride of y is 1, and that of `a` is not
-  // used: its step along k is 1.
+  // used.
   std::vector<Strides> strides;
 
   // k runs through `segments` of `segment_depth` each. Only a convolution has more than one: its
   // taps.
   int64_t segments = 1;
   int64_t segment_depth = 0;
+  int64_t a_depth_stride = 1;
   int64_t b_segment_stride = 0;
   int64_t b_depth_stride = 0;
 

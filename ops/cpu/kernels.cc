@@ -14,7 +14,7 @@ const TunedKernel* FindTuned(const OpContext& op) {
   static const absl::NoDestructor kTable([] {
     std::vector<TunedKernel> kernels;
     for (auto add : {AddElementwise, AddMatMul, AddConvolution, AddPooling, AddNormalization,
-                     AddReduction, AddMovement}) {
+                     AddReduction, AddMovement, AddConvolutionGradients, AddRegionSum, AddRandom, AddUpdates}) {
       add(kernels);
     }
     absl::flat_hash_map<const OpDef*, TunedKernel> table;

@@ -1,4 +1,4 @@
-// Softmax and LayerNormalization over the last axes.
+// Softmax and LayerNormalization over the last axes, and their gradients.
 
 #include "ops/axes.h"
 #include "ops/cpu/families.h"
@@ -40,14 +40,16 @@ KernelOr CreateSoftmax(const OpContext& op, const Kernels& kernels) {
                 });
 }
 
-bool AcceptsLayerNorm(const OpContext& op) {
+// Whether input `i` has one number for each column.
+bool IsOneRow(const OpContext& op, int i) {
   const size_t row_axes = op.type(0).rank() - *AxisOf(op);
-  for (int i = 1; i < op.num_inputs(); ++i) {
-    const Dims shape = op.shape(i);
-    const int64_t in_row = NumElements(shape.last(std::min(row_axes, shape.size())));
-    if (in_row != RowLength(op) || in_row != NumElements(shape)) return false;
-  }
-  return op.dtype(0) == DType::kFloat32 && op.num_outputs == 1;
+  const Dims shape = op.shape(i);
+  const int64_t in_row = NumElements(shape.last(std::min(row_axes, shape.size())));
+  return in_row == RowLength(op) && in_row == NumElements(shape);
+}
+
+bool AcceptsLayerNorm(const OpContext& op) {
+  return IsFloat32(op) && op.num_outputs == 1 && IsOneRow(op, 1) && (!op.has_input(2) || IsOneRow(op, 2));
 }
 
 KernelOr CreateLayerNorm(const OpContext& op, const Kernels& kernels) {
@@ -60,12 +62,48 @@ KernelOr CreateLayerNorm(const OpContext& op, const Kernels& kernels) {
                 });
 }
 
+KernelOr CreateSoftmaxGradient(const OpContext& op, const Kernels& kernels) {
+  return ByRows(op, kernels,
+                [gradient = kernels.simd().softmax_gradient](const KernelArgs& args, const float* dy,
+                                                             float* dx, int64_t rows, int64_t columns) {
+                  gradient(dy, args.input<float>(1) + (dy - args.input<float>(0)), dx, rows, columns);
+                });
+}
+
+bool AcceptsLayerNormGradient(const OpContext& op) { return IsFloat32(op) && IsOneRow(op, 1); }
+
+// Each task sums the scale's gradient over its own rows.
+KernelOr CreateLayerNormGradient(const OpContext& op, const Kernels& kernels) {
+  const int64_t columns = RowLength(op);
+  const int64_t stride = DivideUp(columns, 16) * 16;
+  KernelTraits traits = kernels.TraitsFor(op);
+  traits.overwritable = {0, 2};
+  traits.scratch_bytes = (traits.tasks - 1) * stride * static_cast<int64_t>(sizeof(float));
+  return MakeKernel(traits, [&simd = kernels.simd(), epsilon = op.attrs.Float("epsilon"), columns, stride,
+                             rows = op.type(0).elements() / columns,
+                             tasks = traits.tasks](const KernelArgs& args) {
+    auto* others = static_cast<float*>(args.scratch);
+    RunTasks(args, tasks, [&](int task) {
+      float* dscale = task == 0 ? args.output<float>(1) : others + (task - 1) * stride;
+      simd.Zero({dscale, 0, 1}, 1, columns);
+      const Range share = Share(rows, task, tasks);
+      const int64_t first = share.begin * columns;
+      simd.layer_norm_gradient(args.input<float>(0) + first, args.input<float>(1),
+                               args.input<float>(2) + first, epsilon, args.output<float>() + first,
+                               dscale, share.size(), columns);
+    });
+    simd.add({others, stride, 1}, {args.output<float>(1), 0, 1}, tasks - 1, columns);
+  });
+}
+
 }  // namespace
 
 void AddNormalization(std::vector<TunedKernel>& table) {
   table.push_back({"Softmax", CreateSoftmax, AcceptsSoftmax});
   table.push_back({"LogSoftmax", CreateSoftmax, AcceptsSoftmax});
   table.push_back({"LayerNormalization", CreateLayerNorm, AcceptsLayerNorm});
+  table.push_back({"plait.SoftmaxGradient", CreateSoftmaxGradient, AcceptsSoftmax});
+  table.push_back({"plait.LayerNormGradient", CreateLayerNormGradient, AcceptsLayerNormGradient});
 }
 
 }  // namespace plait::cpu

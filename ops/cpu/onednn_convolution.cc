@@ -104,7 +104,7 @@ dnnl::convolution_forward::primitive_desc DescribeConvolution(const OpContext& o
   dnnl::memory::dims gaps;
   dnnl::memory::dims before;
   dnnl::memory::dims after;
-  for (const WindowAxis& axis : WindowOf(op, Dims(op.shape(1)).subspan(2), 0)) {
+  for (const WindowAxis& axis : WindowOf(op, Dims(op.shape(1)).subspan(2))) {
     strides.push_back(axis.stride);
     gaps.push_back(axis.dilation - 1);
     before.push_back(axis.pad_begin);

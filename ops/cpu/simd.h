@@ -22,6 +22,8 @@ struct Matrix {
     return {at(row, column), row_stride, column_stride};
   }
 
+  operator Matrix<const T>() const { return {data, row_stride, column_stride}; }  // NOLINT
+
   T* data;
   int64_t row_stride;
   int64_t column_stride;
@@ -39,11 +41,11 @@ struct Finish {
   float high = std::numeric_limits<float>::infinity();
 };
 
-// `y = a * b`, or `y += a * b`, where `b` is one packed panel.
+// `y = a * b`, or `y += a * b`, where `b` is one panel.
 struct PanelProduct {
   int64_t rows, columns, depth;
   Source a;  // Column stride 1.
-  const float* b;
+  Source b;  // Likewise. Its rows can be read as whole vectors.
   Target y;
   bool accumulate;
   const Finish* finish;  // Null until the last block of the depth.
@@ -67,6 +69,24 @@ struct WindowRun {
   Finish finish;  // For a convolution.
 };
 
+// Neighbouring elements of the tensors that an op of ops/update.h updates.
+struct UpdateRun {
+  const float* before[3];
+  float* after[3];
+  const float* gradient;  // Null for zeros.
+  const float* factors;
+  int64_t count;
+};
+
+// An element is dropped if its random word is below `threshold`.
+struct DropoutRun {
+  const float* x;
+  float* y;
+  uint64_t counter, key;  // The upper half of each Philox counter, and the key.
+  uint32_t threshold;
+  float scale;
+};
+
 struct Simd {
   // The widest table that the processor runs, or with `portable` the baseline one.
   static Simd Select(bool portable);
@@ -87,6 +107,10 @@ struct Simd {
   void (*softmax)(const float* x, float* y, int64_t rows, int64_t columns, bool log);
   void (*layer_norm)(const float* x, const float* scale, const float* bias, float epsilon, float* y,
                      int64_t rows, int64_t columns);
+  // `dx` may be `dy`. The gradient of the scale is added to `dscale`.
+  void (*softmax_gradient)(const float* dy, const float* y, float* dx, int64_t rows, int64_t columns);
+  void (*layer_norm_gradient)(const float* x, const float* scale, const float* dy, float epsilon,
+                              float* dx, float* dscale, int64_t rows, int64_t columns);
   // `y[row] = scale * reduction(x[row, :])`, and `y[column] = scale * reduction(x[:, column])`.
   void (*reduce_rows)(Reduction, float scale, Source x, float* y, int64_t rows, int64_t columns);
   void (*reduce_columns)(Reduction, float scale, Source x, float* y, int64_t rows, int64_t columns);
@@ -94,9 +118,26 @@ struct Simd {
   void (*depthwise)(const WindowRun&);
   void (*max_pool)(const WindowRun&);
   void (*average_pool)(const WindowRun&);
+  // Adds to `dx`, which is laid out as the run's `x`, from `dy`, which is laid out as its `y`.
+  void (*max_pool_gradient)(const WindowRun&, const float* dy, float* dx);
+
+  // `y += x` and `y += a * b`, row after row. Any row stride may be 0, and the column stride of `b`.
+  void (*add)(Source x, Target y, int64_t rows, int64_t columns);
+  void (*multiply_add)(Source a, Source b, Target y, int64_t rows, int64_t columns);
+
+  void (*sgd)(const UpdateRun&);
+  void (*momentum)(const UpdateRun&);
+  void (*adam)(const UpdateRun&);
+  bool (*all_finite)(const float* x, int64_t count);
+  // `begin` is a multiple of 4, and `end` is below 2^32.
+  void (*dropout)(const DropoutRun&, int64_t begin, int64_t end);
 
   // Copies bits from any strides. It is quick when one of them is 0 or 1.
   void (*copy)(Source x, Target y, int64_t rows, int64_t columns);
+  void Zero(Target y, int64_t rows, int64_t columns) const {
+    static constexpr float kZero = 0;
+    if (columns > 0) copy({&kZero, 0, 0}, y, rows, columns);
+  }
 };
 
 // Each fills in its part of the table, and has a source file of that name.
@@ -105,10 +146,12 @@ void SelectRegion(Simd& simd, bool portable);
 void SelectRows(Simd& simd, bool portable);
 void SelectWindow(Simd& simd, bool portable);
 void SelectCopy(Simd& simd, bool portable);
+void SelectUpdate(Simd& simd, bool portable);
+void SelectRandom(Simd& simd, bool portable);
 
 inline Simd Simd::Select(bool portable) {
   Simd simd{};
-  for (auto select : {SelectGemm, SelectRegion, SelectRows, SelectWindow, SelectCopy}) {
+  for (auto select : {SelectGemm, SelectRegion, SelectRows, SelectWindow, SelectCopy, SelectUpdate, SelectRandom}) {
     select(simd, portable);
   }
   return simd;

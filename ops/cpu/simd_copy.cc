@@ -54,27 +54,40 @@ void Interleave(Source x, Target y, int64_t rows, int64_t columns) {
   });
 }
 
-void Transpose(Source x, Target y, int64_t rows, int64_t columns) {
-  const hn::Full128<float> quad;
+// The four words at each of `from`, `from + stride`, ..., as the blocks of one vector.
+template <typename D>
+HWY_INLINE hn::VFromD<D> LoadQuads(D d, const float* from, int64_t stride) {
+  if constexpr (hn::MaxLanes(d) == 4) {
+    return hn::LoadU(d, from);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, LoadQuads(half, from + hn::MaxLanes(half) / 4 * stride, stride),
+                       LoadQuads(half, from, stride));
+  }
+}
+
+// Four rows and a vector of columns at a time.
+template <typename D>
+HWY_INLINE void Transpose(D d, Source x, Target y, int64_t rows, int64_t columns) {
+  constexpr int64_t kWidth = hn::MaxLanes(d);
   // Strips of columns, so that each cache line of the source is used up while it is near.
-  constexpr int64_t kStrip = 16;
-  const int64_t strip = std::min(kStrip, columns);
+  const int64_t strip = std::min<int64_t>(16, columns);
   ForEachBlock(columns, strip, [&](int64_t first) PLAIT_INLINE {
     ForEachBlock(rows, 4, [&](int64_t row) PLAIT_INLINE {
-      ForEachBlock(strip, 4, [&](int64_t offset) PLAIT_INLINE {
+      ForEachBlock(strip, kWidth, [&](int64_t offset) PLAIT_INLINE {
         const int64_t column = first + offset;
         const auto load = [&](int i) PLAIT_INLINE {
-          return hn::LoadU(quad, x.data + row + (column + i) * x.column_stride);
+          return LoadQuads(d, x.data + row + (column + i) * x.column_stride, 4 * x.column_stride);
         };
-        const auto low02 = hn::InterleaveLower(quad, load(0), load(2));
-        const auto low13 = hn::InterleaveLower(quad, load(1), load(3));
-        const auto high02 = hn::InterleaveUpper(quad, load(0), load(2));
-        const auto high13 = hn::InterleaveUpper(quad, load(1), load(3));
+        const auto low02 = hn::InterleaveLower(d, load(0), load(2));
+        const auto low13 = hn::InterleaveLower(d, load(1), load(3));
+        const auto high02 = hn::InterleaveUpper(d, load(0), load(2));
+        const auto high13 = hn::InterleaveUpper(d, load(1), load(3));
         float* to = y.data + row * y.row_stride + column;
-        hn::StoreU(hn::InterleaveLower(quad, low02, low13), quad, to);
-        hn::StoreU(hn::InterleaveUpper(quad, low02, low13), quad, to + y.row_stride);
-        hn::StoreU(hn::InterleaveLower(quad, high02, high13), quad, to + 2 * y.row_stride);
-        hn::StoreU(hn::InterleaveUpper(quad, high02, high13), quad, to + 3 * y.row_stride);
+        hn::StoreU(hn::InterleaveLower(d, low02, low13), d, to);
+        hn::StoreU(hn::InterleaveUpper(d, low02, low13), d, to + y.row_stride);
+        hn::StoreU(hn::InterleaveLower(d, high02, high13), d, to + 2 * y.row_stride);
+        hn::StoreU(hn::InterleaveUpper(d, high02, high13), d, to + 3 * y.row_stride);
       });
     });
   });
@@ -83,7 +96,10 @@ void Transpose(Source x, Target y, int64_t rows, int64_t columns) {
 void Copy(Source x, Target y, int64_t rows, int64_t columns) {
   if (columns > 1 && x.column_stride == 1) return CopyRows(x, y, rows, columns);
   if (columns > 1 && x.column_stride == 0) return RepeatColumn(x, y, rows, columns);
-  if (x.row_stride == 1 && rows >= 4 && columns >= 4) return Transpose(x, y, rows, columns);
+  if (x.row_stride == 1 && rows >= 4 && columns >= 4) {
+    if (columns >= kLanes) return Transpose(kFloats, x, y, rows, columns);
+    return Transpose(hn::Full128<float>(), x, y, rows, columns);
+  }
   if (x.row_stride == 1 && rows >= kLanes && columns > 1 && y.row_stride == columns) {
     return Interleave(x, y, rows, columns);
   }

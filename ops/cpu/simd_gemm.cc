@@ -55,8 +55,8 @@ void MultiplyTile(const PanelProduct& p, int64_t row, Lookahead ahead) {
     }
   }
 
-  const float* b = p.b;
-  for (int64_t k = 0, depth = p.depth; k < depth; ++k, b += kVectors * kLanes) {
+  const float* b = p.b.data;
+  for (int64_t k = 0, depth = p.depth, step = p.b.row_stride; k < depth; ++k, b += step) {
     __builtin_prefetch(ahead.address, 0, 2);
     if constexpr (kVectors * kLanes > 16) __builtin_prefetch(ahead.address + 64, 0, 2);
     ahead.address += ahead.step;

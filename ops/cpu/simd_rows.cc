@@ -1,4 +1,4 @@
-// Loops that reduce: softmax, layer normalisation, and sums, maxima and minima.
+// Loops that reduce: softmax and layer normalisation with their gradients, and sums, maxima and minima.
 
 #include <algorithm>
 #include <cmath>
@@ -101,19 +101,59 @@ void Softmax(const float* x, float* y, int64_t rows, int64_t columns, bool log) 
   }
 }
 
+void SoftmaxGradient(const float* dy, const float* y, float* dx, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row, dy += columns, y += columns, dx += columns) {
+    const Vector mean = ReduceRow<Summing>(columns, [&](int64_t i, auto access) PLAIT_INLINE {
+      return access.Load(dy + i) * access.Load(y + i);
+    });
+    ForEachVector(columns, [&](int64_t i, auto access) PLAIT_INLINE {
+      access.Store((access.Load(dy + i) - mean) * access.Load(y + i), dx + i);
+    });
+  }
+}
+
+// A row's mean, and the reciprocal of its deviation.
+struct Moments {
+  PLAIT_INLINE Moments(const float* x, int64_t columns, float epsilon) {
+    const Vector count = Splat(static_cast<float>(columns));
+    mean = ReduceElements<Summing>(x, columns) / count;
+    const Vector squares = ReduceRow<Summing>(columns, [&](int64_t i, auto access) PLAIT_INLINE {
+      const Vector centred = access.ZeroRest(access.Load(x + i) - mean);
+      return centred * centred;
+    });
+    factor = Splat(1) / hn::Sqrt(squares / count + Splat(epsilon));
+  }
+  PLAIT_INLINE Vector Standardize(Vector x) const { return (x - mean) * factor; }
+
+  Vector mean, factor;
+};
+
+void LayerNormGradient(const float* x, const float* scale, const float* dy, float epsilon, float* dx,
+                       float* dscale, int64_t rows, int64_t columns) {
+  const Vector share = Splat(1 / static_cast<float>(columns));
+  for (int64_t row = 0; row < rows; ++row, x += columns, dy += columns, dx += columns) {
+    const Moments moments(x, columns, epsilon);
+    const auto normal = [&](int64_t i, auto access) PLAIT_INLINE { return moments.Standardize(access.Load(x + i)); };
+    const auto pull = [&](int64_t i, auto access) PLAIT_INLINE { return access.Load(dy + i) * access.Load(scale + i); };
+    const Vector mean = ReduceRow<Summing>(columns, pull) * share;
+    const Vector along = share * ReduceRow<Summing>(columns, [&](int64_t i, auto access) PLAIT_INLINE {
+      return pull(i, access) * normal(i, access);
+    });
+    ForEachVector(columns, [&](int64_t i, auto access) PLAIT_INLINE {
+      const Vector n = normal(i, access);
+      const Vector result = (pull(i, access) - mean - n * along) * moments.factor;
+      access.Store(hn::MulAdd(access.Load(dy + i), n, access.Load(dscale + i)), dscale + i);
+      access.Store(result, dx + i);
+    });
+  }
+}
+
 void LayerNorm(const float* x, const float* scale, const float* bias, float epsilon, float* y,
                int64_t rows, int64_t columns) {
-  const Vector count = Splat(static_cast<float>(columns));
   for (int64_t row = 0; row < rows; ++row, x += columns, y += columns) {
-    const Vector mean = hn::Div(ReduceElements<Summing>(x, columns), count);
-    const Vector squares = ReduceRow<Summing>(columns, [&](int64_t i, auto access) PLAIT_INLINE {
-      const Vector centred = access.ZeroRest(hn::Sub(access.Load(x + i), mean));
-      return hn::Mul(centred, centred);
-    });
-    const Vector factor =
-        hn::Div(Splat(1), hn::Sqrt(hn::Add(hn::Div(squares, count), Splat(epsilon))));
+    const Moments moments(x, columns, epsilon);
     ForEachVector(columns, [&](int64_t i, auto access) PLAIT_INLINE {
-      const Vector normal = hn::Mul(hn::Sub(access.Load(x + i), mean), factor);
+      const Vector normal = moments.Standardize(access.Load(x + i));
       const Vector shift = bias != nullptr ? access.Load(bias + i) : Splat(0);
       access.Store(hn::MulAdd(normal, access.Load(scale + i), shift), y + i);
     });
@@ -152,9 +192,44 @@ void ReduceColumns(Reduction reduction, float scale, Source x, float* y, int64_t
   });
 }
 
+// Adds `term(row, column, access)` to each element of `y`.
+template <typename Term>
+HWY_INLINE void AddTerms(Target y, int64_t rows, int64_t columns, Term term) {
+  if (y.row_stride == 0 && rows > 1) {
+    return ForEachVector(columns, [&](int64_t i, auto access) PLAIT_INLINE {
+      Vector sum = Splat(0);
+      for (int64_t row = 0; row < rows; ++row) sum += term(row, i, access);
+      access.Store(access.Load(y.data + i) + sum, y.data + i);
+    });
+  }
+  for (int64_t row = 0; row < rows; ++row, y.data += y.row_stride) {
+    ForEachVector(columns, [&](int64_t i, auto access) PLAIT_INLINE {
+      access.Store(access.Load(y.data + i) + term(row, i, access), y.data + i);
+    });
+  }
+}
+
+void AddRows(Source x, Target y, int64_t rows, int64_t columns) {
+  AddTerms(y, rows, columns, [&](int64_t row, int64_t i, auto access) PLAIT_INLINE {
+    return access.Load(x.data + row * x.row_stride + i);
+  });
+}
+
+void MultiplyAddRows(Source a, Source b, Target y, int64_t rows, int64_t columns) {
+  AddTerms(y, rows, columns, [&](int64_t row, int64_t i, auto access) PLAIT_INLINE {
+    const float* factors = b.data + row * b.row_stride;
+    return access.Load(a.data + row * a.row_stride + i) *
+           (b.column_stride == 0 ? Splat(*factors) : access.Load(factors + i));
+  });
+}
+
 void FillRows(Simd& simd) {
   simd.softmax = Softmax;
   simd.layer_norm = LayerNorm;
+  simd.softmax_gradient = SoftmaxGradient;
+  simd.layer_norm_gradient = LayerNormGradient;
+  simd.add = AddRows;
+  simd.multiply_add = MultiplyAddRows;
   simd.reduce_rows = ReduceRows;
   simd.reduce_columns = ReduceColumns;
 }

@@ -84,7 +84,34 @@ void SlideOverRun(const WindowRun& shared) {
   for (; pixel < run.pixels; ++pixel) SlideOverChannels<kKind, 1>(run, pixel);
 }
 
+void MaxPoolGradient(const WindowRun& shared, const float* dy, float* dx) {
+  const WindowRun run = shared;  // A copy, which no store can alias.
+  if (run.tap_rows == 0) return;
+  for (int64_t pixel = 0; pixel < run.pixels; ++pixel, dy += run.channels) {
+    ForEachVector(run.channels, [&](int64_t channel, auto access) PLAIT_INLINE {
+      const int64_t first = pixel * run.pixel_stride + channel;
+      const auto for_each_tap = [&](auto body) PLAIT_INLINE {
+        for (int64_t i = 0; i < run.tap_rows; ++i) {
+          for (int64_t j = 0; j < run.tap_columns; ++j) {
+            body(first + i * run.tap_row_stride + j * run.tap_column_stride);
+          }
+        }
+      };
+      Vector peak = access.Load(run.x + first);
+      for_each_tap([&](int64_t at) PLAIT_INLINE { peak = Maximum(peak, access.Load(run.x + at)); });
+      Vector left = access.Load(dy + channel);
+      for_each_tap([&](int64_t at) PLAIT_INLINE {
+        const Vector x = access.Load(run.x + at);
+        const auto hit = hn::Or(hn::Eq(x, peak), hn::IsNaN(x));
+        access.Store(access.Load(dx + at) + hn::IfThenElseZero(hit, left), dx + at);
+        left = hn::IfThenZeroElse(hit, left);
+      });
+    });
+  }
+}
+
 void FillWindow(Simd& simd) {
+  simd.max_pool_gradient = MaxPoolGradient;
   simd.depthwise = SlideOverRun<Kind::kConvolution>;
   simd.max_pool = SlideOverRun<Kind::kMax>;
   simd.average_pool = SlideOverRun<Kind::kAverage>;

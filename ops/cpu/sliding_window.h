@@ -13,8 +13,9 @@ namespace plait::cpu {
 
 class SlidingWindow {
  public:
-  SlidingWindow(const OpContext& op, Dims kernel)
-      : window_(WindowOf(op, kernel, 2)),
+  // Over input 0.
+  SlidingWindow(const OpContext& op, const Window& window)
+      : window_(WithAxes(window, 2)),
         channels_(op.shape(0).back()),
         lines_(op.shape(0)[0] * window_[0].output),
         runs_(RunsAlong(window_[1])) {}
@@ -22,7 +23,7 @@ class SlidingWindow {
   // Calls `body(run, pixel, down, across)` for each run in part `part` of the output. `run` lacks
   // only its weights, scale and finish, and `pixel` numbers its first output in the whole batch.
   template <typename Body>
-  void ForEachRun(const KernelArgs& args, int part, int parts, Body body) const {
+  void ForEachRun(const KernelArgs& args, int64_t part, int64_t parts, Body body) const {
     const WindowAxis& down = window_[0];
     const WindowAxis& across = window_[1];
     WindowRun run = {.channels = channels_,

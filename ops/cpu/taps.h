@@ -55,11 +55,15 @@ inline std::vector<TapRun> RunsAlong(const WindowAxis& axis) {
   return runs;
 }
 
-// The window of an op on a channels-last image, with axes of size 1 put in front to make `axes`.
-inline Window WindowOf(const OpContext& op, Dims kernel, size_t axes) {
-  Window window = *ResolveWindow(op.attrs, SpatialSizes(op.shape(0)), kernel);
+// Puts axes of size 1 in front, to make `axes`.
+inline Window WithAxes(Window window, size_t axes) {
   while (window.size() < axes) window.insert(window.begin(), {1, 1, 1, 1, 1, 0, 0});
   return window;
+}
+
+// The window of an op on a channels-last image.
+inline Window WindowOf(const OpContext& op, Dims kernel) {
+  return *ResolveWindow(op.attrs, SpatialSizes(op.shape(0)), kernel);
 }
 
 }  // namespace plait::cpu

@@ -1,48 +1,15 @@
-#include <bit>
 #include <cmath>
 #include <numbers>
 #include <optional>
 
 #include "device/error.h"
 #include "ops/reference/bytes.h"
+#include "ops/reference/draws.h"
 #include "ops/reference/families.h"
-#include "ops/reference/philox.h"
 #include "ops/reference/view.h"
 
 namespace plait::reference {
 namespace {
-
-// The random bits of one op in one run.
-struct Draws {
-  Bits128 operator[](int64_t element) const {
-    return Philox({static_cast<uint64_t>(element), stream[0]}, stream[1]);
-  }
-
-  // Each draw serves four elements.
-  uint32_t Word(int64_t element) const { return (*this)[element / 4][element / 2 % 2] >> element % 2 * 32; }
-
-  Bits128 stream;
-};
-
-// Keys an op's draws by the generator's seed and step, and by the op's `key` and `seed`.
-class Source {
- public:
-  explicit Source(const OpContext& op)
-      : generator_(op.def->inputs.max - 1), identity_{static_cast<uint64_t>(op.attrs.Int("key"))} {
-    const AttrValue* seed = op.attrs.Find("seed");
-    if (const auto* whole = std::get_if<int64_t>(seed)) identity_[1] = *whole;
-    if (const auto* real = std::get_if<float>(seed)) identity_[1] = std::bit_cast<uint32_t>(*real);
-  }
-
-  Draws operator()(const KernelArgs& args) const {
-    const auto* generator = args.input<uint64_t>(generator_);
-    return {Philox(Philox(identity_, generator[0]), generator[1])};
-  }
-
- private:
-  int generator_;
-  Bits128 identity_;
-};
 
 // In [0, 1), even after rounding to a type with `digits` significant bits.
 double Unit(uint64_t bits, int digits = 53) {
@@ -57,7 +24,7 @@ int Digits(DType dtype) {
 // Writes `sample(bits)` for each element.
 template <typename Sample>
 std::unique_ptr<Kernel> DrawKernel(const OpContext& op, Sample sample) {
-  return MakeKernel({}, [sample, source = Source(op), output = View<double>(op.output()),
+  return MakeKernel({}, [sample, source = DrawSource(op), output = View<double>(op.output()),
                          count = op.output().elements()](const KernelArgs& args) {
     const Draws draws = source(args);
     output.Generate(args.output(), 0, count, [&](int64_t i) { return sample(draws[i]); });
@@ -82,7 +49,7 @@ std::unique_ptr<Kernel> CreateNormal(const OpContext& op) {
 }
 
 std::unique_ptr<Kernel> CreateBernoulli(const OpContext& op) {
-  return MakeKernel({}, [source = Source(op), input = View<double>(op.type(0)),
+  return MakeKernel({}, [source = DrawSource(op), input = View<double>(op.type(0)),
                          output = View<double>(op.output()),
                          count = op.output().elements()](const KernelArgs& args) {
     const Draws draws = source(args);
@@ -96,7 +63,7 @@ std::unique_ptr<Kernel> CreateBernoulli(const OpContext& op) {
 }
 
 std::unique_ptr<Kernel> CreateDropout(const OpContext& op) {
-  const Source source(op);
+  const DrawSource source(op);
   const View<double> view(op.type(0));
   const auto ratio_view = op.has_input(1) ? std::optional(View<double>(op.type(1))) : std::nullopt;
   const bool has_mode = op.has_input(2);

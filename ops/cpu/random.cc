@@ -1,0 +1,47 @@
+#include <cmath>
+#include <utility>
+
+#include "device/error.h"
+#include "ops/cpu/families.h"
+#include "ops/cpu/work.h"
+#include "ops/reference/draws.h"
+#include "ops/reference/kernels.h"
+
+namespace plait::cpu {
+namespace {
+
+bool AcceptsDropout(const OpContext& op) {
+  return op.dtype(0) == DType::kFloat32 && op.num_outputs == 1 && op.has_input(1) &&
+         op.dtype(1) == DType::kFloat32 && op.has_input(2) && op.type(0).elements() <= UINT32_MAX;
+}
+
+KernelOr CreateDropout(const OpContext& op, const Kernels& kernels) {
+  ASSIGN_OR_RETURN(std::unique_ptr<Kernel> otherwise, reference::CreateKernel(op));
+  KernelTraits traits = kernels.TraitsFor(op);
+  return MakeKernel(traits, [dropout = kernels.simd().dropout, source = reference::DrawSource(op),
+                             otherwise = std::move(otherwise), count = op.type(0).elements(),
+                             tasks = traits.tasks](const KernelArgs& args) {
+    const double ratio = *args.input<float>(1);
+    if (*args.input<uint8_t>(2) == 0 || !(ratio > 0 && ratio < 1)) return otherwise->Run(args);
+    const auto [counter, key] = source(args).stream;
+    const DropoutRun run = {args.input<float>(0),
+                            args.output<float>(),
+                            counter,
+                            key,
+                            static_cast<uint32_t>(std::ceil(ratio * 0x1p32)),
+                            static_cast<float>(1 / (1 - ratio))};
+    RunTasks(args, tasks, [&](int task) {
+      const Range share = Share(count, task, tasks, 16);
+      dropout(run, share.begin, share.end);
+    });
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace
+
+void AddRandom(std::vector<TunedKernel>& table) {
+  table.push_back({"plait.Dropout", CreateDropout, AcceptsDropout});
+}
+
+}  // namespace plait::cpu
