@@ -33,7 +33,7 @@ int DefaultStreams(const Program& program, Place device) {
     return std::ranges::any_of(block.ops, on_opencl);
   };
   return device.kind == DeviceKind::kOpenCl || std::ranges::any_of(program.blocks, uses_opencl) ? 1
-                                                                                                : 4;
+                                                                                                : 8;
 }
 
 // Fills in the defaults.

@@ -44,7 +44,7 @@ struct SessionOptions {
   Place device;
   // 0 for every processor that the affinity mask and the cgroup quota allow.
   int threads = 0;
-  // The most streams on each device other than the host, or 0 for 4, and 1 with OpenCL.
+  // The most streams on each device other than the host, or 0 for 8, and 1 with OpenCL.
   int streams = 0;
   KernelTier kernels = KernelTier::kTuned;
   // Lets CUDA round the operands of float32 products to 10 bits.

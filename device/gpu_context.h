@@ -23,6 +23,9 @@ using GpuArgument = std::variant<Address, int32_t, int64_t, float>;
 struct GpuGrid {
   int64_t groups;
   int group_size;
+  // A promise that, on `sm_90` and later, the kernel begins with `griddepcontrol.wait`. CUDA can
+  // then launch it while the kernel before it is still running.
+  bool waits_by_itself = false;
 };
 
 // A compiled kernel. Thread-safe.
@@ -36,6 +39,12 @@ class GpuFunction {
 };
 
 struct GpuLimits {
+  // Whether it runs so many work items side by side. Only their latency then matters, so the less
+  // that each has to do, the better.
+  bool FitsAtOnce(int64_t items) const {
+    return !is_processor && items <= int64_t{1024} * compute_units;
+  }
+
   int most_group_size = 0;
   int compute_units = 0;
   bool has_float64 = false;

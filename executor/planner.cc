@@ -89,15 +89,16 @@ absl::StatusOr<Work> PrepareWork(const Graph& graph, const Storage& storage, con
 std::pair<Schedule, ArenaLayout> Arrange(const Graph& graph, const Storage& storage,
                                          const Work& work, const PlanOptions& options,
                                          const CostModel& costs) {
-  constexpr int64_t kTooSmallToMatter = 256 << 10;
+  // A GPU has memory to spare, and the host's arena should stay in a core's cache.
+  const int64_t too_small_to_matter = work.places.size() > 1 ? 32 << 20 : 256 << 10;
   std::vector<LaneGroup> groups(work.places.size(),
                                 {options.streams, kDeviceCapacity, costs.EventNanos()});
   groups[0] = {options.threads, options.threads, costs.HandoffNanos()};
   while (true) {
     Schedule schedule = Schedule::Create(work.jobs, groups);
-    ArenaLayout layout =
- LayOutArenas(graph, storage, absl::MakeSpan(work.steps).first(work.jobs.size()), schedule);
-    const int64_t allowed = std::max(layout.live_bytes * 3 / 2, kTooSmallToMatter);
+    ArenaLayout layout = LayOutArenas(graph, storage,
+                                      absl::MakeSpan(work.steps).first(work.jobs.size()), schedule);
+    const int64_t allowed = std::max(layout.live_bytes * 3 / 2, too_small_to_matter);
     if (schedule.most_lanes_in_a_group() == 1 || layout.bytes() <= allowed) {
       return {std::move(schedule), std::move(layout)};
     }

@@ -13,13 +13,21 @@ Schedule Schedule::Create(absl::Span<const Job> jobs, std::vector<LaneGroup> gro
   Deal plain = DealJobs(jobs, narrow);
   for (LaneGroup& group : groups) group.lanes = std::min(group.lanes, kMostLanes);
 
-  while (std::ranges::max(groups, {}, &LaneGroup::lanes).lanes > 1) {
-    Deal deal = DealJobs(jobs, groups);
-    if (deal.nanos + groups[0].handoff_nanos >= 0.85 * plain.nanos) break;
-    Schedule schedule(jobs, std::move(deal.lanes));
-    if (schedule.strands_.size() <= kMostStrands) return schedule;
-    // Dearer handoffs give fewer strands.
-    for (LaneGroup& group : groups) group.handoff_nanos = 4 * group.handoff_nanos + 1;
+  std::vector<LaneGroup> tried = groups;
+  while (std::ranges::max(tried, {}, &LaneGroup::lanes).lanes > 1) {
+    Deal deal = DealJobs(jobs, tried);
+    if (deal.nanos + tried[0].handoff_nanos < 0.85 * plain.nanos) {
+      Schedule schedule(jobs, std::move(deal.lanes));
+      if (schedule.strands_.size() <= kMostStrands) return schedule;
+      // Dearer handoffs give fewer strands.
+      for (LaneGroup& group : tried) group.handoff_nanos = 4 * group.handoff_nanos + 1;
+    } else if (tried[0].handoff_nanos > groups[0].handoff_nanos) {
+      // So do fewer lanes, which may keep the gain that the handoffs have lost.
+      for (LaneGroup& group : groups) group.lanes = (group.lanes + 1) / 2;
+      tried = groups;
+    } else {
+      break;
+    }
   }
   return {jobs, std::move(plain.lanes)};
 }

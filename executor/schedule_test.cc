@@ -61,6 +61,15 @@ TEST(Schedule, BoundsItsStrandsAndLanes) {
             Schedule::kMostLanes);
 }
 
+TEST(Schedule, FallsBackOnFewerLanesWhereManyMakeTooManyStrands) {
+  // Each layer of eight needs the whole of the one before, and so adds a strand to every lane.
+  std::vector<Job> layers(3 * Schedule::kMostStrands / 2, {1000});
+  for (int i = 8; i < std::ssize(layers); ++i) {
+    for (int k = 1; k <= 8; ++k) layers[i].predecessors.push_back(i / 8 * 8 - k);
+  }
+  EXPECT_GT(Schedule::Create(layers, {{8, 8, 1}}).lanes(), 1);
+}
+
 std::vector<Job> RandomJobs(int threads, std::mt19937& random) {
   std::vector<Job> jobs(2 + random() % 50);
   for (size_t i = 0; i < jobs.size(); ++i) {

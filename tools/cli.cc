@@ -226,7 +226,7 @@ void AddArguments(CLI::App& app, int takes, CliOptions& options) {
             "How many threads (default 0: one for each processor)")
         ->type_name("N");
     AddFlag(app, "--streams", session.streams, Between(0, kMaxStreams),
-            "The most streams to use on each device (default 0: 4, or 1 with OpenCL)")
+            "The most streams to use on each device (default 0: 8, or 1 with OpenCL)")
         ->type_name("N");
     app.add_flag("--tf32", session.allow_tf32, "Let CUDA multiply float32 in TF32");
     AddFlag(app, "--seed", session.seed, Between<uint64_t>(0),

@@ -84,7 +84,7 @@ absl::StatusOr<std::shared_ptr<const GpuFunction>> CudaContext::Compile(const st
         RETURN_IF_ERROR(Within(place().ToString(), cubin.status()));
         return cubin;
       },
-      [&](const std::string& cubin) { return LoadFunction(primary_, cubin); });
+      [&](const std::string& cubin) { return LoadFunction(primary_, cubin, architecture()); });
 }
 
 }  // namespace plait::cuda

@@ -30,8 +30,8 @@ uint64_t ToParameter(const GpuArgument& argument) {
 
 class CudaFunction final : public GpuFunction {
  public:
-  CudaFunction(std::shared_ptr<PrimaryContext> primary, CUmodule module)
-      : primary_(std::move(primary)), module_(module) {}
+  CudaFunction(std::shared_ptr<PrimaryContext> primary, CUmodule module, int architecture)
+      : primary_(std::move(primary)), module_(module), can_start_early_(architecture >= 90) {}
   CudaFunction(const CudaFunction&) = delete;
   CudaFunction& operator=(const CudaFunction&) = delete;
   ~CudaFunction() override {
@@ -54,24 +54,35 @@ class CudaFunction final : public GpuFunction {
     for (const GpuArgument& argument : arguments) slots.push_back(ToParameter(argument));
     absl::InlinedVector<void*, 192> parameters;
     for (uint64_t& slot : slots) parameters.push_back(&slot);
-    return PLAIT_CUDA_CALL(*primary_, cuLaunchKernel, function_, grid.groups, 1, 1, grid.group_size,
-                           1, 1, /*sharedMemBytes=*/0, CudaStream::From(stream).handle(),
-                           parameters.data(), /*extra=*/nullptr);
+    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               .value = {.programmaticStreamSerializationAllowed = 1}};
+    const CUlaunchConfig launch = {.gridDimX = static_cast<unsigned>(grid.groups),
+                                   .gridDimY = 1,
+                                   .gridDimZ = 1,
+                                   .blockDimX = static_cast<unsigned>(grid.group_size),
+                                   .blockDimY = 1,
+                                   .blockDimZ = 1,
+                                   .hStream = CudaStream::From(stream).handle(),
+                                   .attrs = &early,
+                                   .numAttrs = can_start_early_ && grid.waits_by_itself ? 1U : 0U};
+    return PLAIT_CUDA_CALL(*primary_, cuLaunchKernelEx, &launch, function_, parameters.data(),
+                           /*extra=*/nullptr);
   }
 
  private:
   const std::shared_ptr<PrimaryContext> primary_;
   const CUmodule module_;
+  const bool can_start_early_;
   CUfunction function_ = nullptr;
 };
 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const GpuFunction>> LoadFunction(
-    std::shared_ptr<PrimaryContext> primary, const std::string& cubin) {
+    std::shared_ptr<PrimaryContext> primary, const std::string& cubin, int architecture) {
   CUmodule module = nullptr;
   RETURN_IF_ERROR(PLAIT_CUDA_CALL(*primary, cuModuleLoadData, &module, cubin.data()));
-  auto function = std::make_shared<CudaFunction>(std::move(primary), module);
+  auto function = std::make_shared<CudaFunction>(std::move(primary), module, architecture);
   RETURN_IF_ERROR(function->FindKernel());
   return function;
 }

@@ -13,7 +13,7 @@ namespace plait::cuda {
 
 // The `extern "C"` kernel named "plait_kernel" in `cubin`. A launch of no groups does nothing.
 absl::StatusOr<std::shared_ptr<const GpuFunction>> LoadFunction(
-    std::shared_ptr<PrimaryContext> primary, const std::string& cubin);
+    std::shared_ptr<PrimaryContext> primary, const std::string& cubin, int architecture);
 
 }  // namespace plait::cuda
 

@@ -39,7 +39,7 @@
   X(cuGraphInstantiateWithFlags)       \
   X(cuGraphLaunch)                     \
   X(cuInit)                            \
-  X(cuLaunchKernel)                    \
+  X(cuLaunchKernelEx)                  \
   X(cuMemAlloc)                        \
   X(cuMemFree)                         \
   X(cuMemFreeHost)                     \

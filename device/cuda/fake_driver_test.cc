@@ -153,6 +153,15 @@ TEST_F(OnFakeDriver, PassesEachArgumentByItsAddress) {
   EXPECT_EQ(launches, 1);
 }
 
+TEST_F(OnFakeDriver, StartsEarlyOnlyAKernelThatWaitsByItself) {
+  const auto function = context_->Compile(kEmptyKernel).value();
+  const auto stream = context_->CreateStream().value();
+  PLAIT_EXPECT_OK(function->Launch(*stream, {1, 32}, {}));
+  EXPECT_EQ(FakeDriver::Settings().early_launches, 0);
+  PLAIT_EXPECT_OK(function->Launch(*stream, {1, 32, /*waits_by_itself=*/true}, {}));
+  EXPECT_EQ(FakeDriver::Settings().early_launches, 1);
+}
+
 TEST_F(OnFakeDriver, ALossIsStickyWithItsFirstCause) {
   const auto sibling = Open(0);
   const auto function = context_->Compile(kEmptyKernel).value();

@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <span>
 #include <string_view>
 #include <thread>
 #include <utility>
@@ -373,13 +374,19 @@ void FakeKernels(Driver& d) {
     *function = reinterpret_cast<CUfunction>(module);
     return InContext([&] { Find(module, Sort::kModule); });
   };
-  d.cuLaunchKernel = [](CUfunction function, unsigned groups, unsigned, unsigned,
-                        unsigned group_size, unsigned, unsigned, unsigned, CUstream stream,
-                        void** parameters, void**) {
+  d.cuLaunchKernelEx = [](const CUlaunchConfig* launch, CUfunction function, void** parameters,
+                          void**) {
     return InContext([&] {
+      const unsigned groups = launch->gridDimX * launch->gridDimY * launch->gridDimZ;
+      const unsigned group_size = launch->blockDimX * launch->blockDimY * launch->blockDimZ;
       Require(groups > 0 && group_size > 0, "a launch is empty");
       Find(function, Sort::kModule);
-      Enqueue(stream, [] {});
+      Enqueue(launch->hStream, [] {});
+      for (const CUlaunchAttribute& attribute : std::span(launch->attrs, launch->numAttrs)) {
+        State().settings.early_launches +=
+            attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+            attribute.value.programmaticStreamSerializationAllowed != 0;
+      }
       if (State().settings.on_launch) State().settings.on_launch(groups, group_size, parameters);
     });
   };

@@ -34,6 +34,8 @@ struct FakeDriver {
   // Whether another thread of the host program is capturing in the global mode.
   bool host_program_captures = false;
   std::function<void(unsigned groups, unsigned group_size, void** parameters)> on_launch;
+  // How many kernels were allowed to start before the one ahead of them had finished.
+  int early_launches = 0;
 };
 
 // Gives a test a context on the fake, and checks afterwards that nothing is left.

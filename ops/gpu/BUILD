@@ -36,6 +36,7 @@ cc_library(
     hdrs = ["open_device.h"],
     deps = [
         ":gpu",
+        ":vendor",
         "//ops/gpu/cuda",
         "//ops/gpu/opencl",
     ],

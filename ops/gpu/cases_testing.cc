@@ -283,6 +283,7 @@ Cases MovementCases() {
       {"Expand", {"f32[3,1,5]", "i64[3] 3 4 5"}},
       {"Tile", {"f32[2,3]", "i64[2] 3 2"}},
       {"Split", {"f32[4,9]", "i64[3] 2 0 7"}, {{"axis", 1}}, 3},
+      {"Split", {"f32[3,28,11]"}, {{"axis", 1}, {"num_outputs", 14}}, 14},
       {"Pad", {"f32[4,5]", "i64[4] 1 -2 3 2", "f32[] 9"}},
       {"Pad", {"f32[4,5]", "i64[4] -4 0 2 0", "f32[] 9"}},
       {"Pad", {"i8[2,3,4]", "i64[6] 0 1 2 1 0 -1"}},
@@ -308,6 +309,10 @@ Cases MatMulCases() {
       {"MatMul", {"f32[3,5,19]", "f32[19]"}},
       {"MatMul", {"f32[19]", "f32[19]"}},
       {"MatMul", {"f64[5,19]", "f64[19,3]"}},
+      {"plait.MatMul", {"f32[17,300]", "f32[300,18]", "f32[17,18]"}, biased},
+      {"plait.MatMul",
+       {"f32[300,17]", "f32[18,300]", "f32[17]"},
+       biased.With({{"perm_a", Ints{1, 0}}, {"perm_b", Ints{1, 0}}, {"perm_y", Ints{1, 0}}})},
       {"plait.MatMul", {"f32[3,1]", "f32[1,4]"}},
       {"plait.MatMul", {"f32[2,2] 1 inf nan 0", "f32[2,2] 1 0 2 -1"}},
       {"plait.MatMul", {"f32[6,1,19]", "f32[19,5]"}},
@@ -349,8 +354,14 @@ Cases ConvolutionCases() {
       {"plait.Conv", {"f32[2,17,3]", "f32[4,3,5]"}, {{"auto_pad", "SAME_LOWER"}}},
       {"plait.Conv", {"f32[2,4,5,6,3]", "f32[4,3,2,3,2]"}, {{"pads", Ints{1, 0, 1, 0, 1, 1}}}},
       // Its patches take two bands.
-      {"plait.Conv", {"f32[1,190,190,3]", "f32[2,3,9,9]"}, {{"pads", Ints{4, 4, 4, 4}}}},
-      {"plait.Conv", {"f16[1,6,6,8]", "f16[8,1,3,3]"}, same.With({{"group", 8}})},
+      {"plait.Conv",
+       {"f32[1,190,190,3]", "f32[2,3,9,9]", "f32[2]"},
+       {{"pads", Ints{4, 4, 4, 4}}, {"code", "Add(0,1)"}}},
+      {"plait.Conv",
+       {"f16[1,6,6,8]", "f16[8,1,3,3]", "f16[8]"},
+       same.With({{"group", 8}, {"code", "Add(0,1) Relu(2)"}})},
+      // Its window is not unrolled.
+      {"plait.Conv", {"f32[1,8,8,4]", "f32[4,1,7,7]"}, same.With({{"group", 4}})},
   };
   for (const std::string dtype : {"f32", "f16", "bf16"}) {
     cases.push_back({"plait.Conv",
@@ -373,6 +384,23 @@ Cases AttentionCases() {
     cases.push_back({"plait.Attention",
                      {dtype + "[2,16,3,32]", keys, keys, dtype + "[2,1,1,64]"},
                      interleaved});
+  }
+  // Masks that hide some keys, then ones that hide every key from some queries.
+  const auto half_hidden = [](const char* shape, const char* value) {
+    return absl::StrCat(shape, " 0 0 0 0 0 0 0 0 ", absl::StrJoin(std::vector(8, value), " "));
+  };
+  const std::pair<std::string, std::string> masks[] = {
+      {"f16", "[2,3,8,8] 0 -inf 0.5 -1 0 -inf -inf"},
+      {"bf16", "[8] 0 -inf 0.5 -1 0 0 -3.38e38 -inf"},
+      {"f16", half_hidden("[2,1,1,8]", "-inf")},
+      {"bf16", half_hidden("[2,1,1,8]", "-3.38e38")},
+      {"bf16", half_hidden("[8,8]", "-1e9")},
+      {"bf16", half_hidden("[2,3,8,8]", "-inf")},
+      {"bf16", "[3,1,8] -inf -3e38 -2e38 -3.38e38"},
+  };
+  for (const auto& [dtype, mask] : masks) {
+    const std::string rows = dtype + "[2,8,3,32]";
+    cases.push_back({"plait.Attention", {rows, rows, rows, dtype + mask}, interleaved});
   }
   return cases;
 }

@@ -44,15 +44,17 @@ bool IsPointwise(const Window& window) {
 
 // y[pixels, filters] from patches[pixels, groups, depth] and weights[filters, depth].
 void MultiplyPatches(Steps& steps, const ConvShape& conv, int64_t pixels, int64_t depth,
-                     Operand patches, Operand weights, Operand y) {
+                     Operand patches, Operand weights, Operand y, const OpContext* whole) {
   const int64_t filters = conv.filters / conv.groups;
-  Multiply(steps, {.batch = {conv.groups},
-                   .m = pixels,
-                   .n = filters,
-                   .k = depth,
-                   .a = {patches, {depth, conv.groups * depth, 1}},
-                   .b = {weights, {filters * depth, 1, depth}},
-                   .y = {y, {filters, conv.filters, 1}}});
+  Multiply(steps,
+           {.batch = {conv.groups},
+            .m = pixels,
+            .n = filters,
+            .k = depth,
+            .a = {patches, {depth, conv.groups * depth, 1}},
+            .b = {weights, {filters * depth, 1, depth}},
+            .y = {y, {filters, conv.filters, 1}}},
+           whole);
 }
 
 bool ConvolveByVendor(Steps& steps, const OpContext& op, ConvShape conv) {
@@ -61,6 +63,7 @@ bool ConvolveByVendor(Steps& steps, const OpContext& op, ConvShape conv) {
   std::optional<Routine> routine = steps.Accept(steps.vendor().Convolution(conv));
   if (!routine) return false;
   steps.Call(*std::move(routine), {Input(op, 0), ChannelsLastWeights(steps, op), Output(op)});
+  ApplyEpilogue(steps, op);
   return true;
 }
 
@@ -78,18 +81,19 @@ void ConvolveDepthwise(Steps& steps, const OpContext& op, const ConvShape& conv)
   for (size_t n = 0; n < conv.window.size(); ++n) {
     tap = absl::Substitute("($1) * kernel$0 + tap$0", n, tap);
   }
-  std::string statements = emitter.Coordinates("i", "at", {1, conv.filters});
+  const EpilogueText epilogue = WriteEpilogue(emitter, op);
+  std::string statements = epilogue.loads + emitter.Coordinates("i", "at", {1, conv.filters});
   statements += PlaceWindow(emitter, conv.window, "at0");
-  statements += "const Index channel = QUOTIENT(at1, multiplier);\nT sum = 0;\n";
-  statements +=
-      ForEachTap(conv.window, absl::Substitute("sum = fma(LOAD(x, tap_pixel * channels + channel), "
-                                               "LOAD(w, ($0) * at1_size + at1), sum);",
-                                               tap));
+  statements += "const Index channel = QUOTIENT(at1, multiplier);\nT r0 = 0;\n";
+  statements += FoldTaps(conv.window, "r0",
+                         absl::Substitute("fma(LOAD(x, tap_pixel * channels + channel), "
+                                          "LOAD(w, ($0) * at1_size + at1), r0)",
+                                          tap));
   steps.Map(std::move(emitter), Output(op),
             {.count = op.output().elements(),
-             .statements = std::move(statements),
-             .value = "sum",
-             .turns = 1});
+             .statements = statements + epilogue.statements,
+             .value = epilogue.value,
+             .loops = true});
 }
 
 constexpr std::string_view kPatchAxisText = R"cl(
@@ -121,26 +125,39 @@ void GatherPatches(Steps& steps, const ConvShape& conv, Operand x, int64_t first
                  shape.size() - 1)});
 }
 
+// Whether the emitted kernels beat the vendor's, which are tuned for large batches: on little work
+// they leave most of a GPU idle, and in float32 they transpose every operand on the way.
+bool IsTooSmallForVendor(const GpuLimits& limits, const OpContext& op, bool depthwise,
+                         int64_t patch_elements) {
+  if (limits.is_processor) return false;
+  if (depthwise) return op.output().elements() <= 1 << 21;
+  return patch_elements <= (op.dtype(0) == DType::kFloat32 ? 1 << 22 : 1 << 20);
+}
+
 void Convolve(Steps& steps, const OpContext& op, const ConvShape& conv) {
   const int64_t pixels = op.output().elements() / conv.filters;
   const int64_t depth = op.type(1).elements() / conv.filters;
+  const int64_t patch = conv.groups * depth;
   const bool depthwise = conv.groups > 1 && conv.groups == conv.channels;
   if (IsPointwise(conv.window) && !depthwise) {
-    return MultiplyPatches(steps, conv, pixels, depth, Input(op, 0), Input(op, 1), Output(op));
+    return MultiplyPatches(steps, conv, pixels, depth, Input(op, 0), Input(op, 1), Output(op), &op);
   }
-  if (ConvolveByVendor(steps, op, conv)) return;
+  if (!IsTooSmallForVendor(steps.limits(), op, depthwise, pixels * patch) &&
+      ConvolveByVendor(steps, op, conv)) {
+    return;
+  }
   if (depthwise) return ConvolveDepthwise(steps, op, conv);
 
   const Operand weights = ChannelsLastWeights(steps, op);
-  const int64_t patch = conv.groups * depth;
   const int64_t band = std::clamp<int64_t>(kMostPatchElements / patch, 1, pixels);
   const Operand patches = steps.Scratch(conv.dtype, band * patch);
   for (int64_t first = 0; first < pixels; first += band) {
     const int64_t count = std::min(band, pixels - first);
     GatherPatches(steps, conv, Input(op, 0), first, count, patches);
     MultiplyPatches(steps, conv, count, depth, patches, weights,
-                    Output(op).From(first * conv.filters));
+                    Output(op).From(first * conv.filters), band == pixels ? &op : nullptr);
   }
+  if (band < pixels) ApplyEpilogue(steps, op);
 }
 
 void BuildConv(Steps& steps, const OpContext& op) {
@@ -153,7 +170,6 @@ void BuildConv(Steps& steps, const OpContext& op) {
             .filters = w[0],
             .groups = op.attrs.Int("group"),
             .window = *ResolveWindow(op.attrs, SpatialSizes(x), w.subspan(2))});
-  ApplyEpilogue(steps, op);
 }
 
 }  // namespace

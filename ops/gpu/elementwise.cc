@@ -95,34 +95,34 @@ FUNCTION f32 to_odd(T x) {
 
 std::string Register(int number) { return absl::StrCat("r", number); }
 
-// Fills the output with `value`, once register `i` holds the element of input `inputs[i]`, or of
-// the output itself for -1, and `statements` have run.
-void MapInputs(Steps& steps, const OpContext& op, Emitter emitter, const std::vector<int>& inputs,
-               std::string_view statements, std::string value) {
+// Statements that load element `i` of inputs `first` to `end`, as they broadcast to the output,
+// into the registers from `number` on.
+std::string LoadInputs(Emitter& emitter, const OpContext& op, int first, int end, int number) {
+  if (first == end) return "";
   const Shape& shape = op.output().shape;
   std::vector<Emitter::Walk> walks;
   std::string loads;
-  for (int number = 0; const int i : inputs) {
+  for (int i = first; i < end; ++i, ++number) {
     const std::string array = absl::StrCat("x", number);
-    emitter.Pointer(array, i < 0 ? Output(op) : Input(op, i));
-    walks.push_back({array + "_at", StridesOver(shape, i < 0 ? shape : op.shape(i))});
+    emitter.Pointer(array, Input(op, i));
+    walks.push_back({array + "_at", StridesOver(shape, op.shape(i))});
     absl::SubstituteAndAppend(&loads, "const $0_type $1 = LOAD($0, $0_at);\n", array,
-                              Register(number++));
+                              Register(number));
   }
-  const std::string locate = emitter.Locate("i", shape, std::move(walks));
-  steps.Map(std::move(emitter), Output(op),
-            {NumElements(shape), absl::StrCat(locate, loads, statements), std::move(value)});
+  return emitter.Locate("i", shape, std::move(walks)) + loads;
 }
 
-// As above, for an op that reads all its inputs in order.
+// Fills the output with `value`, once each register holds the element of its input, and
+// `statements` have run.
 void MapOp(Steps& steps, const OpContext& op, Emitter emitter, std::string value,
            std::string_view statements = "") {
-  std::vector<int> inputs;
-  for (int i = 0; i < op.num_inputs() && !op.def->type_only_inputs.contains(i); ++i) {
-    inputs.push_back(i);
-    if (op.type(i) == op.output()) steps.traits().overwritable.insert(i);
+  int end = 0;
+  for (; end < op.num_inputs() && !op.def->type_only_inputs.contains(end); ++end) {
+    if (op.type(end) == op.output()) steps.traits().overwritable.insert(end);
   }
-  MapInputs(steps, op, std::move(emitter), inputs, statements, std::move(value));
+  const std::string loads = LoadInputs(emitter, op, 0, end, 0);
+  steps.Map(std::move(emitter), Output(op),
+            {op.output().elements(), absl::StrCat(loads, statements), std::move(value)});
 }
 
 std::string RegionStatements(const Region& region) {
@@ -210,6 +210,10 @@ void BuildCast(Steps& steps, const OpContext& op) {
   MapOp(steps, op, std::move(emitter), std::move(value));
 }
 
+bool HasEpilogue(const OpContext& op) {
+  return op.attrs.Find("code") != nullptr && !EpilogueOf(op).code.empty();
+}
+
 bool HasFewInputs(const OpContext& op) { return op.num_inputs() <= kMaxRegionInputs; }
 
 bool AcceptsPow(const OpContext& op) { return IsFloat(op.dtype(0)) || op.dtype(0) == op.dtype(1); }
@@ -224,13 +228,20 @@ std::string Formula(std::string_view name, DType dtype, std::string_view a, std:
   return absl::Substitute(IsFloat(dtype) ? formula.real : formula.integer, a, b, c);
 }
 
-void ApplyEpilogue(Steps& steps, const OpContext& op) {
+EpilogueText WriteEpilogue(Emitter& emitter, const OpContext& op) {
+  if (!HasEpilogue(op)) return {.value = Register(0)};
   const Region region = EpilogueOf(op);
-  if (region.code.empty()) return;
-  std::vector<int> inputs = {-1};
-  for (int i = 2; i < op.num_inputs(); ++i) inputs.push_back(i);
-  MapInputs(steps, op, Emitter(DType::kFloat32), inputs, RegionStatements(region),
-            Register(region.registers() - 1));
+  return {LoadInputs(emitter, op, 2, op.num_inputs(), 1), RegionStatements(region),
+          Register(region.registers() - 1)};
+}
+
+void ApplyEpilogue(Steps& steps, const OpContext& op) {
+  if (!HasEpilogue(op)) return;
+  Emitter emitter(DType::kFloat32);
+  const auto [loads, statements, value] = WriteEpilogue(emitter, op);
+  steps.Map(std::move(emitter), Output(op),
+            {op.output().elements(), absl::StrCat(loads, "const T r0 = LOAD(y, i);\n", statements),
+             value});
 }
 
 void AddElementwise(std::vector<DeviceKernel>& table) {

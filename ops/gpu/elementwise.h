@@ -15,7 +15,18 @@ namespace plait::gpu {
 std::string Formula(std::string_view name, DType dtype, std::string_view a, std::string_view b = "",
                     std::string_view c = "");
 
-// Applies the epilogue of a "plait.MatMul" or "plait.Conv" to its product, which is in the output.
+// The epilogue of a "plait.MatMul" or "plait.Conv", as text for the kernel that makes its product.
+struct EpilogueText {
+  // Statements that read the other operands for element `i` of the output. A kernel puts them ahead
+  // of its sum, which hides their latency.
+  std::string loads;
+  // Statements that go on from the product, which is in `r0`.
+  std::string statements;
+  std::string value;
+};
+EpilogueText WriteEpilogue(Emitter& emitter, const OpContext& op);
+
+// Applies the epilogue in a pass of its own, to a product that is in the output.
 void ApplyEpilogue(Steps& steps, const OpContext& op);
 
 }  // namespace plait::gpu

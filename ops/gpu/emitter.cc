@@ -61,7 +61,8 @@ void Emitter::Pointer(std::string_view name, Operand operand) {
   constexpr std::string_view kCasts = "#define $0_widen ($1)\n#define $0_narrow ($2)";
   constexpr std::string_view kCalls = "#define $0_widen from_$2\n#define $0_narrow to_$2";
   const std::string_view wide = Name(Widened(operand.dtype));
-  Declare(absl::Substitute("#define HAS_$0\ntypedef $1 $0_type;", name, wide));
+  Declare(absl::Substitute("#define HAS_$0\ntypedef $1 $0_type;\ntypedef $2 $0_stored;", name, wide,
+                           StoredType(operand)));
   Declare(absl::Substitute(IsStoredAsBits(operand.dtype) ? kCalls : kCasts, name, wide,
                            Name(operand.dtype)));
 }
@@ -169,10 +170,11 @@ Emitter::Result Emitter::Finish(DeviceKind dialect, std::string_view body) const
       add(name + "_shift", shift);
     }
   }
-  result.source = absl::StrCat(
-      dialect == DeviceKind::kCuda ? kCudaPrelude : kOpenClPrelude, "#define GROUP_SIZE ",
-      kGroupSize, kSharedPrelude, wide_ ? kWideIndex : kNarrowIndex, declarations_,
-      "KERNEL plait_kernel(", absl::StrJoin(signature, ", "), ") {\n", bindings, body, "}\n");
+  result.source = absl::StrCat(dialect == DeviceKind::kCuda ? kCudaPrelude : kOpenClPrelude,
+                               "#define GROUP_SIZE ", kGroupSize, kSharedPrelude,
+                               wide_ ? kWideIndex : kNarrowIndex, declarations_,
+                               "KERNEL plait_kernel(", absl::StrJoin(signature, ", "),
+                               ") {\nAWAIT_EARLIER_WORK\n", bindings, body, "}\n");
   return result;
 }
 

@@ -54,8 +54,8 @@ class Emitter {
   // T is `Widened(dtype)`.
   explicit Emitter(DType dtype);
 
-  // An array for `LOAD(name, at)` and `STORE(name, at, value)`, which convert from and to its
-  // widened type, `name_type`. It also defines the macro `HAS_name`.
+  // An array for `LOAD(name, at)` and `STORE(name, at, value)`, which convert between
+  // `name_stored` and its widened type, `name_type`. It also defines the macro `HAS_name`.
   void Pointer(std::string_view name, Operand operand);
   // An Index.
   void Size(std::string_view name, int64_t value);

@@ -234,9 +234,10 @@ TEST_P(DeviceKernelsTest, MatchTheReference) {
   DisguisedContext disguised(*context_);
   const auto emitted = CreateKernels(*context_, std::make_unique<DecliningVendor>());
   const auto reshared = CreateKernels(disguised, std::make_unique<DecliningVendor>());
-  const auto described = CreateKernels(*context_, CreateHostVendor());
-  const absl::StatusOr<Device> device = OpenDevice(context_, /*allow_tf32=*/false);
-  ASSERT_TRUE(device.ok()) << device.status();
+  // A GPU keeps work as small as these cases from its vendor, and a processor does not.
+  GpuContext& processor = context_->limits().is_processor ? *context_ : disguised;
+  const auto described = CreateKernels(processor, CreateHostVendor());
+  const auto vendors = CreateKernels(processor, CreateVendor(*context_, /*allow_tf32=*/false));
 
   for (const KernelCase& spec : GetParam().cases()) {
     SCOPED_TRACE(spec.ToString());
@@ -255,7 +256,7 @@ TEST_P(DeviceKernelsTest, MatchTheReference) {
     check("shared out the other way, with no constants", *reshared, op.unknown());
     if (!GetParam().uses_vendor) continue;
     check("described to a vendor", *described, op.unknown());
-    if (device->kernels->Has(op.known())) check("by its vendor", *device->kernels, op.known());
+    if (vendors->Has(op.unknown())) check("by its vendor", *vendors, op.unknown());
   }
   if (GetParam().uses_vendor) {
     EXPECT_TRUE(libraries_used_.contains("host"));

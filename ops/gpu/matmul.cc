@@ -60,6 +60,88 @@ UNROLL for (int r = 0; r < 4; ++r) {
 )cl";
 static_assert(kProductTile * kProductTile == 4 * 4 * kGroupSize);
 
+constexpr int kSmallTile = 16;
+constexpr int kSmallSlab = 128;
+
+// For products too small to fill a GPU, where only latency counts. The tiles are small, so that
+// there are many groups, and each group cuts the sum into 16 slices, which its items take side by
+// side, 4 by 4 elements each. The next slab is on its way while they do. At the end, each item adds
+// up the slices of one element.
+constexpr std::string_view kSmallProductText = R"cl(
+#define TURNS (TILE * SLAB / GROUP_SIZE)
+#define SLICES (GROUP_SIZE / 16)
+#define PITCH (SLAB + 4)
+#define PREPARE(x, first, size, stride, k_stride)                                           \
+  const int x##_along = k_stride == 1;                                                      \
+  const int x##_p = x##_along ? ITEM / SLAB : ITEM % TILE;                                  \
+  const int x##_d = x##_along ? ITEM % SLAB : ITEM / TILE;                                  \
+  const Index x##_left = size - first - x##_p;                                              \
+  const i64 x##_step = x##_along ? (i64)stride * (GROUP_SIZE / SLAB)                        \
+                                 : (i64)k_stride * (GROUP_SIZE / TILE);                     \
+  GLOBAL const x##_stored* x##_from =                                                       \
+      x + x##_at + (i64)(first + x##_p) * stride + (i64)x##_d * k_stride;                   \
+  x##_stored x##_next[TURNS];
+#define FETCH(x, k_stride, done) {                                                          \
+  const Index deeper = k - (done) - x##_d;                                                  \
+  const Index turns = deeper <= 0 || x##_left <= 0 ? 0                                      \
+                      : x##_along ? (x##_left - 1) / (GROUP_SIZE / SLAB) + 1                \
+                                  : (deeper - 1) / (GROUP_SIZE / TILE) + 1;                 \
+  GLOBAL const x##_stored* from = x##_from;                                                 \
+  UNROLL_ALL for (int turn = 0; turn < TURNS; ++turn, from += x##_step) {                   \
+    x##_next[turn] = turn < turns ? *from : 0;                                              \
+  }                                                                                         \
+  x##_from += (i64)k_stride * SLAB;                                                         \
+}
+#define SHARE(x, first)                                                                     \
+  UNROLL_ALL for (int turn = 0; turn < TURNS; ++turn) {                                     \
+    const int step = x##_along ? GROUP_SIZE / SLAB * PITCH : GROUP_SIZE / TILE;             \
+    slabs[(first + x##_p) * PITCH + x##_d + turn * step] = x##_widen(x##_next[turn]);       \
+  }
+SHARED T slabs[2 * TILE * PITCH] __attribute__((aligned(16)));
+const Index block = GROUP;
+$0
+const Index top = tile1 * TILE, left = tile2 * TILE;
+PREPARE(a, top, m, a_row_stride, a_column_stride)
+PREPARE(b, left, n, b_column_stride, b_row_stride)
+FETCH(a, a_column_stride, 0)
+FETCH(b, b_row_stride, 0)
+const Index down = top + ITEM / TILE, across = left + ITEM % TILE;
+const Index i = y_at + LEAST(down, m - 1) * y_row_stride + LEAST(across, n - 1) * y_column_stride;
+$1
+const int slice = ITEM / 16, row = ITEM / 4 % 4, column = ITEM % 4;
+T sums[4][4] = {{0}};
+for (Index done = 0; done < k; done += SLAB) {
+  SHARE(a, 0)
+  SHARE(b, TILE)
+  BARRIER;
+  if (done + SLAB < k) {
+    FETCH(a, a_column_stride, done + SLAB)
+    FETCH(b, b_row_stride, done + SLAB)
+  }
+  UNROLL for (int step = 0; step < SLAB / SLICES; ++step) {
+    const int d = slice * (SLAB / SLICES) + step;
+    UNROLL_ALL for (int r = 0; r < 4; ++r) {
+      UNROLL_ALL for (int c = 0; c < 4; ++c) {
+        sums[r][c] = fma(slabs[(row + 4 * r) * PITCH + d],
+                         slabs[(TILE + column + 4 * c) * PITCH + d], sums[r][c]);
+      }
+    }
+  }
+  BARRIER;
+}
+UNROLL_ALL for (int r = 0; r < 4; ++r) {
+  UNROLL_ALL for (int c = 0; c < 4; ++c) {
+    slabs[slice * (GROUP_SIZE + 4) + (row + 4 * r) * TILE + column + 4 * c] = sums[r][c];
+  }
+}
+BARRIER;
+T r0 = 0;
+UNROLL_ALL for (int s = 0; s < SLICES; ++s) r0 += slabs[s * (GROUP_SIZE + 4) + ITEM];
+$2
+if (down < m && across < n) STORE(y, i, $3);
+)cl";
+static_assert(kSmallTile * kSmallTile == kGroupSize);
+
 int64_t& RowStride(Matrices& x) { return x.strides[x.strides.size() - 2]; }
 int64_t& ColumnStride(Matrices& x) { return x.strides.back(); }
 
@@ -137,9 +219,13 @@ bool MultiplyByVendor(Steps& steps, Product p) {
   return true;
 }
 
-void MultiplyByTiles(Steps& steps, Product p) {
-  Emitter emitter(p.y.start.dtype);
-  emitter.Define("TILE", absl::StrCat(kProductTile));
+Shape TilesOf(const Product& p, int tile) {
+  return {NumElements(p.batch), CeilDiv(p.m, tile), CeilDiv(p.n, tile)};
+}
+
+// Declares the product, and returns statements that find the tile of group number `block`.
+std::string FindTile(Emitter& emitter, Product p, int tile) {
+  emitter.Define("TILE", absl::StrCat(tile));
   emitter.Size("m", p.m);
   emitter.Size("n", p.n);
   emitter.Size("k", p.k);
@@ -150,11 +236,35 @@ void MultiplyByTiles(Steps& steps, Product p) {
     emitter.Size(absl::StrCat(name, "_column_stride"), ColumnStride(*x));
     walks.push_back({absl::StrCat(name, "_at"), {x->strides.begin(), x->strides.end() - 2}});
   }
-  const Shape tiles = {NumElements(p.batch), CeilDiv(p.m, kProductTile),
-                       CeilDiv(p.n, kProductTile)};
-  std::string find_tile = emitter.Coordinates("block", "tile", tiles);
-  find_tile += emitter.Locate("tile0", p.batch, std::move(walks));
-  steps.Launch(std::move(emitter), NumElements(tiles), absl::Substitute(kProductText, find_tile));
+  const std::string coordinates = emitter.Coordinates("block", "tile", TilesOf(p, tile));
+  return coordinates + emitter.Locate("tile0", p.batch, std::move(walks));
+}
+
+void MultiplyByTiles(Steps& steps, const Product& p) {
+  Emitter emitter(p.y.start.dtype);
+  const std::string find_tile = FindTile(emitter, p, kProductTile);
+  steps.Launch(std::move(emitter), NumElements(TilesOf(p, kProductTile)),
+               absl::Substitute(kProductText, find_tile));
+}
+
+// Whether one launch of small tiles beats the vendor's launches and a pass for the epilogue. Its
+// time goes by how many slabs a compute unit has to get through. In 16 bits the vendor has tensor
+// cores, and catches up sooner.
+bool IsSmall(const GpuLimits& limits, const Product& p) {
+  const DType dtype = p.y.start.dtype;
+  if (limits.is_processor || dtype == DType::kFloat64) return false;
+  const int64_t groups = CeilDiv(NumElements(TilesOf(p, kSmallTile)), limits.compute_units);
+  return groups * CeilDiv(p.k, kSmallSlab) <= (dtype == DType::kFloat32 ? 9 : 3);
+}
+
+void MultiplySmall(Steps& steps, const Product& p, const OpContext* whole) {
+  Emitter emitter(p.y.start.dtype);
+  emitter.Define("SLAB", absl::StrCat(kSmallSlab));
+  const std::string find_tile = FindTile(emitter, p, kSmallTile);
+  const auto [loads, statements, value] =
+      whole != nullptr ? WriteEpilogue(emitter, *whole) : EpilogueText{.value = "r0"};
+  steps.Launch(std::move(emitter), NumElements(TilesOf(p, kSmallTile)),
+               absl::Substitute(kSmallProductText, find_tile, loads, statements, value));
 }
 
 // A dense operand, as it is seen after its permutation.
@@ -197,18 +307,20 @@ void BuildMatMul(Steps& steps, const OpContext& op) {
   const Shape batch(y.shape.begin(), y.shape.end() - 2);
   Multiply(steps,
            {batch, y.shape[batch.size()], y.shape.back(), a.shape.back(),
-            a.Over(batch, Input(op, 0)), b.Over(batch, Input(op, 1)), y.Over(batch, Output(op))});
-  if (fused) ApplyEpilogue(steps, op);
+            a.Over(batch, Input(op, 0)), b.Over(batch, Input(op, 1)), y.Over(batch, Output(op))},
+           &op);
 }
 
 bool MultipliesFloats(const OpContext& op) { return IsFloat(op.dtype(0)); }
 
 }  // namespace
 
-void Multiply(Steps& steps, Product product) {
+void Multiply(Steps& steps, Product product, const OpContext* whole) {
   if (product.n > 1 && ColumnStride(product.y) != 1) TransposeProduct(product);
   MergeBatch(product);
-  if (!MultiplyByVendor(steps, product)) MultiplyByTiles(steps, std::move(product));
+  if (IsSmall(steps.limits(), product)) return MultiplySmall(steps, product, whole);
+  if (!MultiplyByVendor(steps, product)) MultiplyByTiles(steps, product);
+  if (whole != nullptr) ApplyEpilogue(steps, *whole);
 }
 
 void AddMatMul(std::vector<DeviceKernel>& table) {

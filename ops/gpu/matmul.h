@@ -1,5 +1,5 @@
-// Batches of matrix products with any strides: by the vendor where it can, and else by an emitted
-// kernel.
+// Batches of matrix products with any strides: by the vendor where they are large and it can, and
+// else by an emitted kernel.
 
 #ifndef PLAIT_OPS_GPU_MATMUL_H_
 #define PLAIT_OPS_GPU_MATMUL_H_
@@ -22,7 +22,8 @@ struct Product {
   Matrices a, b, y;
 };
 
-void Multiply(Steps& steps, Product product);
+// With `whole`, the product is all of that op's output, and its epilogue is applied too.
+void Multiply(Steps& steps, Product product, const OpContext* whole = nullptr);
 
 }  // namespace plait::gpu
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
@@ -96,21 +97,75 @@ void BuildTile(Steps& steps, const OpContext& op) {
   CopyView(steps, Input(op, 0), Output(op), view.shape, view.strides);
 }
 
+// A piece, as a matrix whose rows are parts of the whole's.
+struct Piece {
+  Operand start;
+  int64_t width;
+};
+
+// Each piece has a run of groups to itself.
+constexpr std::string_view kPieceText = R"cl(
+if (GROUP < end$0) {
+  const Index at = (GROUP - begin$0) * GROUP_SIZE + ITEM;
+  if (at >= count$0) return;
+  const Index whole_at = at + QUOTIENT(at, width$0) * (whole_width - width$0) + left$0;
+  $1;
+  return;
+}
+)cl";
+
+// Small pieces share a launch, which takes longer than copying them does.
+void CopyTogether(Steps& steps, bool joins, Operand whole, int64_t rows, int64_t whole_width,
+                  absl::Span<const Piece> pieces) {
+  Emitter emitter(whole.AsBits().dtype);
+  emitter.Pointer("whole", whole.AsBits());
+  emitter.Size("whole_width", whole_width);
+  const std::string_view copy =
+      joins ? "whole[whole_at] = piece$0[at]" : "piece$0[at] = whole[whole_at]";
+  std::string body;
+  int64_t groups = 0;
+  int64_t left = 0;
+  for (int n = 0; const auto& [start, width] : pieces) {
+    emitter.Pointer(absl::StrCat("piece", n), start.AsBits());
+    emitter.Divisor(absl::StrCat("width", n), width);
+    emitter.Size(absl::StrCat("count", n), rows * width);
+    emitter.Size(absl::StrCat("left", n), std::exchange(left, left + width));
+    emitter.Size(absl::StrCat("begin", n), groups);
+    emitter.Size(absl::StrCat("end", n), groups += CeilDiv(rows * width, kGroupSize));
+    absl::SubstituteAndAppend(&body, kPieceText, n, absl::Substitute(copy, n));
+    ++n;
+  }
+  steps.Launch(std::move(emitter), groups, body);
+}
+
 // Concat and Split are one another's mirror: pieces that lie side by side in a whole.
 void BuildPieces(Steps& steps, const OpContext& op) {
+  // OpenCL promises room for the arguments of no more.
+  constexpr size_t kMostPiecesTogether = 12;
   const bool joins = op.def->name == "Concat";
-  const int axis = *AxisOf(op);
-  const Strides strides = RowMajorStrides(joins ? op.output().shape : op.shape(0));
-  Operand whole = joins ? Output(op) : Input(op, 0);
+  const TensorType& type = joins ? op.output() : op.type(0);
+  const int64_t rows = NumElements(Dims(type.shape).first(*AxisOf(op)));
+  const int64_t whole_width = type.elements() / rows;
+  std::vector<Piece> pieces;
   for (int i = 0; i < (joins ? op.num_inputs() : op.num_outputs); ++i) {
-    const Shape& shape = joins ? op.shape(i) : op.output(i).shape;
-    if (shape[axis] == 0) continue;
-    if (joins) {
-      CopyStrided(steps, Input(op, i), whole, shape, RowMajorStrides(shape), strides);
+    const int64_t width = (joins ? op.type(i) : op.output(i)).elements() / rows;
+    if (width > 0) pieces.push_back({joins ? Input(op, i) : Output(op, i), width});
+  }
+
+  Operand whole = joins ? Output(op) : Input(op, 0);
+  const bool small = steps.limits().FitsAtOnce(type.elements() / 4);
+  for (absl::Span<const Piece> rest = pieces; !rest.empty();) {
+    const absl::Span<const Piece> some = rest.subspan(0, small ? kMostPiecesTogether : 1);
+    const auto [start, width] = some[0];
+    if (small) {
+      CopyTogether(steps, joins, whole, rows, whole_width, some);
+    } else if (joins) {
+      CopyStrided(steps, start, whole, {rows, width}, {width, 1}, {whole_width, 1});
     } else {
-      CopyView(steps, whole, Output(op, i), shape, strides);
+      CopyView(steps, whole, start, {rows, width}, {whole_width, 1});
     }
-    whole = whole.From(shape[axis] * strides[axis]);
+    for (const Piece& piece : some) whole = whole.From(piece.width);
+    rest.remove_prefix(some.size());
   }
 }
 

@@ -129,7 +129,7 @@ void BuildLrn(Steps& steps, const OpContext& op) {
             {.count = NumElements(shape),
              .statements = std::move(statements),
              .value = "LOAD(x, i) / pow((T)bias + (T)alpha / (T)size * squares, (T)beta)",
-             .turns = 1});
+             .loops = true});
 }
 
 }  // namespace

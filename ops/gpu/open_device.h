@@ -8,8 +8,12 @@
 #include "absl/status/statusor.h"
 #include "device/device_context.h"
 #include "ops/device.h"
+#include "ops/gpu/vendor.h"
 
 namespace plait::gpu {
+
+// The libraries of the context's back end. The context must outlive them.
+std::unique_ptr<Vendor> CreateVendor(GpuContext& context, bool allow_tf32);
 
 // `context` comes from `FindPlatform`. The kernels keep it alive. TF32 matters only to CUDA.
 absl::StatusOr<Device> OpenDevice(std::shared_ptr<DeviceContext> context, bool allow_tf32);

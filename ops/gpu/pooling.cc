@@ -30,12 +30,12 @@ void BuildPool(Steps& steps, const OpContext& op) {
       *ResolveWindow(op.attrs, SpatialSizes(op.shape(0)), op.attrs.IntList("kernel_shape"));
   Emitter emitter(op.dtype(0));
   emitter.Pointer("x", Input(op, 0));
+  emitter.Declare(absl::StrCat("FUNCTION T combine(T a, T b) { return ",
+                               Formula(is_max ? "Max" : "Add", op.dtype(0), "a", "b"), "; }"));
   std::string statements = emitter.Coordinates("i", "at", {1, op.shape(0).back()});
   statements += PlaceWindow(emitter, window, "at0");
   statements += is_max ? "T total = MINUS_INFINITY;\n" : "T total = 0;\n";
-  statements += ForEachTap(
-      window, absl::StrCat("const T element = LOAD(x, tap_pixel * at1_size + at1);\ntotal = ",
-                           Formula(is_max ? "Max" : "Add", op.dtype(0), "total", "element"), ";"));
+  statements += FoldTaps(window, "total", "combine(total, LOAD(x, tap_pixel * at1_size + at1))");
   std::string value = "total";
   if (!is_max) {
     const bool with_padding = op.attrs.Int("count_include_pad") != 0;
@@ -45,7 +45,7 @@ void BuildPool(Steps& steps, const OpContext& op) {
             {.count = op.output().elements(),
              .statements = std::move(statements),
              .value = std::move(value),
-             .turns = 1});
+             .loops = true});
 }
 
 bool PoolsFloats(const OpContext& op) { return IsFloat(op.dtype(0)); }

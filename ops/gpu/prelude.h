@@ -13,11 +13,21 @@ inline constexpr std::string_view kCudaPrelude = R"cl(
 #define FUNCTION __device__ inline
 #define POINTER(type, name) type* name
 #define BIND(type, name)
+#define GLOBAL
 #define SHARED __shared__
 #define BARRIER __syncthreads()
 #define GROUP ((Index)blockIdx.x)
 #define ITEM ((int)threadIdx.x)
 #define UNROLL _Pragma("unroll 4")
+#define UNROLL_ALL _Pragma("unroll")
+#define FROM_LANE(value, lane) __shfl_sync(0xFFFFFFFFu, value, lane)
+#if __CUDA_ARCH__ >= 900
+// The next kernel is let in only after the wait, so that no more than one stands by.
+#define AWAIT_EARLIER_WORK \
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#else
+#define AWAIT_EARLIER_WORK
+#endif
 #define atomic_max atomicMax
 #define as_float __uint_as_float
 #define as_uint __float_as_uint
@@ -40,11 +50,14 @@ inline constexpr std::string_view kOpenClPrelude = R"cl(
 #define FUNCTION static inline
 #define POINTER(type, name) __global char* name##_buffer, long name##_offset
 #define BIND(type, name) __global type* name = (__global type*)(name##_buffer + name##_offset);
+#define GLOBAL __global
 #define SHARED __local
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE)
 #define GROUP ((Index)get_group_id(0))
 #define ITEM ((int)get_local_id(0))
 #define UNROLL
+#define UNROLL_ALL
+#define AWAIT_EARLIER_WORK
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 typedef double f64;

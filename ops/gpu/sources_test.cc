@@ -99,8 +99,9 @@ std::vector<KernelCase> LayerCases(int64_t rows, int64_t width) {
   };
 }
 
-TEST(SourcesTest, DoNotDependOnSizes) {
-  EXPECT_TRUE(SourcesOf(LayerCases(17, 384)) == SourcesOf(LayerCases(3001, 40)));
+TEST(SourcesTest, DependOnlyOnWhetherSizesAreSmallOrLarge) {
+  EXPECT_TRUE(SourcesOf(LayerCases(17, 384)) == SourcesOf(LayerCases(1001, 40)));
+  EXPECT_TRUE(SourcesOf(LayerCases(3001, 384)) == SourcesOf(LayerCases(90'000, 40)));
 }
 
 TEST(SourcesTest, HaveWideIndicesOnlyForLargeTensors) {

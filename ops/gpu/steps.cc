@@ -81,7 +81,8 @@ class Steps::Sequence final : public Kernel {
         [](auto number) -> GpuArgument { return number; }};
     absl::InlinedVector<GpuArgument, kMostArguments> arguments;
     for (const auto& argument : step.arguments) arguments.push_back(std::visit(resolve, argument));
-    return step.function->Launch(*args.device->stream, {step.groups, kGroupSize}, arguments);
+    const GpuGrid grid = {step.groups, kGroupSize, /*waits_by_itself=*/true};
+    return step.function->Launch(*args.device->stream, grid, arguments);
   }
 
   absl::Status Queue(const Calling& step, const KernelArgs& args) const {
@@ -137,12 +138,14 @@ void Steps::Launch(Emitter emitter, int64_t groups, std::string_view body) {
   steps_.emplace_back(Launching{*std::move(function), groups, std::move(emitted.arguments)});
 }
 
+// A work item of a large launch takes several elements. It reads for them all before it writes any,
+// which keeps enough loads in flight to fill a GPU's memory bus.
 void Steps::Map(Emitter emitter, Operand output, const Mapping& mapping) {
   emitter.Pointer("y", output);
   emitter.Size("count", mapping.count);
-  Launch(
-      std::move(emitter), CeilDiv(mapping.count, int64_t{kGroupSize} * mapping.turns),
-      absl::Substitute(kMapText, mapping.turns, mapping.statements, mapping.value, mapping.place));
+  const int turns = mapping.loops || limits().FitsAtOnce(mapping.count) ? 1 : 4;
+  Launch(std::move(emitter), CeilDiv(mapping.count, int64_t{kGroupSize} * turns),
+         absl::Substitute(kMapText, turns, mapping.statements, mapping.value, mapping.place));
 }
 
 std::optional<Routine> Steps::Accept(Vendor::RoutineOr answer) {

@@ -25,9 +25,8 @@ struct Mapping {
   std::string statements;
   std::string value;
   std::string_view place = "i";
-  // How many elements a work item takes. It reads for them all before it writes any, which keeps
-  // enough loads in flight to fill a GPU's memory bus. Statements that loop need only one.
-  int turns = 4;
+  // Whether the statements loop, which is work enough for one work item.
+  bool loops = false;
 };
 
 // The first failure is kept for `Finish`, so that callers need not check each step.

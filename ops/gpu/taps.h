@@ -17,9 +17,11 @@ namespace plait::gpu {
 // them.
 std::string PlaceWindow(Emitter& emitter, const Window& window, std::string_view pixel);
 
-// After those: statements that run `body` for each tap that lies inside the input, with `tap_pixel`
-// as its input pixel, and with `firstN <= tapN < endN` as its position in the window.
-std::string ForEachTap(const Window& window, std::string_view body);
+// After those: statements that set the variable `total` to `next` for each tap that lies inside the
+// input, with `tap_pixel` as its input pixel, and with `firstN <= tapN < endN` as its position in
+// the window. `next` has no side effects, and may also be worked out for a tap that is outside,
+// with a `tap_pixel` of 0.
+std::string FoldTaps(const Window& window, std::string_view total, std::string_view next);
 
 }  // namespace plait::gpu
 

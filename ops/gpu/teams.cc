@@ -14,9 +14,35 @@ constexpr int kWarpSize = 32;
 
 // Each fold has shared memory of its own. That saves a barrier, and PoCL would otherwise put off
 // reading one result until the next fold had overwritten it.
+//
+// Where a warp can exchange registers, its members fold theirs first, and shared memory holds only
+// a total for each warp.
 constexpr std::string_view kTeamMacros = R"cl(
 #define FOR_MINE(j, begin, end) \
   UNROLL for (Index j = (begin) + member; j < (has_row ? (end) : 0); j += team_size)
+#ifdef FROM_LANE
+#define ACROSS_TEAM(value, COMBINE)                                                         \
+  SHARED Total all_##value[GROUP_SIZE];                                                     \
+  {                                                                                         \
+    const int leader = ITEM - (member << gap_bits), past = leader + (team_size << gap_bits); \
+    int step = 1 << gap_bits;                                                               \
+    for (; step < 32 && leader + step < past; step *= 2) {                                  \
+      const Total theirs = FROM_LANE(value, ITEM ^ step);                                   \
+      value = COMBINE(value, theirs);                                                       \
+    }                                                                                       \
+    if (leader + step < past) {                                                             \
+      all_##value[ITEM] = value;                                                            \
+      BARRIER;                                                                              \
+      value = all_##value[leader];                                                          \
+      UNROLL for (int item = leader + step; item < past; item += step) {                    \
+        const Total theirs = all_##value[item];                                             \
+        value = COMBINE(value, theirs);                                                     \
+      }                                                                                     \
+    } else {                                                                                \
+      value = FROM_LANE(value, leader);                                                     \
+    }                                                                                       \
+  }
+#else
 #define ACROSS_TEAM(value, COMBINE)                                                          \
   SHARED Total all_##value[GROUP_SIZE];                                                      \
   all_##value[ITEM] = value;                                                                 \
@@ -29,6 +55,7 @@ constexpr std::string_view kTeamMacros = R"cl(
     BARRIER;                                                                                 \
   }                                                                                          \
   value = all_##value[ITEM - (member << gap_bits)]
+#endif
 )cl";
 
 constexpr std::string_view kFindTeam = R"cl(
@@ -50,7 +77,7 @@ int PowerOfTwoFor(int64_t count, int most) {
 Teams::Teams(const GpuLimits& limits, int64_t rows, int64_t length, bool side_by_side)
     : rows(rows) {
   // On a processor a team gains no speed, but its shorter sums are more accurate.
-  const int64_t share = limits.is_processor ? 256 : 4;
+  const int64_t share = limits.is_processor ? 256 : limits.FitsAtOnce(rows * length) ? 1 : 4;
   const int most = side_by_side ? kGroupSize / PowerOfTwoFor(rows, kWarpSize) : kGroupSize;
   size = PowerOfTwoFor(CeilDiv(length, share), most);
   gap = side_by_side ? kGroupSize / size : 1;
