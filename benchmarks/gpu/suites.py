@@ -13,7 +13,8 @@ from benchmarks.gpu.report import Report
 # Each program, and the share of the whole time that it may take.
 SHARES = {"conformance_test": 0.1, "kernels_test": 0.25, "device_programs_test": 0.15}
 
-_MOST_SHARDS = 8
+# Each conformance case opens the device anew, which a driver does for one process at a time.
+_MOST_SHARDS = {"conformance_test": 1, "kernels_test": 8, "device_programs_test": 1}
 _QUICK_SHARDS = 6
 
 
@@ -22,7 +23,7 @@ def run(name: str, prefix: list[str], deadline: float, report: Report, *, quick:
 
     A quick run is one shard of several.
     """
-    shards = _QUICK_SHARDS if quick else min(_MOST_SHARDS, len(os.sched_getaffinity(0)))
+    shards = _QUICK_SHARDS if quick else min(_MOST_SHARDS[name], len(os.sched_getaffinity(0)))
 
     def run_shard(index: int) -> process.Outcome:
         variables = {"GTEST_TOTAL_SHARDS": str(shards), "GTEST_SHARD_INDEX": str(index)}
