@@ -17,7 +17,7 @@ struct ArenaBlock {
   int first = 0;
   int arena = kArenaBuffer;
   absl::InlinedVector<int, 2> last_uses;  // One for each lane that touches it.
-  bool committed = false;  // The commit reads it.
+  bool committed = false;                 // The commit reads it.
   int heir = kNone;  // The block that is computed on top of it, and takes its place.
   int64_t offset = 0;
 };

@@ -24,8 +24,8 @@ struct ArenaLayout {
   int64_t live_bytes = 0;
 };
 
-// `steps` and the schedule's jobs are the graph's ops before the commit, in order. Offsets are multiples of
-// kBufferAlignment.
+// `steps` and the schedule's jobs are the graph's ops before the commit, in order. Offsets are
+// multiples of kBufferAlignment.
 ArenaLayout LayOutArenas(const Graph& graph, const Storage& storage, absl::Span<const Step> steps,
                          const Schedule& schedule);
 

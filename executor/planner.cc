@@ -96,8 +96,8 @@ std::pair<Schedule, ArenaLayout> Arrange(const Graph& graph, const Storage& stor
   groups[0] = {options.threads, options.threads, costs.HandoffNanos()};
   while (true) {
     Schedule schedule = Schedule::Create(work.jobs, groups);
-    ArenaLayout layout = LayOutArenas(graph, storage,
-                                      absl::MakeSpan(work.steps).first(work.jobs.size()), schedule);
+    ArenaLayout layout =
+        LayOutArenas(graph, storage, absl::MakeSpan(work.steps).first(work.jobs.size()), schedule);
     const int64_t allowed = std::max(layout.live_bytes * 3 / 2, too_small_to_matter);
     if (schedule.most_lanes_in_a_group() == 1 || layout.bytes() <= allowed) {
       return {std::move(schedule), std::move(layout)};
@@ -127,7 +127,8 @@ void Locate(const Graph& graph, const Storage& storage, const ArenaLayout& layou
   };
   for (size_t i = 0; i < graph.outputs.size(); ++i)
     add_buffer(graph.outputs[i], BufferKind::kOutput, i);
-  for (const Commit& commit : graph.commits) add_buffer(commit.value, BufferKind::kState, commit.state);
+  for (const Commit& commit : graph.commits)
+    add_buffer(commit.value, BufferKind::kState, commit.state);
 
   plan.locations.resize(graph.vars.size());
   const auto locate = [&](Value value) {

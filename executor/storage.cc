@@ -59,7 +59,8 @@ class StorageAssigner {
       returned_[output] = true;
     }
     for (OpHandle& op : commit_ops) {
-      for (size_t i = op.outputs.size(); i < op.inputs.size(); ++i) KeepOutOfState(op.inputs[i], op);
+      for (size_t i = op.outputs.size(); i < op.inputs.size(); ++i)
+        KeepOutOfState(op.inputs[i], op);
     }
     for (Commit& commit : graph_.commits) {
       if (in_place[commit.value]) continue;

@@ -55,7 +55,8 @@ std::vector<Task> GroupIntoTasks(const Plan& plan,
   std::vector<int> task_of;
   for (int s = 0; int leader : Leaders(plan)) {
     task_of.push_back(leader == s ? static_cast<int>(tasks.size()) : task_of[leader]);
-    if (leader == s) tasks.push_back({.place = plan.PlaceOf(plan.strands[s]), .commits = plan.strands[s].commits});
+    if (leader == s)
+      tasks.push_back({.place = plan.PlaceOf(plan.strands[s]), .commits = plan.strands[s].commits});
     tasks[task_of[s]].strands.push_back(s);
     ++s;
   }

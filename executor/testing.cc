@@ -78,7 +78,8 @@ std::vector<std::vector<bool>> StepOrder(const Plan& plan) {
   std::vector<std::vector<bool>> before(strand_of.size(), std::vector<bool>(strand_of.size()));
   for (size_t b = 0; b < strand_of.size(); ++b) {
     for (size_t a = 0; a < b; ++a) {
-      before[a][b] = strand_of[a] == strand_of[b] || plan.strands[strand_of[b]].commits || reaches[strand_of[a]][strand_of[b]];
+      before[a][b] = strand_of[a] == strand_of[b] || plan.strands[strand_of[b]].commits ||
+                     reaches[strand_of[a]][strand_of[b]];
     }
   }
   return before;

@@ -384,7 +384,7 @@ class Verifier {
   std::vector<Value> families_;
   std::vector<int> makers_;                  // By value: the step that has it as an output.
   std::vector<Value> sources_;               // By read-only buffer: the family that it holds.
-  std::set<int> committed_;  // State variables.
+  std::set<int> committed_;                  // State variables.
   absl::btree_map<int, Contents> contents_;  // By buffer.
 };
 

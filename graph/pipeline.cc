@@ -38,8 +38,8 @@ absl::Status CheckCommits(const Graph& graph) {
 
 absl::Status Simplify(Graph& graph) {
   // Merging comes first too, so that a weight that many ops transpose is transposed once.
-  return RunPasses(
-      graph, {WatchVariables, EliminateCommonSubexpressions, Fold, EliminateCommonSubexpressions, FoldBatchNorm});
+  return RunPasses(graph, {WatchVariables, EliminateCommonSubexpressions, Fold,
+                           EliminateCommonSubexpressions, FoldBatchNorm});
 }
 
 std::vector<int> ShapeGivingInputs(const Graph& graph) {

@@ -132,7 +132,8 @@ void Rewriter::Finish() {
 
 const OpHandle* Rewriter::Producer(Value value) const {
   const OpHandle* op = nodes_[value].producer;
-  const bool near = op != nullptr && op->def != nullptr && op->waits.empty() && op->place == site_->place;
+  const bool near =
+      op != nullptr && op->def != nullptr && op->waits.empty() && op->place == site_->place;
   return near ? op : nullptr;
 }
 

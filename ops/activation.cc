@@ -85,8 +85,8 @@ Values GeluGradient(Backward& g) {
   } else {
     rise = b.Op("Exp", {b.With("Mul", square, -0.5)});
   }
-  const Value twice = b.Op("Add", {b.With("Add", gate, 1),
-                                   b.Op("Mul", {b.With("Mul", g.x(), kGeluSlope), rise})});
+  const Value twice =
+      b.Op("Add", {b.With("Add", gate, 1), b.Op("Mul", {b.With("Mul", g.x(), kGeluSlope), rise})});
   return {b.Op("Mul", {g.dy(), b.With("Mul", twice, 0.5)})};
 }
 
@@ -133,7 +133,8 @@ void RegisterActivationOps(std::vector<OpDef>& ops) {
                  .attrs = {{"approximate", "none"}},
                  .elementwise = true,
                  .infer = InferGelu,
-                 .decompose = DecomposeGelu, .gradient = GeluGradient});
+                 .decompose = DecomposeGelu,
+                 .gradient = GeluGradient});
 }
 
 }  // namespace plait

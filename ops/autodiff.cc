@@ -53,7 +53,8 @@ void RegisterAutodiffOps(std::vector<OpDef>& ops) {
                  .infer = InferSame,
                  .decompose = AsItIs,
                  .stops_gradient = true});
-  // Keeps a value that a gradient is asked for from being folded, or merged with one that equals it.
+  // Keeps a value that a gradient is asked for from being folded, or merged with one that equals
+  // it.
   ops.push_back({.name = "plait.Watch",
                  .has_effect = true,
                  .infer = InferSame,

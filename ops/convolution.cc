@@ -214,7 +214,8 @@ Tensor CountTaps(const WindowAxis& axis, bool with_padding) {
   std::vector<double> counts;
   for (int64_t origin = -axis.pad_begin; std::ssize(counts) < axis.output; origin += axis.stride) {
     const auto before = [&](int64_t limit) {
-      return std::clamp<int64_t>((limit - origin + axis.dilation - 1) / axis.dilation, 0, axis.kernel);
+      return std::clamp<int64_t>((limit - origin + axis.dilation - 1) / axis.dilation, 0,
+                                 axis.kernel);
     };
     const int64_t taps =
         with_padding ? before(axis.input + axis.pad_end) : before(axis.input) - before(0);
@@ -238,7 +239,8 @@ Values AveragePoolGradient(Backward& g) {
     ones.shape.push_back(window[i].kernel);
   }
   const Value shares = b.Op("Div", {g.dy(), b.Cast(counts, ones.dtype)});
-  return {ChannelsFirst(b, "plait.ConvInputGradient", {shares, Filled(b, ones, 1)}, window, channels)};
+  return {
+      ChannelsFirst(b, "plait.ConvInputGradient", {shares, Filled(b, ones, 1)}, window, channels)};
 }
 
 Cost CostOfPool(const OpContext& op) {
@@ -261,24 +263,28 @@ void RegisterConvolutionOps(std::vector<OpDef>& ops) {
   ops.push_back({.name = "Conv",
                  .inputs = {2, 3},
                  .attrs = window.With({{"group", 1}}),
-                 .infer = InferConv, .gradient = ConvGradient,
+                 .infer = InferConv,
+                 .gradient = ConvGradient,
                  .cost = CostOfConv});
-  ops.push_back({.name = "ConvTranspose",
-                 .inputs = {2, 3},
-                 .attrs = window.With({{"group", 1}, {"output_padding", Ints()}, {"output_shape", Ints()}}),
-                 .infer = InferConvTranspose,
-                 .decompose = DecomposeConvTranspose,
-                 .gradient = ConvTransposeGradient});
+  ops.push_back(
+      {.name = "ConvTranspose",
+       .inputs = {2, 3},
+       .attrs = window.With({{"group", 1}, {"output_padding", Ints()}, {"output_shape", Ints()}}),
+       .infer = InferConvTranspose,
+       .decompose = DecomposeConvTranspose,
+       .gradient = ConvTransposeGradient});
   ops.push_back({.name = "MaxPool",
                  .outputs = {1, 2},
                  .attrs = window.With({{"ceil_mode", 0}, {"storage_order", 0}}),
                  .required_attrs = {"kernel_shape"},
-                 .infer = InferMaxPool, .gradient = MaxPoolGradient,
+                 .infer = InferMaxPool,
+                 .gradient = MaxPoolGradient,
                  .cost = CostOfPool});
   ops.push_back({.name = "AveragePool",
                  .attrs = window.With({{"ceil_mode", 0}, {"count_include_pad", 0}}),
                  .required_attrs = {"kernel_shape"},
-                 .infer = InferAveragePool, .gradient = AveragePoolGradient,
+                 .infer = InferAveragePool,
+                 .gradient = AveragePoolGradient,
                  .cost = CostOfPool});
 }
 

@@ -105,15 +105,9 @@ constexpr Uniform kArithmetic[] = {
 
 // Those that give bool.
 constexpr Uniform kPredicates[] = {
-    {"IsNaN", {1}, kFloats},
-    {"Equal", {2}, kAnyDType},
-    {"Less", {2}, kNumbers},
-    {"LessOrEqual", {2}, kNumbers},
-    {"Greater", {2}, kNumbers},
-    {"GreaterOrEqual", {2}, kNumbers},
-    {"And", {2}, kBools},
-    {"Or", {2}, kBools},
-    {"Xor", {2}, kBools},
+    {"IsNaN", {1}, kFloats},        {"Equal", {2}, kAnyDType},  {"Less", {2}, kNumbers},
+    {"LessOrEqual", {2}, kNumbers}, {"Greater", {2}, kNumbers}, {"GreaterOrEqual", {2}, kNumbers},
+    {"And", {2}, kBools},           {"Or", {2}, kBools},        {"Xor", {2}, kBools},
     {"Not", {1}, kBools},
 };
 
@@ -201,13 +195,22 @@ void RegisterElementwiseOps(std::vector<OpDef>& ops) {
   for (const Uniform& row : kPredicates) ops.push_back(Define(row, /*gives_bool=*/true));
   ops.push_back(Define({"IsInf", {1}, kFloats}, /*gives_bool=*/true,
                        {{"detect_negative", 1}, {"detect_positive", 1}}));
-  ops.push_back({.name = "Pow", .inputs = {2}, .elementwise = true, .infer = InferPow, .gradient = PowGradient});
+  ops.push_back({.name = "Pow",
+                 .inputs = {2},
+                 .elementwise = true,
+                 .infer = InferPow,
+                 .gradient = PowGradient});
   ops.push_back({.name = "Mod",
                  .inputs = {2},
                  .attrs = {{"fmod", 0}},
                  .elementwise = true,
-                 .infer = InferMod, .gradient = ModGradient});
-  ops.push_back({.name = "Where", .inputs = {3}, .elementwise = true, .infer = InferWhere, .gradient = WhereGradient});
+                 .infer = InferMod,
+                 .gradient = ModGradient});
+  ops.push_back({.name = "Where",
+                 .inputs = {3},
+                 .elementwise = true,
+                 .infer = InferWhere,
+                 .gradient = WhereGradient});
 
   // These two concern only casts to the 8-bit floats, which are refused.
   const Attributes rounding = {{"round_mode", "up"}, {"saturate", 1}};
@@ -215,12 +218,14 @@ void RegisterElementwiseOps(std::vector<OpDef>& ops) {
                  .attrs = rounding.With({{"to", 0}}),
                  .required_attrs = {"to"},
                  .elementwise = true,
-                 .infer = InferCast, .gradient = CastGradient});
+                 .infer = InferCast,
+                 .gradient = CastGradient});
   ops.push_back({.name = "CastLike",
                  .inputs = {2},
                  .attrs = rounding,
                  .type_only_inputs = {1},
-                 .infer = InferCastLike, .gradient = CastGradient});
+                 .infer = InferCastLike,
+                 .gradient = CastGradient});
 
   ops.push_back({.name = "Sum", .inputs = {1, kVariadic}, .expand = ExpandSum});
   ops.push_back({.name = "Mean", .inputs = {1, kVariadic}, .expand = ExpandMean});

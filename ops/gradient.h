@@ -40,8 +40,8 @@ Value Iota(OpBuilder& b, int64_t count);
 // The reverse of broadcasting: sums `x`, of shape `from`, down to shape `to`.
 Value SumToShape(OpBuilder& b, Value x, Dims from, Dims to);
 
-// The reverse of a Gather along `axis` of a tensor of shape `data`: sums each slice of `slices` into
-// the position that `indices`, of `count` elements, gave it.
+// The reverse of a Gather along `axis` of a tensor of shape `data`: sums each slice of `slices`
+// into the position that `indices`, of `count` elements, gave it.
 Value ScatterSum(OpBuilder& b, Value slices, Value indices, int64_t count, Dims data, int axis);
 
 }  // namespace plait

@@ -97,19 +97,26 @@ void RegisterIndexingOps(std::vector<OpDef>& ops) {
   ops.push_back({.name = "Gather",
                  .inputs = {2},
                  .attrs = {{"axis", 0}},
-                 .infer = InferGather, .gradient = GatherGradient,
+                 .infer = InferGather,
+                 .gradient = GatherGradient,
                  .cost = CostOfSelection});
   ops.push_back({.name = "GatherElements",
                  .inputs = {2},
                  .attrs = {{"axis", 0}},
-                 .infer = InferGatherElements, .gradient = SelectionGradient,
+                 .infer = InferGatherElements,
+                 .gradient = SelectionGradient,
                  .cost = CostOfSelection});
   ops.push_back({.name = "GatherND",
                  .inputs = {2},
                  .attrs = {{"batch_dims", 0}},
-                 .infer = InferGatherND, .gradient = SelectionGradient,
+                 .infer = InferGatherND,
+                 .gradient = SelectionGradient,
                  .cost = CostOfSelection});
-  ops.push_back({.name = "Trilu", .inputs = {1, 2}, .attrs = {{"upper", 1}}, .infer = InferTrilu, .gradient = TriluGradient});
+  ops.push_back({.name = "Trilu",
+                 .inputs = {1, 2},
+                 .attrs = {{"upper", 1}},
+                 .infer = InferTrilu,
+                 .gradient = TriluGradient});
 }
 
 }  // namespace plait

@@ -118,7 +118,8 @@ Values ClassLossGradient(bool softmax, Backward& g) {
   OpBuilder& b = g.b;
   const Labels labels(b, g.op, g.inputs);
   const DType wide = Widened(g.op.dtype(0));
-  const Value dy = b.Cast(g.op.output().rank() == 0 ? g.dy() : b.Reshape(g.dy(), labels.shape), wide);
+  const Value dy =
+      b.Cast(g.op.output().rank() == 0 ? g.dy() : b.Reshape(g.dy(), labels.shape), wide);
   const Value factor = b.Op("Mul", {labels.weights, labels.PerWeight(b, g.op, dy)});
 
   // Classes are compared as floats where those hold them, so that all of this is one fused pass.
@@ -129,7 +130,8 @@ Values ClassLossGradient(bool softmax, Backward& g) {
   const Value all = b.Reshape(b.Cast(Iota(b, count), exact), column);
   const Value hit = b.Op("Equal", {all, b.Cast(labels.classes, exact)});
   Value slope = b.Op("Where", {hit, b.ScalarLike(-1, dy), b.ScalarLike(0, dy)});
-  if (softmax) slope = b.Op("Add", {b.Op("Exp", {b.Cast(LogProbabilities(b, g.x()), wide)}), slope});
+  if (softmax)
+    slope = b.Op("Add", {b.Op("Exp", {b.Cast(LogProbabilities(b, g.x()), wide)}), slope});
   return {b.Cast(b.Op("Mul", {slope, factor}), g.op.dtype(0))};
 }
 

@@ -93,7 +93,11 @@ Values ExpandGemm(OpBuilder& b, const OpCall& call) {
 }  // namespace
 
 void RegisterMatMulOps(std::vector<OpDef>& ops) {
-  ops.push_back({.name = "MatMul", .inputs = {2}, .infer = InferMatMul, .gradient = MatMulGradient, .cost = CostOfMatMul});
+  ops.push_back({.name = "MatMul",
+                 .inputs = {2},
+                 .infer = InferMatMul,
+                 .gradient = MatMulGradient,
+                 .cost = CostOfMatMul});
   ops.push_back({.name = "Gemm",
                  .inputs = {2, 3},
                  .attrs = {{"alpha", 1.0F}, {"beta", 1.0F}, {"transA", 0}, {"transB", 0}},

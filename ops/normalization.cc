@@ -63,7 +63,8 @@ absl::StatusOr<Types> InferLrn(const OpContext& op) {
 Value SumOfNeighbours(OpBuilder& b, const OpContext& op, Value x, int64_t back, int64_t ahead) {
   const int64_t channels = op.shape(0)[1];
   Values terms;
-  for (int64_t shift = -std::min(back, channels - 1); shift <= std::min(ahead, channels - 1); ++shift) {
+  for (int64_t shift = -std::min(back, channels - 1); shift <= std::min(ahead, channels - 1);
+       ++shift) {
     terms.push_back(b.Op("Pad", {x, b.IntList({-shift, shift}), kNoValue, b.IntList({1})}));
   }
   return b.Op("Sum", terms);
@@ -74,7 +75,8 @@ Values LrnGradient(Backward& g) {
   const int64_t size = g.op.attrs.Int("size");
   const double scale = g.op.attrs.Float("alpha") / static_cast<double>(size);
   const double beta = g.op.attrs.Float("beta");
-  const Value squares = SumOfNeighbours(b, g.op, b.Op("Mul", {g.x(), g.x()}), (size - 1) / 2, size / 2);
+  const Value squares =
+      SumOfNeighbours(b, g.op, b.Op("Mul", {g.x(), g.x()}), (size - 1) / 2, size / 2);
   const Value base = b.With("Add", b.With("Mul", squares, scale), g.op.attrs.Float("bias"));
   const Value pull = b.Op("Div", {b.Op("Mul", {g.dy(), g.y()}), base});
   const Value pulls = SumOfNeighbours(b, g.op, pull, size / 2, (size - 1) / 2);
@@ -152,7 +154,8 @@ Values DecomposeLayerNormGradient(OpBuilder& b, const OpContext& op, const OpCal
   const Value pull = b.Op("Mul", {dy, widened(call.input(1))});
   const Value along = b.Op("ReduceMean", {b.Op("Mul", {pull, normal}), axes});
   const Value centered = b.Op("Sub", {pull, b.Op("ReduceMean", {pull, axes})});
-  const Value dx = b.Op("Div", {b.Op("Sub", {centered, b.Op("Mul", {normal, along})}), x.deviation});
+  const Value dx =
+      b.Op("Div", {b.Op("Sub", {centered, b.Op("Mul", {normal, along})}), x.deviation});
   const Value dscale = SumToShape(b, b.Op("Mul", {dy, normal}), op.shape(0), op.shape(1));
   return {Convert(b, dx, wide, op.dtype(0)), Convert(b, dscale, wide, op.dtype(0))};
 }
@@ -244,7 +247,9 @@ class Channels {
   }
 
   Value Input(int i) const { return Convert(b_, inputs_[i], op_.dtype(i), Widened(op_.dtype(0))); }
-  Value AsInput(int i, Value x) const { return Convert(b_, x, Widened(op_.dtype(0)), op_.dtype(i)); }
+  Value AsInput(int i, Value x) const {
+    return Convert(b_, x, Widened(op_.dtype(0)), op_.dtype(i));
+  }
   Value Reduce(std::string_view type, Value x) const {
     return b_.Op(type, {x, b_.IntList(axes_)}, {{"keepdims", 0}});
   }
@@ -296,7 +301,8 @@ void RegisterNormalizationOps(std::vector<OpDef>& ops) {
                    .attrs = {{"axis", -1}},
                    .since = 13,
                    .upgrade = UpgradeSoftmax(name),
-                   .infer = InferSoftmax, .gradient = name == "Softmax" ? SoftmaxGradient : LogSoftmaxGradient,
+                   .infer = InferSoftmax,
+                   .gradient = name == "Softmax" ? SoftmaxGradient : LogSoftmaxGradient,
                    .cost = FlopsPerElement(20)});
   }
   // From dy and y.
@@ -309,14 +315,16 @@ void RegisterNormalizationOps(std::vector<OpDef>& ops) {
   ops.push_back({.name = "LRN",
                  .attrs = {{"alpha", 1e-4F}, {"beta", 0.75F}, {"bias", 1.0F}, {"size", 0}},
                  .required_attrs = {"size"},
-                 .infer = InferLrn, .gradient = LrnGradient,
+                 .infer = InferLrn,
+                 .gradient = LrnGradient,
                  .cost = FlopsPerElement(50)});
   ops.push_back({.name = "LayerNormalization",
                  .inputs = {2, 3},
                  .outputs = {1, 3},
                  .attrs = {{"axis", -1}, {"epsilon", 1e-5F}, {"stash_type", 1}},
                  .infer = InferLayerNorm,
-                 .decompose = DecomposeLayerNorm, .gradient = LayerNormGradient,
+                 .decompose = DecomposeLayerNorm,
+                 .gradient = LayerNormGradient,
                  .cost = FlopsPerElement(8)});
   ops.push_back({.name = "plait.LayerNormGradient",
                  .inputs = {3},

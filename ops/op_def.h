@@ -5,7 +5,8 @@
 //   a primitive has `infer`, and a reference kernel;
 //   a shorthand has `expand`, and never appears in a graph;
 //   a composite has `infer` and `decompose`. It stays whole where a tuned kernel takes it.
-// An op with both `infer` and `expand` is a shorthand in the calls that `expand` returns values for.
+// An op with both `infer` and `expand` is a shorthand in the calls that `expand` returns values
+// for.
 
 #ifndef PLAIT_OPS_OP_DEF_H_
 #define PLAIT_OPS_OP_DEF_H_

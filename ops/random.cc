@@ -136,7 +136,8 @@ void RegisterRandomOps(std::vector<OpDef>& ops) {
                         .inputs = {1, 3},
                         .outputs = {1, 2},
                         .attrs = {{"seed", 0}},
-                        .infer = InferDropout, .gradient = DropoutGradient,
+                        .infer = InferDropout,
+                        .gradient = DropoutGradient,
                         .views = DropoutViews}));
 }
 

@@ -117,7 +117,7 @@ Value LogSumExp(OpBuilder& b, Value x, const OpCall& call) {
   const Value peak = b.Op("ReduceMax", {x, call.input(1)}, call.attrs.With({{"keepdims", 1}}));
   const Value infinite = b.Op("IsInf", {peak});
   const Value shift =
- b.Op("plait.StopGradient", {b.Op("Where", {infinite, b.ScalarLike(0, x), peak})});
+      b.Op("plait.StopGradient", {b.Op("Where", {infinite, b.ScalarLike(0, x), peak})});
   const Value log = b.Op("Log", {Sum(b, b.Op("Exp", {b.Op("Sub", {x, shift})}), call)});
   return b.Op("Add", {log, Sum(b, shift, call)});
 }
@@ -191,7 +191,8 @@ void RegisterReductionOps(std::vector<OpDef>& ops) {
                  .inputs = {2},
                  .attrs = {{"exclusive", 0}, {"reverse", 0}},
                  .static_inputs = {1},
-                 .infer = InferCumSum, .gradient = CumSumGradient});
+                 .infer = InferCumSum,
+                 .gradient = CumSumGradient});
   ops.push_back(GlobalPool("GlobalAveragePool", "ReduceMean"));
   ops.push_back(GlobalPool("GlobalMaxPool", "ReduceMax"));
 }

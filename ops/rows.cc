@@ -37,8 +37,10 @@ void RegisterRowOps(std::vector<OpDef>& ops) {
                  .attrs = {{"size", 0}},
                  .infer = InferMergeRows});
   // From the results of that: the whole table.
-  ops.push_back(
-      {.name = "plait.SpreadRows", .inputs = {2}, .attrs = {{"size", 0}}, .infer = InferSpreadRows});
+  ops.push_back({.name = "plait.SpreadRows",
+                 .inputs = {2},
+                 .attrs = {{"size", 0}},
+                 .infer = InferSpreadRows});
 }
 
 }  // namespace plait

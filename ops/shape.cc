@@ -139,7 +139,10 @@ std::optional<ByteOffsets> WholeInputIfNoLarger(const OpContext& op) {
 }  // namespace
 
 void RegisterShapeOps(std::vector<OpDef>& ops) {
-  ops.push_back({.name = "Identity", .infer = InferIdentity, .gradient = ReshapeGradient, .views = WholeInput});
+  ops.push_back({.name = "Identity",
+                 .infer = InferIdentity,
+                 .gradient = ReshapeGradient,
+                 .views = WholeInput});
   ops.push_back({.name = "Shape",
                  .attrs = {{"start", 0}, {"end", kMaxRank}},
                  .type_only_inputs = {0},
@@ -149,37 +152,46 @@ void RegisterShapeOps(std::vector<OpDef>& ops) {
                  .inputs = {2},
                  .attrs = {{"allowzero", 0}},
                  .static_inputs = {1},
-                 .infer = InferReshape, .gradient = ReshapeGradient,
+                 .infer = InferReshape,
+                 .gradient = ReshapeGradient,
                  .views = WholeInput});
-  ops.push_back(
-      {.name = "Flatten", .attrs = {{"axis", 1}}, .infer = InferFlatten, .gradient = ReshapeGradient, .views = WholeInput});
+  ops.push_back({.name = "Flatten",
+                 .attrs = {{"axis", 1}},
+                 .infer = InferFlatten,
+                 .gradient = ReshapeGradient,
+                 .views = WholeInput});
   ops.push_back({.name = "Squeeze",
                  .inputs = {1, 2},
                  .static_inputs = {1},
                  .since = 13,
                  .upgrade = MoveAttrsToInputs("Squeeze", {{"axes", Ints()}}),
-                 .infer = InferSqueeze, .gradient = ReshapeGradient,
+                 .infer = InferSqueeze,
+                 .gradient = ReshapeGradient,
                  .views = WholeInput});
   ops.push_back({.name = "Unsqueeze",
                  .inputs = {2},
                  .static_inputs = {1},
                  .since = 13,
                  .upgrade = MoveAttrsToInputs("Unsqueeze", {{"axes", Ints()}}),
-                 .infer = InferUnsqueeze, .gradient = ReshapeGradient,
+                 .infer = InferUnsqueeze,
+                 .gradient = ReshapeGradient,
                  .views = WholeInput});
   ops.push_back({.name = "Transpose",
                  .attrs = {{"perm", Ints()}},
-                 .infer = InferTranspose, .gradient = TransposeGradient,
+                 .infer = InferTranspose,
+                 .gradient = TransposeGradient,
                  .views = TransposeViews});
   ops.push_back({.name = "Expand",
                  .inputs = {2},
                  .static_inputs = {1},
-                 .infer = InferExpand, .gradient = ExpandGradient,
+                 .infer = InferExpand,
+                 .gradient = ExpandGradient,
                  .views = WholeInputIfNoLarger});
   ops.push_back({.name = "Tile",
                  .inputs = {2},
                  .static_inputs = {1},
-                 .infer = InferTile, .gradient = TileGradient,
+                 .infer = InferTile,
+                 .gradient = TileGradient,
                  .views = WholeInputIfNoLarger});
 }
 

@@ -258,7 +258,8 @@ void RegisterSliceOps(std::vector<OpDef>& ops) {
                  .since = 10,
                  .upgrade = MoveAttrsToInputs(
                      "Slice", {{"starts", Ints()}, {"ends", Ints()}, {"axes", Ints()}}),
-                 .infer = InferSlice, .gradient = SliceGradient,
+                 .infer = InferSlice,
+                 .gradient = SliceGradient,
                  .cost = CostOfSelection,
                  .views = SliceViews});
   ops.push_back({.name = "Split",
@@ -269,13 +270,15 @@ void RegisterSliceOps(std::vector<OpDef>& ops) {
                  .static_inputs = {1},
                  .since = 13,
                  .upgrade = MoveAttrsToInputs("Split", {{"split", Ints()}}),
-                 .infer = InferSplit, .gradient = SplitGradient,
+                 .infer = InferSplit,
+                 .gradient = SplitGradient,
                  .views = SplitViews});
   ops.push_back({.name = "Concat",
                  .inputs = {1, kVariadic},
                  .attrs = {{"axis", 0}},
                  .required_attrs = {"axis"},
-                 .infer = InferConcat, .gradient = ConcatGradient,
+                 .infer = InferConcat,
+                 .gradient = ConcatGradient,
                  .parts = ConcatParts});
   ops.push_back({.name = "Pad",
                  .inputs = {2, 4},
@@ -283,7 +286,8 @@ void RegisterSliceOps(std::vector<OpDef>& ops) {
                  .static_inputs = {1, 3},
                  .since = 11,
                  .upgrade = MoveAttrsToInputs("Pad", {{"pads", Ints()}, {"value", 0.0F}}),
-                 .infer = InferPad, .gradient = PadGradient});
+                 .infer = InferPad,
+                 .gradient = PadGradient});
 }
 
 }  // namespace plait

@@ -66,7 +66,9 @@ Values DecomposeInputGradient(OpBuilder& b, const OpContext& op, const OpCall& c
 Values DecomposeWeightGradient(OpBuilder& b, const OpContext& op, const OpCall& call) {
   const auto [groups, pixels, filters, taps, channels] = Products(op, op.type(1), op.output());
   const Value dy = b.Transpose(b.Reshape(call.input(1), {pixels, groups, filters}), {1, 2, 0});
-  const Value seen = IsPointwise(GradientWindow(op)) ? call.input(0) : b.Op("plait.Patches", {call.input(0)}, op.attrs);
+  const Value seen = IsPointwise(GradientWindow(op))
+                         ? call.input(0)
+                         : b.Op("plait.Patches", {call.input(0)}, op.attrs);
   const Value patches = b.Reshape(seen, {pixels, taps, groups, channels});
   const Value by_group =
       b.Reshape(b.Transpose(patches, {2, 0, 1, 3}), {groups, pixels, taps * channels});
@@ -81,9 +83,9 @@ Attributes AttributesOf(const Window& window) {
     for (const WindowAxis& axis : window) values.push_back(axis.*field);
     return values;
   };
-  return {{"image", list(&WindowAxis::input)},          {"windows", list(&WindowAxis::output)},
-          {"kernel_shape", list(&WindowAxis::kernel)},  {"strides", list(&WindowAxis::stride)},
-          {"dilations", list(&WindowAxis::dilation)},   {"pads_begin", list(&WindowAxis::pad_begin)},
+  return {{"image", list(&WindowAxis::input)},         {"windows", list(&WindowAxis::output)},
+          {"kernel_shape", list(&WindowAxis::kernel)}, {"strides", list(&WindowAxis::stride)},
+          {"dilations", list(&WindowAxis::dilation)},  {"pads_begin", list(&WindowAxis::pad_begin)},
           {"pads_end", list(&WindowAxis::pad_end)}};
 }
 
@@ -114,13 +116,14 @@ void RegisterWindowGradientOps(std::vector<OpDef>& ops) {
        .attrs = attrs,
        .infer = [](const OpContext& op) { return Types{ImageType(op, op.shape(0).back())}; },
        .gradient = reversed_by("plait.Patches")});
-  ops.push_back(
-      {.name = "plait.ConvInputGradient",
-       .inputs = {2},
-       .attrs = attrs,
-       .infer = InferInputGradient,
-       .decompose = DecomposeInputGradient,
-       .cost = [](const OpContext& op) { return Products(op, op.type(0), op.type(1)).CostOf(op); }});
+  ops.push_back({.name = "plait.ConvInputGradient",
+                 .inputs = {2},
+                 .attrs = attrs,
+                 .infer = InferInputGradient,
+                 .decompose = DecomposeInputGradient,
+                 .cost = [](const OpContext& op) {
+                   return Products(op, op.type(0), op.type(1)).CostOf(op);
+                 }});
   ops.push_back({.name = "plait.ConvWeightGradient",
                  .inputs = {2},
                  .attrs = attrs,

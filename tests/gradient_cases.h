@@ -1,6 +1,6 @@
 // Small programs whose gradients are checked. Each lists its inputs, and then ops that compute `y`,
-// in the notation of graph/test_notation.h, with "; " for a new line and T for the dtype under test.
-// An input whose name begins with "p" is positive.
+// in the notation of graph/test_notation.h, with "; " for a new line and T for the dtype under
+// test. An input whose name begins with "p" is positive.
 
 #ifndef PLAIT_TESTS_GRADIENT_CASES_H_
 #define PLAIT_TESTS_GRADIENT_CASES_H_

@@ -41,7 +41,8 @@ Tensors Narrowed(const Tensors& tensors) {
   Tensors narrow;
   for (const Tensor& tensor : tensors) {
     const std::vector<double> wide = tensor.ToDoubles();
-    narrow.push_back(Tensor::Of<float>(tensor.shape(), std::vector<float>(wide.begin(), wide.end())));
+    narrow.push_back(
+        Tensor::Of<float>(tensor.shape(), std::vector<float>(wide.begin(), wide.end())));
   }
   return narrow;
 }
@@ -63,9 +64,9 @@ Program WithGradients(Program program) {
 class Gradient : public testing::TestWithParam<const char*> {
  protected:
   static Program ProgramIn(std::string_view dtype) {
-    return ProgramOf(
-        absl::StrCat("input ", absl::StrReplaceAll(GetParam(), {{"T[", absl::StrCat(dtype, "[")}, {"; ", "\n"}}),
-                     "\nreturn y"));
+    return ProgramOf(absl::StrCat(
+        "input ", absl::StrReplaceAll(GetParam(), {{"T[", absl::StrCat(dtype, "[")}, {"; ", "\n"}}),
+        "\nreturn y"));
   }
 
   void SetUp() override {
@@ -97,13 +98,15 @@ TEST_P(Gradient, MatchesFiniteDifferences) {
   const auto objective = [&] {
     // A new session makes the same random draws.
     const Tensor y = RunOnce(forward_, inputs_, reference_)[0];
-    return std::inner_product(y.data<double>(), y.data<double>() + y.elements(), dy_.data<double>(), 0.0);
+    return std::inner_product(y.data<double>(), y.data<double>() + y.elements(), dy_.data<double>(),
+                              0.0);
   };
   constexpr double kStep = 1e-6;
   constexpr int64_t kMostElements = 48;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const int64_t count = inputs_[i].elements();
-    for (int64_t j = 0; j < count; j += count <= kMostElements ? 1 : count / kMostElements * 2 + 1) {
+    for (int64_t j = 0; j < count;
+         j += count <= kMostElements ? 1 : count / kMostElements * 2 + 1) {
       double& x = inputs_[i].data<double>()[j];
       const double middle = x;
       x = middle + kStep;
@@ -153,14 +156,16 @@ std::string Outcome(std::string_view text, std::vector<const char*> inputs) {
   if (!results.ok()) return std::string(results.status().message());
   std::string numbers;
   for (const Tensor& result : *results) {
-    for (double x : result.ToDoubles()) absl::StrAppend(&numbers, numbers.empty() ? "" : " ", x + 0.0);
+    for (double x : result.ToDoubles())
+      absl::StrAppend(&numbers, numbers.empty() ? "" : " ", x + 0.0);
   }
   return numbers;
 }
 
 std::string GradientOf(std::string_view ops, const char* x) {
   const std::string_view type(x, std::string_view(x).find('{'));
-  return Outcome(absl::StrCat("input x: ", type, "; ", ops, "; d = plait.Gradient(y, x); return d"), {x});
+  return Outcome(absl::StrCat("input x: ", type, "; ", ops, "; d = plait.Gradient(y, x); return d"),
+                 {x});
 }
 
 TEST(AnOpWithNoGradient, IsNamed) {
@@ -174,7 +179,8 @@ TEST(AnOpWithNoGradient, IsNamed) {
 }
 
 TEST(AnOpWithNoGradient, DoesNoHarmOffThePath) {
-  EXPECT_EQ(GradientOf("s = plait.StopGradient(x); b = Bernoulli(s); y = Mul(b, x)", "f32[1]{1}"), "1");
+  EXPECT_EQ(GradientOf("s = plait.StopGradient(x); b = Bernoulli(s); y = Mul(b, x)", "f32[1]{1}"),
+            "1");
 }
 
 TEST(Gradients, FollowPyTorchAtKinks) {
@@ -189,7 +195,8 @@ TEST(Gradients, FollowPyTorchAtKinks) {
   EXPECT_EQ(GradientOf("y = ReduceL2(x)", "f32[2]{0, 0}"), "0 0");
   EXPECT_EQ(GradientOf("y = Pow(x, 0)", "f32[2]{0, 2}"), "0 0");
   EXPECT_EQ(GradientOf("y = MaxPool(x) {kernel_shape=[3]}", "f32[1,1,3]{1, 2, 2}"), "0 1 0");
-  EXPECT_EQ(GradientOf("y = plait.BinaryCrossEntropy(x, f32[2]{1, 0})", "f32[2]{-200, 200}"), "-0.5 0.5");
+  EXPECT_EQ(GradientOf("y = plait.BinaryCrossEntropy(x, f32[2]{1, 0})", "f32[2]{-200, 200}"),
+            "-0.5 0.5");
 }
 
 TEST(Gradients, TellApartValuesThatAreEqual) {
@@ -220,15 +227,17 @@ TEST(Gradients, MustBeFiniteByDefault) {
   EXPECT_THAT(GradientOf("y = Log(x)", "f32[2]{1, 0}"), testing::EndsWith("\"y\" is not finite"));
   EXPECT_THAT(GradientOf("y = Sqrt(x)", "f32[2]{1, 0}"),
               testing::EndsWith("the gradient of \"x\" is not finite"));
-  EXPECT_EQ(Outcome("input x: f32[]; y = Sqrt(x); d = plait.Gradient(y, x) {check_finite=0}; return d",
-                    {"f32[]{0}"}),
-            "inf");
+  EXPECT_EQ(
+      Outcome("input x: f32[]; y = Sqrt(x); d = plait.Gradient(y, x) {check_finite=0}; return d",
+              {"f32[]{0}"}),
+      "inf");
 }
 
 TEST(ALabel, MustBeAClass) {
   for (const char* labels : {"i64[1]{-1}", "i64[1]{2}"}) {
-    EXPECT_THAT(Outcome("input l: i64[1]; y = SoftmaxCrossEntropyLoss(f32[1,2], l); return y", {labels}),
-                testing::EndsWith("a label is not a class from 0 to 1"));
+    EXPECT_THAT(
+        Outcome("input l: i64[1]; y = SoftmaxCrossEntropyLoss(f32[1,2], l); return y", {labels}),
+        testing::EndsWith("a label is not a class from 0 to 1"));
   }
 }
 

@@ -33,9 +33,8 @@ struct Request {
     for (size_t i = 0; i < results.size(); i += 2) matters[results[i]] = varies[results[i]];
     for (int i = index; i-- > 0;) {
       const OpHandle& earlier = graph.ops[i];
-      on_path[i] = on_path[i] && std::ranges::any_of(earlier.outputs, [&](Value v) {
-                     return matters[v];
-                   });
+      on_path[i] =
+          on_path[i] && std::ranges::any_of(earlier.outputs, [&](Value v) { return matters[v]; });
       if (!on_path[i]) continue;
       for (int input : Varying(earlier)) matters[earlier.inputs[input]] = true;
     }
@@ -79,7 +78,8 @@ class BackwardPass {
     for (size_t i = 0; i < results.size(); i += 2) {
       const Value y = results[i];
       RequireFinite(y, Quoted(y));
-      terms_[y].push_back(results.size() > 1 ? results[i + 1] : Filled(rewriter_, graph_.type(y), 1));
+      terms_[y].push_back(results.size() > 1 ? results[i + 1]
+                                             : Filled(rewriter_, graph_.type(y), 1));
     }
     for (int index = request_.index; index-- > 0 && rewriter_.status().ok();) {
       const OpHandle& op = graph_.ops[index];
@@ -92,7 +92,8 @@ class BackwardPass {
     Values gradients;
     for (Value x : request_.xs) {
       Settle(x);
-      gradients.push_back(gradients_[x] == kNoValue ? Filled(rewriter_, graph_.type(x), 0) : gradients_[x]);
+      gradients.push_back(gradients_[x] == kNoValue ? Filled(rewriter_, graph_.type(x), 0)
+                                                    : gradients_[x]);
     }
     return gradients;
   }
@@ -113,12 +114,15 @@ class BackwardPass {
   // Zeros that were only added around it need no look.
   void RequireFinite(Value value, std::string_view what) {
     if (site_.attrs.Int("check_finite") == 0 || !rewriter_.status().ok()) return;
-    if (const OpHandle* table = rewriter_.Producer(value, "plait.SpreadRows")) value = table->inputs[1];
-    if (const OpHandle* pad = rewriter_.Producer(value, "Pad"); pad && pad->inputs.size() == 2 &&
+    if (const OpHandle* table = rewriter_.Producer(value, "plait.SpreadRows"))
+      value = table->inputs[1];
+    if (const OpHandle* pad = rewriter_.Producer(value, "Pad");
+        pad && pad->inputs.size() == 2 &&
         std::ranges::min(graph_.constant(pad->inputs[1])->ToInts()) >= 0) {
       value = pad->inputs[0];
     }
-    rewriter_.Op("plait.RequireFinite", {value}, {{"message", absl::StrCat(what, " is not finite")}});
+    rewriter_.Op("plait.RequireFinite", {value},
+                 {{"message", absl::StrCat(what, " is not finite")}});
   }
 
   void Differentiate(const OpHandle& op) {

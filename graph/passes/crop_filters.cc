@@ -32,7 +32,8 @@ Values CropToImage(Rewriter& rewriter, const OpHandle& op) {
   if (kept == NumElements(kernel)) return {};
   Values inputs = op.inputs;
   const Value axes = rewriter.IntList(AxisRange(2, static_cast<int>(kernel.size()) + 2));
-  inputs[1] = rewriter.Op("Slice", {inputs[1], rewriter.IntList(starts), rewriter.IntList(ends), axes});
+  inputs[1] =
+      rewriter.Op("Slice", {inputs[1], rewriter.IntList(starts), rewriter.IntList(ends), axes});
   return {rewriter.Op("Conv", inputs, ConvAttributes(window, op.attrs.Int("group")))};
 }
 

@@ -39,7 +39,8 @@ void JoinRows(Rewriter& rewriter, Values& terms) {
   const Shape table = rewriter.graph().shape(terms[0]);
   const auto lists = TakeSeveral(terms, [&](Value term) -> std::optional<Values> {
     const OpHandle* spread = rewriter.Producer(term, "plait.SpreadRows");
-    const OpHandle* merge = spread ? rewriter.Producer(spread->inputs[0], "plait.MergeRows") : nullptr;
+    const OpHandle* merge =
+        spread ? rewriter.Producer(spread->inputs[0], "plait.MergeRows") : nullptr;
     return merge ? std::optional(merge->inputs) : std::nullopt;
   });
   if (lists.empty()) return;

@@ -97,8 +97,10 @@ class LayoutRule {
   Value Transpose(Value value, Dims permutation) {
     if (value == kNoValue) return value;
     if (const OpHandle* expand = rewriter_.Producer(value, "Expand")) {
-      const Value seed = rewriter_.Transpose(WithRank(expand->inputs[0], permutation.size()), permutation);
-      return rewriter_.Op("Expand", {seed, rewriter_.IntList(Permute(graph_.shape(value), permutation))});
+      const Value seed =
+          rewriter_.Transpose(WithRank(expand->inputs[0], permutation.size()), permutation);
+      return rewriter_.Op("Expand",
+                          {seed, rewriter_.IntList(Permute(graph_.shape(value), permutation))});
     }
     const Transposed merged = Compose(value, permutation);
     if (const Value existing = Existing(merged); existing != kNoValue) return existing;
@@ -115,7 +117,8 @@ class LayoutRule {
   // Whether undoing `permutation` on `value` costs nothing at run time.
   bool IsFreeToUndo(Value value, Dims permutation) const {
     const Transposed undone = Compose(value, InversePermutation(permutation));
-    return graph_.constant(value) || rewriter_.Producer(value, "Expand") || Existing(undone) != kNoValue ||
+    return graph_.constant(value) || rewriter_.Producer(value, "Expand") ||
+           Existing(undone) != kNoValue ||
            !MovesBytes(graph_.shape(undone.source), undone.permutation);
   }
 

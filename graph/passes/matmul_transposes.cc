@@ -35,10 +35,11 @@ Values SwapOperands(Rewriter& rewriter, const OpHandle& matmul, Shape permutatio
   std::ranges::replace(permutation, last, last - 1);
   permutation.back() = last;
   rewriter.Absorb(matmul);
-  return {rewriter.Op("plait.MatMul", {matmul.inputs[1], matmul.inputs[0]},
-                      {{"perm_a", flipped(1, "perm_b")},
-                       {"perm_b", flipped(0, "perm_a")},
-                       {"perm_y", std::ranges::is_sorted(permutation) ? Ints() : ToInts(permutation)}})};
+  return {rewriter.Op(
+      "plait.MatMul", {matmul.inputs[1], matmul.inputs[0]},
+      {{"perm_a", flipped(1, "perm_b")},
+       {"perm_b", flipped(0, "perm_a")},
+       {"perm_y", std::ranges::is_sorted(permutation) ? Ints() : ToInts(permutation)}})};
 }
 
 Values AbsorbInputs(Rewriter& rewriter, const OpHandle& op) {

@@ -21,7 +21,9 @@ bool IsCheapToRepeat(const Rewriter& rewriter, const OpHandle* op) {
   if (!IsFusibleOp(graph, op)) return false;
   const TensorType& result = graph.type(op->outputs[0]);
   if (result.dtype == DType::kBool) return true;
-  if (result.elements() < kLeastElementsToRepeat || !(op->Is("Add") || op->Is("Sub") || op->Is("Mul"))) return false;
+  if (result.elements() < kLeastElementsToRepeat ||
+      !(op->Is("Add") || op->Is("Sub") || op->Is("Mul")))
+    return false;
   const auto whole = [&](Value input) { return graph.type(input).elements() == result.elements(); };
   return std::ranges::count_if(op->inputs, whole) == 1 &&
          !IsFusibleOp(graph, rewriter.Producer(*std::ranges::find_if(op->inputs, whole)));
@@ -33,13 +35,15 @@ Values TakeOwnCopies(Rewriter& rewriter, const OpHandle& op) {
   Values inputs = op.inputs;
   for (Value input : op.inputs) {
     if (rewriter.Uses(input) == std::ranges::count(op.inputs, input) ||
-        std::ranges::count(inputs, input) == 0 || graph.shape(input) != graph.shape(op.outputs[0])) {
+        std::ranges::count(inputs, input) == 0 ||
+        graph.shape(input) != graph.shape(op.outputs[0])) {
       continue;
     }
     const OpHandle* shared = rewriter.Producer(input);
     if (!IsCheapToRepeat(rewriter, shared) || !IsFusibleOp(graph, &op)) continue;
     rewriter.Absorb(*shared);
-    std::ranges::replace(inputs, input, rewriter.Emit(*shared->def, {shared->inputs, shared->attrs})[0]);
+    std::ranges::replace(inputs, input,
+                         rewriter.Emit(*shared->def, {shared->inputs, shared->attrs})[0]);
   }
   return inputs == op.inputs ? Values() : rewriter.Emit(*op.def, {inputs, op.attrs});
 }

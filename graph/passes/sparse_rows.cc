@@ -10,7 +10,8 @@ Values TakeRows(Rewriter& rewriter, const OpHandle& op) {
   Values inputs = op.inputs;
   if (op.Is("plait.GlobalNorm")) {
     for (Value& input : inputs) {
-      if (const OpHandle* table = rewriter.Producer(input, "plait.SpreadRows")) input = table->inputs[1];
+      if (const OpHandle* table = rewriter.Producer(input, "plait.SpreadRows"))
+        input = table->inputs[1];
     }
   } else if (op.def->updates && inputs.size() == op.outputs.size() + update::kRows) {
     Value& gradient = inputs[op.outputs.size() + update::kGradient];

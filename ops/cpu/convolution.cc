@@ -109,8 +109,9 @@ KernelOr ThenEpilogue(std::unique_ptr<Kernel> product, const OpContext& op, cons
 // microseconds to call. Its instruction set can be capped only for the whole process.
 bool RepaysOneDnn(const OpContext& op, const Kernels& kernels) {
   constexpr double kLeastFlops = 1e7;
-  return kernels.tier() == KernelTier::kTuned && WeightCache::Keeps(*op.inputs[1]) && !HasChannelsLastWeights(op) &&
-         NumElements(KernelSizes(op)) > 1 && CostOf(op).flops >= kLeastFlops;
+  return kernels.tier() == KernelTier::kTuned && WeightCache::Keeps(*op.inputs[1]) &&
+         !HasChannelsLastWeights(op) && NumElements(KernelSizes(op)) > 1 &&
+         CostOf(op).flops >= kLeastFlops;
 }
 
 KernelOr CreateConv(const OpContext& op, const Kernels& kernels) {

@@ -17,7 +17,8 @@ constexpr int64_t kFloatBytes = sizeof(float);
 // Calls `body(piece)` for each piece of `whole`, of at most `most`.
 template <typename Body>
 void InPieces(Range whole, int64_t most, Body body) {
-  for (int64_t i = whole.begin; i < whole.end; i += most) body(Range{i, std::min(i + most, whole.end)});
+  for (int64_t i = whole.begin; i < whole.end; i += most)
+    body(Range{i, std::min(i + most, whole.end)});
 }
 
 // For each group, dy is [pixels, filters], and the weights are [filters, columns].
@@ -36,7 +37,9 @@ struct Convolution {
         depthwise(groups == channels && filters == 1),
         patches(WithAxes(GradientWindow(op), 3), channels, depthwise ? 1 : groups) {}
 
-  Source Dy(const float* dy, int64_t group) const { return {dy + group * filters, groups * filters, 1}; }
+  Source Dy(const float* dy, int64_t group) const {
+    return {dy + group * filters, groups * filters, 1};
+  }
   Patches::Block BlockOf(int64_t group, Range rows, Range panel) const {
     return {rows.begin * groups + group, groups, rows.size(), panel};
   }
@@ -47,11 +50,12 @@ struct Convolution {
   void ForEachTap(Range rows, Body body) const {
     patches.ForEachPiece({rows.begin, 1, rows.size(), {0, columns * channels}},
                          [&](const Patches::Piece& piece) {
-      if (piece.offset < 0) return;
-      for (int64_t i = 0; i < piece.columns; i += channels) {
-        body(piece.offset + i, (rows.begin + piece.row) * channels, piece.column + i, piece.rows);
-      }
-    });
+                           if (piece.offset < 0) return;
+                           for (int64_t i = 0; i < piece.columns; i += channels) {
+                             body(piece.offset + i, (rows.begin + piece.row) * channels,
+                                  piece.column + i, piece.rows);
+                           }
+                         });
   }
 
   const Simd& simd;
@@ -118,8 +122,9 @@ class InputGradient {
           simd.copy(b, copy, depth.size(), panel.size());
           b = copy;
         }
-        simd.multiply_panel({rows.size(), panel.size(), depth.size(), dy.from(rows.begin, depth.begin),
-                             b, tile, depth.begin > 0, nullptr, b.data});
+        simd.multiply_panel({rows.size(), panel.size(), depth.size(),
+                             dy.from(rows.begin, depth.begin), b, tile, depth.begin > 0, nullptr,
+                             b.data});
       });
       c_.patches.Scatter(simd, tile, c_.BlockOf(group, rows, panel), args.output<float>());
     });
@@ -148,12 +153,15 @@ class WeightGradient {
   }
 
   void operator()(const KernelArgs& args) const {
-    const auto scratch = [&](int task) { return static_cast<float*>(args.scratch) + task * task_floats_; };
+    const auto scratch = [&](int task) {
+      return static_cast<float*>(args.scratch) + task * task_floats_;
+    };
     RunTasks(args, tasks_, [&](int task) {
       const Range pixels = by_pixels_ ? Share(c_.pixels, task, tasks_) : Range{0, c_.pixels};
       float* sums = by_pixels_ ? scratch(task) + sums_at_ : args.output<float>();
       if (c_.depthwise) return SumDepthwise(args, pixels, sums);
-      const Range columns = by_pixels_ ? Range{0, c_.columns} : Share(c_.columns, task, tasks_, c_.panel_columns);
+      const Range columns =
+          by_pixels_ ? Range{0, c_.columns} : Share(c_.columns, task, tasks_, c_.panel_columns);
       for (int64_t group = 0; group < c_.groups; ++group) {
         Sum(args, group, pixels, columns, scratch(task), sums + group * c_.filters * c_.columns);
       }
@@ -187,8 +195,15 @@ class WeightGradient {
       InPieces(columns, c_.panel_columns, [&](Range panel) {
         const Target b = EmptyPanel(simd, a.at(c_.filters, 0), depth.size(), panel.size());
         c_.patches.Gather(simd, args.input<float>(0), c_.BlockOf(group, depth, panel), b);
-        simd.multiply_panel({c_.filters, panel.size(), depth.size(), a, b,
-                             {sums + panel.begin, c_.columns, 1}, depth.begin > pixels.begin, nullptr, b.data});
+        simd.multiply_panel({c_.filters,
+                             panel.size(),
+                             depth.size(),
+                             a,
+                             b,
+                             {sums + panel.begin, c_.columns, 1},
+                             depth.begin > pixels.begin,
+                             nullptr,
+                             b.data});
       });
     });
   }
@@ -220,8 +235,10 @@ bool AcceptsConvGradient(const OpContext& op) {
 }  // namespace
 
 void AddConvolutionGradients(std::vector<TunedKernel>& table) {
-  table.push_back({"plait.ConvInputGradient", CreateConvGradient<InputGradient>, AcceptsConvGradient});
-  table.push_back({"plait.ConvWeightGradient", CreateConvGradient<WeightGradient>, AcceptsConvGradient});
+  table.push_back(
+      {"plait.ConvInputGradient", CreateConvGradient<InputGradient>, AcceptsConvGradient});
+  table.push_back(
+      {"plait.ConvWeightGradient", CreateConvGradient<WeightGradient>, AcceptsConvGradient});
 }
 
 }  // namespace plait::cpu

@@ -46,7 +46,8 @@ struct Packing {
       const int64_t within = k % segment_depth;
       count = std::min(segment_depth - within, block.end - k);
       const Source segment = {b + k / segment_depth * segment_stride, depth_stride, column_stride};
-      simd->copy(segment.from(within, panel.begin), to.from(k - block.begin, 0), count, panel.size());
+      simd->copy(segment.from(within, panel.begin), to.from(k - block.begin, 0), count,
+                 panel.size());
     }
     return to;
   }
@@ -66,8 +67,8 @@ struct Packing {
 };
 
 // Packs each distinct matrix of `b`, and points the problem's strides at the result.
-absl::StatusOr<WeightCache::Packed> PackAll(const ValueInfo& b, const Packing& packing, WeightCache& cache,
-                               GemmProblem& problem) {
+absl::StatusOr<WeightCache::Packed> PackAll(const ValueInfo& b, const Packing& packing,
+                                            WeightCache& cache, GemmProblem& problem) {
   Strides& strides = problem.strides[kB];
   Shape distinct = problem.shape;
   distinct.back() = 1;
@@ -83,16 +84,17 @@ absl::StatusOr<WeightCache::Packed> PackAll(const ValueInfo& b, const Packing& p
   for (int64_t& stride : strides) stride *= packing.floats();
 
   const int64_t bytes = matrices.planes() * packing.floats() * SizeOf(DType::kFloat32);
-  return cache.Get(b, std::move(layout), bytes, [matrices, packing](const void* from, void* memory) {
-    auto* to = static_cast<float*>(memory);
-    for (int64_t i = 0; i < matrices.planes(); ++i, to += packing.floats()) {
-      packing.ForEachPanel({0, packing.columns}, [&](Range block, Range panel) {
-        packing.PackPanel(static_cast<const float*>(from) + matrices.Offset(0, i), block, panel,
-                          to + packing.Offset(block, panel.begin));
-      });
-    }
-    return absl::OkStatus();
-  });
+  return cache.Get(b, std::move(layout), bytes,
+                   [matrices, packing](const void* from, void* memory) {
+                     auto* to = static_cast<float*>(memory);
+                     for (int64_t i = 0; i < matrices.planes(); ++i, to += packing.floats()) {
+                       packing.ForEachPanel({0, packing.columns}, [&](Range block, Range panel) {
+                         packing.PackPanel(static_cast<const float*>(from) + matrices.Offset(0, i),
+                                           block, panel, to + packing.Offset(block, panel.begin));
+                       });
+                     }
+                     return absl::OkStatus();
+                   });
 }
 
 // Into how many parts to cut the columns, with the rows cut to make up `tasks`. Each task pays for
@@ -174,8 +176,9 @@ class Gemm {
     packing_.ForEachPanel(columns, [&](Range block, Range panel) {
       if (panel.begin == columns.begin) a = BlockOfA(args, a_offset, rows.size(), block, scratch);
       const Source packed =
-          packed_ ? Source{b + packing_.Offset(block, panel.begin), simd_.PaddedWidth(panel.size()), 1}
-                  : packing_.Panel(b, block, panel, rows.size(), scratch + gathered_floats_);
+          packed_
+              ? Source{b + packing_.Offset(block, panel.begin), simd_.PaddedWidth(panel.size()), 1}
+              : packing_.Panel(b, block, panel, rows.size(), scratch + gathered_floats_);
       const float* next = packed.data;
       if (packed_) {
         next = b + (panel.end < columns.end ? packing_.Offset(block, panel.end)
@@ -232,16 +235,15 @@ KernelOr CreateGemm(const OpContext& op, const Kernels& kernels, GemmProblem pro
   const int64_t depth = problem.segments * problem.segment_depth;
   const int64_t columns = problem.shape.back();
   const Simd& simd = kernels.simd();
-  const Packing packing = {
-      .simd = &simd,
-      .columns = columns,
-      .panel_columns = PanelColumns(simd, columns),
-      .segments = problem.segments,
-      .segment_depth = problem.segment_depth,
-      .block_depth = EvenPiece(depth, kMostBlockDepth),
-      .column_stride = problem.strides[kB].back(),
-      .segment_stride = problem.b_segment_stride,
-      .depth_stride = problem.b_depth_stride};
+  const Packing packing = {.simd = &simd,
+                           .columns = columns,
+                           .panel_columns = PanelColumns(simd, columns),
+                           .segments = problem.segments,
+                           .segment_depth = problem.segment_depth,
+                           .block_depth = EvenPiece(depth, kMostBlockDepth),
+                           .column_stride = problem.strides[kB].back(),
+                           .segment_stride = problem.b_segment_stride,
+                           .depth_stride = problem.b_depth_stride};
   WeightCache::Packed packed;
   if (const ValueInfo& b = *op.inputs[kB]; WeightCache::Keeps(b)) {
     ASSIGN_OR_RETURN(packed, PackAll(b, packing, kernels.weights(), problem));

@@ -13,8 +13,9 @@ namespace {
 const TunedKernel* FindTuned(const OpContext& op) {
   static const absl::NoDestructor kTable([] {
     std::vector<TunedKernel> kernels;
-    for (auto add : {AddElementwise, AddMatMul, AddConvolution, AddPooling, AddNormalization,
-                     AddReduction, AddMovement, AddConvolutionGradients, AddRegionSum, AddRandom, AddUpdates}) {
+    for (auto add :
+         {AddElementwise, AddMatMul, AddConvolution, AddPooling, AddNormalization, AddReduction,
+          AddMovement, AddConvolutionGradients, AddRegionSum, AddRandom, AddUpdates}) {
       add(kernels);
     }
     absl::flat_hash_map<const OpDef*, TunedKernel> table;

@@ -27,7 +27,7 @@ KernelOr CreateMatMul(const OpContext& op, const Kernels& kernels) {
   GemmProblem problem = {.shape = y.shape,
                          .segment_depth = a.shape.back(),
                          .a_depth_stride = a.shape.back() == 1 ? 1 : a.strides.back(),
-.b_depth_stride = b.strides[b.strides.size() - 2]};
+                         .b_depth_stride = b.strides[b.strides.size() - 2]};
   problem.strides = {BroadcastStrides(a.shape, a.strides, y.shape),
                      BroadcastStrides(b.shape, b.strides, y.shape)};
   problem.strides[1][y.shape.size() - 2] = 0;

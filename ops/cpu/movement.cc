@@ -115,7 +115,45 @@ KernelOr CreatePieces(const OpContext& op, const Kernels& kernels) {
   return RunMoves(op, kernels, std::move(moves));
 }
 
+KernelOr CreateZeroPad(const OpContext& op, const Kernels& kernels) {
+  View from = {0, 0, RowMajorStrides(op.shape(0))};
+  View to = {0, 0, RowMajorStrides(op.output().shape)};
+  Shape kept;
+  const PadAxes axes = *ResolvePad(op);
+  for (const PadAxis& axis : axes) {
+    from.offset += axis.start * from.strides[kept.size()];
+    to.offset += axis.before * to.strides[kept.size()];
+    kept.push_back(axis.count);
+  }
+  // Slab by slab of the first axis, where that is not padded, so that the zeros are still in the
+  // cache when some are overwritten.
+  const bool whole = kept.empty() || kept[0] != op.output().shape[0] || to.strides[0] < 256;
+  const int64_t slabs = whole ? 1 : std::exchange(kept[0], 1);
+  const int64_t words = SizeOf(op.dtype(0)) / 4;
+  KernelTraits traits = kernels.TraitsFor(op);
+  traits.tasks = static_cast<int>(std::min<int64_t>(traits.tasks, slabs));
+  return MakeKernel(traits, [&simd = kernels.simd(), move = Move(op.dtype(0), kept, from, to),
+                             slabs, from_step = whole ? 0 : from.strides[0] * words,
+                             to_step = op.output().elements() / slabs * words,
+                             tasks = traits.tasks](const KernelArgs& args) {
+    RunTasks(args, tasks, [&](int task) {
+      for (auto [slab, end] = Share(slabs, task, tasks); slab < end; ++slab) {
+        const void* x = args.input<float>(0) + slab * from_step;
+        void* y = args.output<float>() + slab * to_step;
+        simd.Zero({static_cast<float*>(y), 0, 1}, 1, to_step);
+        move.Run(simd, {&x, &y}, 0, 1);
+      }
+    });
+  });
+}
+
 bool IsInWords(const OpContext& op) { return SizeOf(op.dtype(0)) % 4 == 0; }
+
+bool IsZeroPad(const OpContext& op) {
+  const auto emptied = [](const PadAxis& axis) { return axis.count == 0; };
+  return IsInWords(op) && op.attrs.String("mode") == "constant" && !op.has_input(2) &&
+         std::ranges::none_of(*ResolvePad(op), emptied);
+}
 
 }  // namespace
 
@@ -123,6 +161,7 @@ void AddMovement(std::vector<TunedKernel>& table) {
   table.push_back({"Transpose", CreateTranspose, IsInWords});
   table.push_back({"Slice", CreateSlice, IsInWords});
   table.push_back({"Expand", CreateExpand, IsInWords});
+  table.push_back({"Pad", CreateZeroPad, IsZeroPad});
   table.push_back({"Concat", CreatePieces<true>, IsInWords});
   table.push_back({"Split", CreatePieces<false>, IsInWords});
 }

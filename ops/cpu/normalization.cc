@@ -49,7 +49,8 @@ bool IsOneRow(const OpContext& op, int i) {
 }
 
 bool AcceptsLayerNorm(const OpContext& op) {
-  return IsFloat32(op) && op.num_outputs == 1 && IsOneRow(op, 1) && (!op.has_input(2) || IsOneRow(op, 2));
+  return IsFloat32(op) && op.num_outputs == 1 && IsOneRow(op, 1) &&
+         (!op.has_input(2) || IsOneRow(op, 2));
 }
 
 KernelOr CreateLayerNorm(const OpContext& op, const Kernels& kernels) {
@@ -63,11 +64,12 @@ KernelOr CreateLayerNorm(const OpContext& op, const Kernels& kernels) {
 }
 
 KernelOr CreateSoftmaxGradient(const OpContext& op, const Kernels& kernels) {
-  return ByRows(op, kernels,
-                [gradient = kernels.simd().softmax_gradient](const KernelArgs& args, const float* dy,
-                                                             float* dx, int64_t rows, int64_t columns) {
-                  gradient(dy, args.input<float>(1) + (dy - args.input<float>(0)), dx, rows, columns);
-                });
+  return ByRows(
+      op, kernels,
+      [gradient = kernels.simd().softmax_gradient](const KernelArgs& args, const float* dy,
+                                                   float* dx, int64_t rows, int64_t columns) {
+        gradient(dy, args.input<float>(1) + (dy - args.input<float>(0)), dx, rows, columns);
+      });
 }
 
 bool AcceptsLayerNormGradient(const OpContext& op) { return IsFloat32(op) && IsOneRow(op, 1); }
@@ -79,8 +81,8 @@ KernelOr CreateLayerNormGradient(const OpContext& op, const Kernels& kernels) {
   KernelTraits traits = kernels.TraitsFor(op);
   traits.overwritable = {0, 2};
   traits.scratch_bytes = (traits.tasks - 1) * stride * static_cast<int64_t>(sizeof(float));
-  return MakeKernel(traits, [&simd = kernels.simd(), epsilon = op.attrs.Float("epsilon"), columns, stride,
-                             rows = op.type(0).elements() / columns,
+  return MakeKernel(traits, [&simd = kernels.simd(), epsilon = op.attrs.Float("epsilon"), columns,
+                             stride, rows = op.type(0).elements() / columns,
                              tasks = traits.tasks](const KernelArgs& args) {
     auto* others = static_cast<float*>(args.scratch);
     RunTasks(args, tasks, [&](int task) {

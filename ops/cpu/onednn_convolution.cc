@@ -128,7 +128,8 @@ dnnl::convolution_forward::primitive_desc DescribeConvolution(const OpContext& o
           /*allow_empty=*/true};
 }
 
-absl::StatusOr<WeightCache::Packed> PackWeights(const OpContext& op, Layout packed, WeightCache& cache) {
+absl::StatusOr<WeightCache::Packed> PackWeights(const OpContext& op, Layout packed,
+                                                WeightCache& cache) {
   const std::vector<uint8_t> blob = packed.get_blob();
   const auto reorder = [packed, sizes = WeightSizes(op)](const void* from, void* to) {
     return Catching([&] {
@@ -155,8 +156,9 @@ KernelOr CreateOrThrow(const OpContext& op, const Kernels& kernels) {
   ASSIGN_OR_RETURN(auto packed, PackWeights(op, description.weights_desc(), kernels.weights()));
   traits.refresh = packed.refresh;
 
-  return MakeKernel(traits, [convolution, packed = packed.buffer, tasks = traits.tasks, x = description.src_desc(),
-                             weights = description.weights_desc(), y = description.dst_desc(),
+  return MakeKernel(traits, [convolution, packed = packed.buffer, tasks = traits.tasks,
+                             x = description.src_desc(), weights = description.weights_desc(),
+                             y = description.dst_desc(),
                              scratch = description.scratchpad_desc()](const KernelArgs& args) {
     return Execute(convolution, {args.pool, tasks},
                    {{DNNL_ARG_SRC, x, args.input(0)},

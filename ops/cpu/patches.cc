@@ -52,7 +52,8 @@ void Patches::Visit(const Block& block, Visitor visit) const {
         if (count <= 0) continue;
         const auto piece = [&](Range columns, int64_t offset) {
           if (columns.size() == 0) return;
-          visit(Piece{row + x - at.x, columns.begin - block.columns.begin, count, columns.size(), offset});
+          visit(Piece{row + x - at.x, columns.begin - block.columns.begin, count, columns.size(),
+                      offset});
         };
         const Range valid = {column_of(run.taps.begin),
                              column_of(inside ? run.taps.end : run.taps.begin)};

@@ -8,7 +8,8 @@ namespace {
 KernelOr CreatePool(const OpContext& op, const Kernels& kernels) {
   const bool average = op.def->name == "plait.AveragePool";
   const KernelTraits traits = kernels.TraitsFor(op);
-  return MakeKernel(traits, [window = SlidingWindow(op, WindowOf(op, op.attrs.IntList("kernel_shape"))),
+  return MakeKernel(traits, [window =
+                                 SlidingWindow(op, WindowOf(op, op.attrs.IntList("kernel_shape"))),
                              pool = average ? kernels.simd().average_pool : kernels.simd().max_pool,
                              count_padding = average && op.attrs.Int("count_include_pad") != 0,
                              tasks = traits.tasks](const KernelArgs& args) {

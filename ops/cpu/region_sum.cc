@@ -50,11 +50,13 @@ class RegionSum {
     return {std::move(shape), std::move(strides)};
   }
 
-  void AddBlock(const KernelArgs& args, int64_t plane, Range rows, Range columns, float* sums) const {
+  void AddBlock(const KernelArgs& args, int64_t plane, Range rows, Range columns,
+                float* sums) const {
     alignas(64) float tile[kTileFloats];
     alignas(64) float reduced[kTileFloats];
     const Target y = planes_.Of(code_.inputs, sums, plane);
-    const int64_t width = std::clamp<int64_t>(columns.size(), 1, y.row_stride == 0 && rows.size() > 1 ? 256 : kTileFloats);
+    const int64_t width = std::clamp<int64_t>(
+        columns.size(), 1, y.row_stride == 0 && rows.size() > 1 ? 256 : kTileFloats);
     for (int64_t row = rows.begin; row < rows.end; row += kTileFloats / width) {
       const int64_t height = std::min(kTileFloats / width, rows.end - row);
       for (int64_t column = columns.begin; column < columns.end; column += width) {
@@ -91,6 +93,8 @@ KernelOr CreateRegionSum(const OpContext& op, const Kernels& kernels) {
 
 }  // namespace
 
-void AddRegionSum(std::vector<TunedKernel>& table) { table.push_back({"plait.Sum", CreateRegionSum}); }
+void AddRegionSum(std::vector<TunedKernel>& table) {
+  table.push_back({"plait.Sum", CreateRegionSum});
+}
 
 }  // namespace plait::cpu

@@ -108,7 +108,8 @@ struct Simd {
   void (*layer_norm)(const float* x, const float* scale, const float* bias, float epsilon, float* y,
                      int64_t rows, int64_t columns);
   // `dx` may be `dy`. The gradient of the scale is added to `dscale`.
-  void (*softmax_gradient)(const float* dy, const float* y, float* dx, int64_t rows, int64_t columns);
+  void (*softmax_gradient)(const float* dy, const float* y, float* dx, int64_t rows,
+                           int64_t columns);
   void (*layer_norm_gradient)(const float* x, const float* scale, const float* dy, float epsilon,
                               float* dx, float* dscale, int64_t rows, int64_t columns);
   // `y[row] = scale * reduction(x[row, :])`, and `y[column] = scale * reduction(x[:, column])`.
@@ -121,7 +122,8 @@ struct Simd {
   // Adds to `dx`, which is laid out as the run's `x`, from `dy`, which is laid out as its `y`.
   void (*max_pool_gradient)(const WindowRun&, const float* dy, float* dx);
 
-  // `y += x` and `y += a * b`, row after row. Any row stride may be 0, and the column stride of `b`.
+  // `y += x` and `y += a * b`, row after row. Any row stride may be 0, and the column stride of
+  // `b`.
   void (*add)(Source x, Target y, int64_t rows, int64_t columns);
   void (*multiply_add)(Source a, Source b, Target y, int64_t rows, int64_t columns);
 
@@ -151,7 +153,8 @@ void SelectRandom(Simd& simd, bool portable);
 
 inline Simd Simd::Select(bool portable) {
   Simd simd{};
-  for (auto select : {SelectGemm, SelectRegion, SelectRows, SelectWindow, SelectCopy, SelectUpdate, SelectRandom}) {
+  for (auto select : {SelectGemm, SelectRegion, SelectRows, SelectWindow, SelectCopy, SelectUpdate,
+                      SelectRandom}) {
     select(simd, portable);
   }
   return simd;

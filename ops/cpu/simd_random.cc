@@ -18,14 +18,16 @@ constexpr hn::ScalableTag<uint32_t> kWords;
 
 // Writes the four words of each of the `kLanes` counters from `first` on.
 HWY_INLINE void Draw(const DropoutRun& run, uint32_t first, uint32_t* words) {
-  const auto all = [](uint64_t word) PLAIT_INLINE { return hn::Set(kWords, static_cast<uint32_t>(word)); };
+  const auto all = [](uint64_t word)
+                       PLAIT_INLINE { return hn::Set(kWords, static_cast<uint32_t>(word)); };
   auto c0 = hn::Iota(kWords, first);
   auto c1 = all(0);
   auto c2 = all(run.counter);
   auto c3 = all(run.counter >> 32);
   PLAIT_UNROLL
   for (uint64_t round = 0; round < 10; ++round) {
-    const auto next0 = hn::Xor3(hn::MulHigh(c2, all(0xCD9E8D57)), c1, all(run.key + round * 0x9E3779B9));
+    const auto next0 =
+        hn::Xor3(hn::MulHigh(c2, all(0xCD9E8D57)), c1, all(run.key + round * 0x9E3779B9));
     const auto next2 =
         hn::Xor3(hn::MulHigh(c0, all(0xD2511F53)), c3, all((run.key >> 32) + round * 0xBB67AE85));
     c1 = hn::Mul(c2, all(0xCD9E8D57));

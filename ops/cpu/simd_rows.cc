@@ -1,4 +1,5 @@
-// Loops that reduce: softmax and layer normalisation with their gradients, and sums, maxima and minima.
+// Loops that reduce: softmax and layer normalisation with their gradients, and sums, maxima and
+// minima.
 
 #include <algorithm>
 #include <cmath>
@@ -128,17 +129,20 @@ struct Moments {
   Vector mean, factor;
 };
 
-void LayerNormGradient(const float* x, const float* scale, const float* dy, float epsilon, float* dx,
-                       float* dscale, int64_t rows, int64_t columns) {
+void LayerNormGradient(const float* x, const float* scale, const float* dy, float epsilon,
+                       float* dx, float* dscale, int64_t rows, int64_t columns) {
   const Vector share = Splat(1 / static_cast<float>(columns));
   for (int64_t row = 0; row < rows; ++row, x += columns, dy += columns, dx += columns) {
     const Moments moments(x, columns, epsilon);
-    const auto normal = [&](int64_t i, auto access) PLAIT_INLINE { return moments.Standardize(access.Load(x + i)); };
-    const auto pull = [&](int64_t i, auto access) PLAIT_INLINE { return access.Load(dy + i) * access.Load(scale + i); };
+    const auto normal = [&](int64_t i, auto access)
+                            PLAIT_INLINE { return moments.Standardize(access.Load(x + i)); };
+    const auto pull = [&](int64_t i, auto access)
+                          PLAIT_INLINE { return access.Load(dy + i) * access.Load(scale + i); };
     const Vector mean = ReduceRow<Summing>(columns, pull) * share;
-    const Vector along = share * ReduceRow<Summing>(columns, [&](int64_t i, auto access) PLAIT_INLINE {
-      return pull(i, access) * normal(i, access);
-    });
+    const Vector along =
+        share * ReduceRow<Summing>(columns, [&](int64_t i, auto access) PLAIT_INLINE {
+          return pull(i, access) * normal(i, access);
+        });
     ForEachVector(columns, [&](int64_t i, auto access) PLAIT_INLINE {
       const Vector n = normal(i, access);
       const Vector result = (pull(i, access) - mean - n * along) * moments.factor;

@@ -24,15 +24,16 @@ HWY_INLINE void Update(const UpdateRun& shared, Rule rule) {
     PLAIT_UNROLL
     for (int t = 0; t < kTensors; ++t) tensors[t] = access.Load(run.before[t] + i);
     const Vector gradient = run.gradient != nullptr ? access.Load(run.gradient + i) : Splat(0);
-    rule(tensors, factors[update::kScale] * gradient + factors[update::kDecay] * tensors[0], factors);
+    rule(tensors, factors[update::kScale] * gradient + factors[update::kDecay] * tensors[0],
+         factors);
     PLAIT_UNROLL
     for (int t = 0; t < kTensors; ++t) access.Store(tensors[t], run.after[t] + i);
   });
 }
 
 void Sgd(const UpdateRun& run) {
-  Update<1, update::kSgdFactors>(run, [](Vector* x, Vector g, const Vector* f)
-                                          PLAIT_INLINE { x[0] -= f[update::kRate] * g; });
+  Update<1, update::kSgdFactors>(
+      run, [](Vector* x, Vector g, const Vector* f) PLAIT_INLINE { x[0] -= f[update::kRate] * g; });
 }
 
 void Momentum(const UpdateRun& run) {
@@ -48,7 +49,8 @@ void Adam(const UpdateRun& run) {
   Update<3, kAdamFactors>(run, [](Vector* x, Vector g, const Vector* f) PLAIT_INLINE {
     x[1] += f[kMeanGain] * (g - x[1]);
     x[2] = f[kSquareKept] * x[2] + f[kSquareGain] * g * g;
-    x[0] = f[kKept] * x[0] - f[update::kRate] * x[1] / (f[kCorrection] * hn::Sqrt(x[2]) + f[kEpsilon]);
+    x[0] =
+        f[kKept] * x[0] - f[update::kRate] * x[1] / (f[kCorrection] * hn::Sqrt(x[2]) + f[kEpsilon]);
   });
 }
 

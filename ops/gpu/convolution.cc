@@ -36,12 +36,6 @@ Operand ChannelsLastWeights(Steps& steps, const OpContext& op) {
 }
 
 // Whether each pixel is its own patch.
-bool IsPointwise(const Window& window) {
-  return std::ranges::all_of(window, [](const WindowAxis& axis) {
-    return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin + axis.pad_end == 0;
-  });
-}
-
 // y[pixels, filters] from patches[pixels, groups, depth] and weights[filters, depth].
 void MultiplyPatches(Steps& steps, const ConvShape& conv, int64_t pixels, int64_t depth,
                      Operand patches, Operand weights, Operand y, const OpContext* whole) {

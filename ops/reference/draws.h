@@ -18,7 +18,9 @@ struct Draws {
   }
 
   // Each draw serves four elements.
-  uint32_t Word(int64_t element) const { return (*this)[element / 4][element / 2 % 2] >> element % 2 * 32; }
+  uint32_t Word(int64_t element) const {
+    return (*this)[element / 4][element / 2 % 2] >> element % 2 * 32;
+  }
 
   Bits128 stream;
 };

@@ -17,7 +17,8 @@ KernelTable AllKernels() {
   for (auto family : {RegisterAutodiffKernels, RegisterConstantKernels, RegisterConvolutionKernels,
                       RegisterElementwiseKernels, RegisterIndexingKernels, RegisterMatMulKernels,
                       RegisterNormalizationKernels, RegisterRandomKernels, RegisterReductionKernels,
-                      RegisterRowKernels, RegisterShapeKernels, RegisterSliceKernels, RegisterWindowGradientKernels}) {
+                      RegisterRowKernels, RegisterShapeKernels, RegisterSliceKernels,
+                      RegisterWindowGradientKernels}) {
     family(kernels);
   }
   KernelTable table;

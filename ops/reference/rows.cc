@@ -27,7 +27,8 @@ std::unique_ptr<Kernel> CreateMergeRows(const OpContext& op) {
 
     int64_t merged = 0;
     for (const Entry* run = entries.begin(); run != entries.end(); ++merged) {
-      const Entry* end = std::find_if(run, entries.cend(), [&](Entry e) { return e.first != run->first; });
+      const Entry* end =
+          std::find_if(run, entries.cend(), [&](Entry e) { return e.first != run->first; });
       args.output<int64_t>(0)[merged] = run->first;
       if (end - run == 1) {
         CopyBytes(args.output<char>(1) + merged * row_bytes,

@@ -30,20 +30,22 @@ struct Geometry {
 };
 
 std::unique_ptr<Kernel> CreatePatches(const OpContext& op) {
-  return MakeKernel({}, [s = Geometry(op), bytes = op.output().bytes(),
-                         pixel_bytes = op.shape(0).back() * SizeOf(op.dtype(0))](const KernelArgs& args) {
-    FillBytes(args.output<char>(), bytes, nullptr, 1);
-    for (int64_t i = 0; i < s.images * s.windows; ++i) {
-      s.ForEachTapAt(i % s.windows, [&](int64_t tap, int64_t pixel) {
-        CopyBytes(args.output<char>() + (i * s.taps + tap) * pixel_bytes,
-                  args.input<char>(0) + (i / s.windows * s.pixels + pixel) * pixel_bytes,
-                  pixel_bytes);
+  return MakeKernel(
+      {}, [s = Geometry(op), bytes = op.output().bytes(),
+           pixel_bytes = op.shape(0).back() * SizeOf(op.dtype(0))](const KernelArgs& args) {
+        FillBytes(args.output<char>(), bytes, nullptr, 1);
+        for (int64_t i = 0; i < s.images * s.windows; ++i) {
+          s.ForEachTapAt(i % s.windows, [&](int64_t tap, int64_t pixel) {
+            CopyBytes(args.output<char>() + (i * s.taps + tap) * pixel_bytes,
+                      args.input<char>(0) + (i / s.windows * s.pixels + pixel) * pixel_bytes,
+                      pixel_bytes);
+          });
+        }
       });
-    }
-  });
 }
 
-// Calls `add(args, geometry, image, window, sums)` for each window, to add to the sums of its image.
+// Calls `add(args, geometry, image, window, sums)` for each window, to add to the sums of its
+// image.
 template <typename Add>
 std::unique_ptr<Kernel> SummingIntoImages(const OpContext& op, Add add) {
   const Geometry s(op);
@@ -60,15 +62,15 @@ std::unique_ptr<Kernel> SummingIntoImages(const OpContext& op, Add add) {
 }
 
 std::unique_ptr<Kernel> CreateSumPatches(const OpContext& op) {
-  return SummingIntoImages(op, [patches = View<double>(op.type(0))](
-                                   const KernelArgs& args, const Geometry& s, int64_t image,
-                                   int64_t window, double* sums) {
-    s.ForEachTapAt(window, [&](int64_t tap, int64_t pixel) {
-      double* sum = sums + pixel * s.channels;
-      patches.ForEach(args.input(0), ((image * s.windows + window) * s.taps + tap) * s.channels,
-                      s.channels, [&](double x) { *sum++ += x; });
-    });
-  });
+  return SummingIntoImages(
+      op, [patches = View<double>(op.type(0))](const KernelArgs& args, const Geometry& s,
+                                               int64_t image, int64_t window, double* sums) {
+        s.ForEachTapAt(window, [&](int64_t tap, int64_t pixel) {
+          double* sum = sums + pixel * s.channels;
+          patches.ForEach(args.input(0), ((image * s.windows + window) * s.taps + tap) * s.channels,
+                          s.channels, [&](double x) { *sum++ += x; });
+        });
+      });
 }
 
 std::unique_ptr<Kernel> CreateMaxPoolGradient(const OpContext& op) {
