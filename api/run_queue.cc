@@ -12,6 +12,7 @@
 
 #include "api/gate.h"
 #include "device/error.h"
+#include "executor/wake_up.h"
 
 namespace plait {
 
@@ -129,7 +130,7 @@ class RunQueue::Lanes : public std::enable_shared_from_this<Lanes> {
       if (sweeps) SweepIfDue();
       if (lane.queued.empty()) {
         const Clock::time_point until = sweeps ? next_sweep_ : Clock::time_point::max();
-        lane.wake.wait_until(lock, until);
+        lane.wake.wait_until(lock, NextWakeUp(until));
       } else {
         RunNext(lane, lock);
       }

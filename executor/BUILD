@@ -72,6 +72,7 @@ cc_library(
         "state.h",
         "stretch.h",
         "tasks.h",
+        "wake_up.h",
         "workspace.h",
     ],
     deps = [

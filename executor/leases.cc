@@ -2,13 +2,18 @@
 
 #include <utility>
 
+#include "executor/wake_up.h"
+
 namespace plait {
 
 template <typename Ready>
 bool Leases::Await(std::unique_lock<std::mutex>& lock, const Interrupt& interrupt, Ready ready) {
   if (ready()) return true;
   ++waiting_;
-  const bool came = changed_.wait_until(lock, interrupt.stop, interrupt.deadline, ready);
+  bool came = false;
+  while (!came && interrupt.Check().ok()) {
+    came = changed_.wait_until(lock, interrupt.stop, NextWakeUp(interrupt.deadline), ready);
+  }
   --waiting_;
   return came;
 }
