@@ -55,7 +55,7 @@ def export_training(
         )
         entries = _entries.export(objective, dynamic_axes or {})
         program = training_program(entries, objective.state, settings)
-        _check.check(program, objective, settings.parameters, entries[0].draws)
+        _check.check(program, objective, entries, settings.parameters)
     return program
 
 

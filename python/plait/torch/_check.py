@@ -1,17 +1,16 @@
 """Compares a program with eager PyTorch on the example batch."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from plait._plait import Error, Program, Session
 from plait.torch import _eager
 from plait.torch._arrays import to_tensor
-from plait.torch._draws import Draw, Replay
+from plait.torch._draws import Replay
+from plait.torch._entries import Entry
 from plait.torch._objective import Objective, Tensors
 
 # Relative to a value's norm. Even in float64, ONNX keeps attributes such as epsilon as float32.
@@ -47,7 +46,7 @@ def _differences(actual: Tensors, eager: Callable[[float], Tensors]) -> list[str
         if wrong:
             nudged = eager(nudge * min(max(tolerances.values()), _TOLERANCE[torch.float32]))
             moves = {name: _distance(nudged[name], expected[name]) for name in wrong}
-            wrong = [name for name in wrong if not errors[name] < _MARGIN * moves[name]]
+            wrong = [name for name in wrong if not errors[name] < _MARGIN * moves[name] < math.inf]
     return [
         f"{name} is off by {errors[name]:.2g}, where PyTorch's has a norm of "
         f"{_norm(expected[name]):.2g}"
@@ -55,53 +54,47 @@ def _differences(actual: Tensors, eager: Callable[[float], Tensors]) -> list[str
     ]
 
 
-def _refuse(entry: str, differences: list[str], notes: Iterable[str] = ()) -> None:
-    if differences:
-        lines = differences[:_MOST_LISTED]
-        if rest := len(differences) - len(lines):
-            lines.append(f"and {rest} more")
-        heading = f'the exported entry "{entry}" differs from eager PyTorch on the example batch:'
-        raise Error("\n  ".join([heading, *lines, *notes]))
-
-
-def _tensors(arrays: Mapping[str, NDArray[Any]]) -> Tensors:
-    return {name: to_tensor(array) for name, array in arrays.items()}
-
-
-def _check_inference(session: Session, objective: Objective) -> None:
-    def eager(nudge: float) -> Tensors:
-        outcome = objective(*_eager.copies(objective, nudge), training=False)
-        return {n: t.detach() for n, t in ({"loss": outcome.loss} | outcome.outputs).items()}
-
-    actual = _tensors(session.run(objective.feeds, entry="evaluate"))
-    _refuse("evaluate", _differences(actual, eager))
-
-
-def _check_training(
-    session: Session, objective: Objective, parameters: list[str], draws: list[Draw]
+def _check_entry(
+    session: Session, objective: Objective, entry: Entry, parameters: list[str]
 ) -> None:
-    fetch = ["loss", *(f"{name}.grad" for name in parameters), *(d.variable for d in draws)]
-    actual = _tensors(session.run(objective.feeds, fetch=fetch))
-    actual |= _tensors({name: session.state[name] for name in objective.buffers})
+    """Only "train" has `parameters` to differentiate."""
+    training = bool(parameters)
+    buffers = list(objective.buffers) if training else []
+    fetch = [*entry.outputs, *(f"{name}.grad" for name in parameters)]
+    fetch += [draw.variable for draw in entry.draws]
+    arrays = session.run(objective.feeds, fetch=fetch, entry=entry.name)
+    arrays |= {name: session.state[name] for name in buffers}
+    actual = {name: to_tensor(array) for name, array in arrays.items()}
     lost: set[str] = set()
 
     def eager(nudge: float) -> Tensors:
         state, feeds = _eager.copies(objective, nudge)
-        with Replay(draws, actual) as replay:
-            outcome = objective(state, feeds, training=True)
+        # Or the draws that the program lacks would pass for the effect of the nudge.
+        torch.default_generator.manual_seed(0)
+        with Replay(entry.draws, actual) as replay:
+            outcome = objective(state, feeds, training=training)
         lost.update(f"the export lacks PyTorch's random {call}" for call in replay.unmatched)
-        gradients = _eager.gradients(objective, outcome)
-        return (
-            {"loss": outcome.loss.detach()}
+        gradients = _eager.gradients(objective, outcome) if training else {}
+        values = (
+            {"loss": outcome.loss}
+            | ({} if training else outcome.outputs)
             | {f"{name}.grad": gradients[name] for name in parameters}
-            | {name: outcome.state[name].detach() for name in objective.buffers}
+            | {name: outcome.state[name] for name in buffers}
         )
+        return {name: value.detach() for name, value in values.items()}
 
-    _refuse("train", _differences(actual, eager), sorted(lost))
+    if differences := _differences(actual, eager):
+        if (rest := len(differences) - _MOST_LISTED) > 1:
+            differences[_MOST_LISTED:] = [f"and {rest} more"]
+        heading = f'the entry "{entry.name}" differs from eager PyTorch on the example batch:'
+        raise Error("\n  ".join([heading, *differences, *sorted(lost)]))
 
 
-def check(program: Program, objective: Objective, parameters: list[str], draws: list[Draw]) -> None:
+def check(
+    program: Program, objective: Objective, entries: list[Entry], parameters: list[str]
+) -> None:
     """Raises an error that names each output, gradient and buffer that differs."""
+    train, evaluate, *_ = entries
     session = Session(program, threads=torch.get_num_threads())
-    _check_inference(session, objective)
-    _check_training(session, objective, parameters, draws)
+    _check_entry(session, objective, evaluate, [])
+    _check_entry(session, objective, train, parameters)

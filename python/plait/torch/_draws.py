@@ -41,13 +41,17 @@ class Draw:
     variable: str
 
 
+def is_random(node: ir.Node) -> bool:
+    return node.op_type in _KINDS
+
+
 def expose_draws(nodes: list[ir.Node]) -> list[Draw]:
     """Gives each Dropout its mask, which the exporter leaves out when nothing reads it."""
     for node in nodes:
         if node.op_type == "Dropout" and len(node.outputs) == 1:
             node.resize_outputs(2)
             node.outputs[1].name = f"{node.outputs[0].name}.mask"
-    return [Draw(_KINDS[n.op_type], n.outputs[-1].name) for n in nodes if n.op_type in _KINDS]
+    return [Draw(_KINDS[n.op_type], n.outputs[-1].name) for n in nodes if is_random(n)]
 
 
 class Replay(TorchDispatchMode):

@@ -7,7 +7,7 @@ import onnx
 import onnx_ir as ir
 from onnx import helper
 
-from plait.torch._draws import Draw, expose_draws
+from plait.torch._draws import Draw, expose_draws, is_random
 from plait.torch._objective import Objective
 from plait.torch._trace import OPSET, Trace, trace
 
@@ -19,6 +19,7 @@ class Entry:
     name: str
     # A model whose nodes read state variables by name.
     onnx: bytes
+    outputs: list[str]
     # The variable that each of these state variables takes its value from at the end.
     assignments: dict[str, str] = field(default_factory=dict)
     draws: list[Draw] = field(default_factory=list)
@@ -67,7 +68,9 @@ def _entry(name: str, traced: Trace, inputs: Iterable[str], outputs: dict[str, i
         for buffer, value in traced.new_buffers.items()
         if _origin(value) is not traced.state[buffer]
     }
-    nodes, values = _needed(graph, [*outputs.values(), *changed.values()])
+    # The check hands out the draws in order, so it needs even those that the loss does not.
+    drawn = [node.outputs[0] for node in graph if is_random(node) and "loss" in outputs]
+    nodes, values = _needed(graph, [*outputs.values(), *changed.values(), *drawn])
     draws = expose_draws(nodes)
     model = _serialize(
         [ir.to_proto(node) for node in nodes],
@@ -76,7 +79,7 @@ def _entry(name: str, traced: Trace, inputs: Iterable[str], outputs: dict[str, i
         {output: value.name for output, value in outputs.items()},
     )
     assignments = {buffer: value.name for buffer, value in changed.items()}
-    return Entry(name, model, assignments, draws)
+    return Entry(name, model, list(outputs), assignments, draws)
 
 
 def _state_dict_entry(objective: Objective) -> Entry:
@@ -84,7 +87,7 @@ def _state_dict_entry(objective: Objective) -> Entry:
     names = {id(t): name for name, t in (objective.parameters | objective.buffers).items()}
     keys = objective.model.state_dict(keep_vars=True)
     outputs = {key: names[id(value)] for key, value in keys.items() if id(value) in names}
-    return Entry(STATE_DICT, _serialize([], [], [], outputs))
+    return Entry(STATE_DICT, _serialize([], [], [], outputs), list(outputs))
 
 
 def export(objective: Objective, dynamic_axes: Mapping[str, Sequence[int]]) -> list[Entry]:

@@ -3,15 +3,19 @@
 Each rewrite has the signature of the function that it stands for, and may return NotImplemented.
 """
 
+import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.utils import _pytree as pytree
 
 from plait._plait import Error
+from plait.torch._recurrent import unroll
 
 
 def _plait_op(name: str, *inputs: Tensor, shape: Sequence[int], **attributes: Any) -> Tensor:
@@ -54,6 +58,30 @@ def _embedding(
     return torch.where(is_padding, _stop_gradient(rows), rows)
 
 
+def _stretch(input: Tensor, eps: float) -> float:
+    """ONNX rounds a norm's epsilon to float32. Scaling its input by this much makes up for that.
+
+    The error is tiny, but Adam magnifies it wherever a gradient is near zero.
+    """
+    rounded = float(np.float32(eps))
+    return math.sqrt(rounded / eps) if rounded and input.dtype == torch.float64 else 1
+
+
+def _scale(input: Tensor, factor: float) -> Tensor:
+    return input if factor == 1 else input * factor
+
+
+def _norm(
+    normalize: Callable[..., Tensor],
+    input: Tensor,
+    extent: object,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    return normalize(_scale(input, _stretch(input, eps)), extent, weight, bias, eps)
+
+
 def _batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -63,9 +91,12 @@ def _batch_norm(
     training: bool = False,
     momentum: float = 0.1,
     eps: float = 1e-5,
-) -> Any:
+) -> Tensor:
+    stretch = _stretch(input, eps)
+    input = _scale(input, stretch)
     if not training:
-        return NotImplemented
+        statistics = _scale(running_mean, stretch), _scale(running_var, stretch**2)
+        return functional.batch_norm(input, *statistics, weight, bias, eps=eps)
     channels = input.shape[1]
     weight = input.new_ones(channels) if weight is None else weight
     bias = input.new_zeros(channels) if bias is None else bias
@@ -79,6 +110,7 @@ def _batch_norm(
     )
     if running_mean is not None and running_var is not None:
         count = torch.scalar_tensor(input.numel() // channels, dtype=torch.float64)
+        mean, variance = _scale(mean, 1 / stretch), _scale(variance, stretch**-2)
         unbiased = variance * (count / (count - 1)).to(input.dtype)
         for running, current in ((running_mean, mean), (running_var, unbiased)):
             running.copy_(running * (1 - momentum) + _stop_gradient(current) * momentum)
@@ -172,22 +204,23 @@ def _binary_cross_entropy(
     return _reduce(losses if weight is None else losses * weight, reduction)
 
 
-def _refusal(what: str) -> Callable[..., None]:
-    def refuse(*args: object, **kwargs: object) -> None:
-        raise Error(f"{what} cannot be exported")
-
-    return refuse
+def _register_hook(self: Tensor, hook: object) -> None:
+    raise Error("a gradient hook (Tensor.register_hook) cannot be exported")
 
 
 _REWRITES: dict[object, Callable[..., Any]] = {
     functional.embedding: _embedding,
     functional.batch_norm: _batch_norm,
+    functional.group_norm: functools.partial(_norm, functional.group_norm),
+    functional.layer_norm: functools.partial(_norm, functional.layer_norm),
     functional.cross_entropy: _cross_entropy,
     functional.binary_cross_entropy: _binary_cross_entropy,
     functional.binary_cross_entropy_with_logits: _binary_cross_entropy_with_logits,
-    Tensor.register_hook: _refusal("a gradient hook (Tensor.register_hook)"),
-    torch.lstm: _refusal("nn.LSTM, unlike a loop over nn.LSTMCell,"),
-    torch.gru: _refusal("nn.GRU, unlike a loop over nn.GRUCell,"),
+    Tensor.register_hook: _register_hook,
+    torch.gru: functools.partial(unroll, torch.gru_cell),
+    torch.lstm: functools.partial(unroll, torch.lstm_cell),
+    torch.rnn_relu: functools.partial(unroll, torch.rnn_relu_cell),
+    torch.rnn_tanh: functools.partial(unroll, torch.rnn_tanh_cell),
 }
 
 

@@ -15,6 +15,12 @@ from plait.torch._rewrites import Rewrites
 from plait.torch._translations import TRANSLATIONS
 
 OPSET = 20
+# PyTorch can spell these with simpler ops than the exporter chooses.
+_DECOMPOSED = (
+    torch.ops.aten.einsum.default,
+    torch.ops.aten.pixel_shuffle.default,
+    torch.ops.aten.pixel_unshuffle.default,
+)
 # PyTorch's own kernels put bounds above this on sizes, which say nothing about the model.
 _LARGE_BATCH = 1 << 15
 
@@ -49,7 +55,8 @@ def _axes(feeds: Tensors, chosen: Mapping[str, Sequence[int]]) -> dict[str, Sequ
 
 def _refuse_bounded_batch(program: torch.export.ExportedProgram, names: list[str]) -> None:
     """ONNX drops the condition under which a trace holds, as when a model branches on a size."""
-    for name, node in zip(names, program.graph.find_nodes(op="placeholder")[-len(names) :]):
+    placeholders = program.graph.find_nodes(op="placeholder")[-len(names) :]
+    for name, node in zip(names, placeholders, strict=True):
         for size in node.meta["val"].shape[:1]:
             bounds = program.range_constraints.get(getattr(size, "node", None) and size.node.expr)
             if bounds is not None and (bounds.lower > 2 or bounds.upper < _LARGE_BATCH):
@@ -99,6 +106,9 @@ def trace(
             program = torch.export.export(
                 _Function(step), ([*examples.values()],), dynamic_shapes=(shapes,), strict=False
             )
+            if used := {node.target for node in program.graph.nodes}.intersection(_DECOMPOSED):
+                table = torch.export.default_decompositions()
+                program = program.run_decompositions({op: table[op] for op in used})
         _refuse_bounded_batch(program, list(examples))
         model = torch.onnx.export(
             program,

@@ -1,7 +1,8 @@
-"""Replaces those of the exporter's translations to ONNX that lose something, or need sequences."""
+"""Replaces the exporter's translations to ONNX where they lose something, or need a rare op."""
 
 import functools
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -73,6 +74,33 @@ def _split(self: TensorType, split_size: int, dim: int = 0) -> list[TensorType]:
     return _split_with_sizes(self, [split_size] * math.ceil(self.shape[dim] / split_size), dim)
 
 
+def _slice_scatter(
+    self: TensorType,
+    src: TensorType,
+    dim: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+) -> TensorType:
+    """What an assignment to a slice becomes."""
+    if step != 1:
+        return core.aten_slice_scatter(self, src, dim, start, end, step)
+    before = core.aten_slice(self, dim, 0, 0 if start is None else start)
+    after = core.aten_slice(self, dim, sys.maxsize if end is None else end)
+    return op.Concat(before, src, after, axis=dim)
+
+
+def _select_scatter(self: TensorType, src: TensorType, dim: int, index: int) -> TensorType:
+    return _slice_scatter(self, op.Unsqueeze(src, [dim]), dim, index, index + 1 or None)
+
+
+def _with_exact_alpha(translate: Callable[..., Any]) -> Callable[..., Any]:
+    def translation(self: TensorType, other: TensorType, alpha: float = 1) -> TensorType:
+        return translate(self, other, alpha if alpha == 1 else _constant(alpha))
+
+    return translation
+
+
 def _with_exact_numbers(translate: Callable[..., Any]) -> Callable[..., Any]:
     """For a translation that would round a Python float to float32 on its way to float64."""
 
@@ -87,6 +115,11 @@ def _with_exact_numbers(translate: Callable[..., Any]) -> Callable[..., Any]:
 
 
 TRANSLATIONS = {
+    aten.add.Tensor: _with_exact_alpha(core.aten_add),
+    aten.sub.Tensor: _with_exact_alpha(core.aten_sub),
+    aten.select_scatter.default: _select_scatter,
+    aten.slice_scatter.default: _slice_scatter,
+    aten.unsafe_split.Tensor: _split,
     aten.native_dropout.default: _dropout,
     aten.scaled_dot_product_attention.default: _attention,
     aten.split.Tensor: _split,
