@@ -10,9 +10,9 @@ import sys
 from pathlib import Path
 
 from benchmarks import contest, machine, model_cache, report
-from benchmarks.engines import PEERS, package
+from benchmarks.engines import PEERS, package, peers_of
 from benchmarks.worker import Limits
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import WORKLOADS, Group
 from devtools import toolchain
 
 GIB = 1 << 30
@@ -45,17 +45,25 @@ def _arguments() -> argparse.Namespace:
         parser.error(f"--threads must be from 1 to {machine.processors()} on this machine")
     if arguments.json and not arguments.json.parent.is_dir():
         parser.error(f"--json: there is no folder {arguments.json.parent}")
+    arguments.workloads = [
+        name
+        for name in _chosen(arguments.workloads, arguments.extra)
+        if _is_wanted(WORKLOADS[name].group, arguments.only, arguments.peers)
+    ]
+    if not arguments.workloads:
+        parser.error("--only and --peers leave out every one of these workloads")
     return arguments
 
 
-def _chosen(names: list[str], extra: bool, only: str | None) -> list[str]:
+def _chosen(names: list[str], extra: bool) -> list[str]:
     held_out = [name for name, workload in WORKLOADS.items() if workload.group.is_held_out]
     names = names or [name for name in WORKLOADS if name not in held_out]
-    return [
-        name
-        for name in dict.fromkeys(names + held_out if extra else names)
-        if only is None or WORKLOADS[name].group.is_training == (only == "training")
-    ]
+    return list(dict.fromkeys(names + held_out if extra else names))
+
+
+def _is_wanted(group: Group, only: str | None, peers: list[str]) -> bool:
+    kind = "training" if group.is_training else "inference"
+    return only in (None, kind) and any(peer.NAME in peers for peer in peers_of(group))
 
 
 def _versions(peers: list[str]) -> dict[str, str]:
@@ -69,7 +77,7 @@ def _versions(peers: list[str]) -> dict[str, str]:
 
 def main() -> int:
     arguments = _arguments()
-    names = _chosen(arguments.workloads, arguments.extra, arguments.only)
+    names = arguments.workloads
     limits = Limits(int(arguments.memory * GIB), arguments.timeout)
     options = contest.Options(arguments.peers, arguments.threads, arguments.turn, limits)
     model_cache.generate_missing(names)

@@ -128,7 +128,10 @@ def resnet18(batch: int) -> Task:
     import torchvision  # Slow to import, and no other task needs it.
 
     model = torchvision.models.resnet18(num_classes=10)
-    return Task(model, {"x": _floats(batch, 3, 32, 32), "labels": _indices(10, batch)})
+    # At the usual rate this is chaotic: PyTorch's own losses change by 10% within 20 steps if the
+    # weights are merely laid out channels-last. The rate does not change a step's work.
+    optimizer = functools.partial(torch.optim.Adam, lr=1e-5)
+    return Task(model, {"x": _floats(batch, 3, 32, 32), "labels": _indices(10, batch)}, optimizer)
 
 
 def depthwise(batch: int) -> Task:
