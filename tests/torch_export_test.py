@@ -153,6 +153,11 @@ def test_cross_entropy_with_probabilities():
     assert_trains_alike(nn.Linear(4, 3), loss_fn, torch.randn(4, 4), torch.randn(4, 3).softmax(1))
 
 
+def test_cross_entropy_of_one_sample():
+    forms = every_form(functional.cross_entropy, {}, {"label_smoothing": 0.1})
+    assert_trains_alike(nn.Linear(4, 3), lambda y, labels: forms(y[0], labels[0]), *samples(4))
+
+
 def test_binary_cross_entropy_is_finite_at_extreme_logits():
     loss_fn = every_form(
         functional.binary_cross_entropy_with_logits, {}, {"weight": WEIGHTS, "pos_weight": WEIGHTS}
@@ -368,3 +373,25 @@ def test_check_allows_rounding_to_cross_a_kink():
     actual = session.run(feeds(session, [x, labels]), ["0.bias.grad"])["0.bias.grad"]
     functional.cross_entropy(model(x), labels).backward()
     assert np.linalg.norm(actual - model[0].bias.grad.numpy()) > 0.01 * np.linalg.norm(actual)
+
+
+def test_check_allows_values_that_are_only_rounding():
+    """The convolution's bias has no effect, and the second norm's input has a mean of zero."""
+    model = nn.Sequential(
+        *(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.Conv2d(8, 3, 1, bias=False), nn.BatchNorm2d(3)),
+        *(nn.Tanh(), nn.AdaptiveAvgPool2d(1), nn.Flatten()),
+    )
+    x, labels = samples(3, 40, 40)
+    session = plait.Session(export(model, x, labels))
+    session.run(feeds(session, [x, labels]))
+    mean = plait.torch.state_dict(session)["3.running_mean"]
+    torch.testing.assert_close(mean, torch.zeros(3), rtol=0, atol=1e-6)
+
+
+def test_bfloat16_stays_bfloat16():
+    model = nn.Sequential(
+        nn.Linear(4, 9, bias=False), nn.BatchNorm1d(9), nn.Linear(9, 3)
+    ).bfloat16()
+    x, labels = samples(4)
+    session = plait.Session(export(model, x.bfloat16(), labels))
+    torch.testing.assert_close(plait.torch.state_dict(session), model.state_dict(), rtol=0, atol=0)

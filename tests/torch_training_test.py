@@ -244,7 +244,7 @@ def test_stock_bert_learns():
         labels[:4],
         dynamic_axes={"input_ids": [0, 1], "attention_mask": [0, 1]},
     )
-    session = plait.Session(program)
+    session = plait.Session(program, threads=1)
     for _ in range(60):
         session.run({"input_ids": ids, "attention_mask": mask, "labels": labels})
     model.load_state_dict(plait.torch.state_dict(session))

@@ -15,12 +15,15 @@ from plait.torch._objective import Objective, Tensors
 
 # Relative to a value's norm. Even in float64, ONNX keeps attributes such as epsilon as float32.
 _TOLERANCE = {torch.float64: 1e-6, torch.float32: 1e-3, torch.float16: 2e-2, torch.bfloat16: 1e-1}
-# Rounding alone can put a ReLU on the other side of zero and move a gradient by 1%, or be all there
-# is to a gradient that should be zero. So a value may also differ by a multiple of what it moves
-# in PyTorch when the parameters are nudged by these fractions of the tolerance. That is well above
-# rounding, so one of each opposite pair crosses any kink that rounding might.
+# Rounding alone can put a ReLU on the other side of zero and move a gradient by 1%. So a value may
+# also differ by a multiple of what it moves in PyTorch when the parameters are nudged by these
+# fractions of the tolerance. That is well above rounding, so one of each opposite pair crosses any
+# kink that rounding might.
 _NUDGES = (0.005, -0.005, 0.02, -0.02)
 _MARGIN = 3
+# A value that moves by its own size is nothing but rounding, like the gradient of a bias before a
+# batch norm. How much there is depends on the order and precision of each sum.
+_MARGIN_FOR_NOISE = 1000
 _MOST_LISTED = 8
 
 
@@ -36,17 +39,22 @@ def _norm(value: Tensor) -> float:
     return float(value.double().nan_to_num(0, 0, 0).norm())
 
 
-def _differences(actual: Tensors, eager: Callable[[float], Tensors]) -> list[str]:
+def _allowance(expected: Tensor, nudged: Tensor) -> float:
+    move = _distance(nudged, expected)
+    margin = _MARGIN_FOR_NOISE if _MARGIN * move > _norm(expected) else _MARGIN
+    return margin * move if math.isfinite(move) else 0
+
+
+def _differences(actual: Tensors, eager: Callable[[float], Tensors], weights: Tensors) -> list[str]:
     """`eager` gives PyTorch's values for a nudge."""
     expected = eager(0)
+    tolerance = max(_TOLERANCE.get(t.dtype, 0) for t in [*weights.values(), *expected.values()])
     errors = {name: _distance(actual[name], value) for name, value in expected.items()}
-    tolerances = {name: _TOLERANCE.get(value.dtype, 0) for name, value in expected.items()}
-    wrong = [name for name in expected if errors[name] > tolerances[name] * _norm(expected[name])]
+    wrong = [name for name in expected if errors[name] > tolerance * _norm(expected[name])]
     for nudge in _NUDGES:
         if wrong:
-            nudged = eager(nudge * min(max(tolerances.values()), _TOLERANCE[torch.float32]))
-            moves = {name: _distance(nudged[name], expected[name]) for name in wrong}
-            wrong = [name for name in wrong if not errors[name] < _MARGIN * moves[name] < math.inf]
+            nudged = eager(nudge * tolerance)
+            wrong = [n for n in wrong if errors[n] > _allowance(expected[n], nudged[n])]
     return [
         f"{name} is off by {errors[name]:.2g}, where PyTorch's has a norm of "
         f"{_norm(expected[name]):.2g}"
@@ -83,7 +91,7 @@ def _check_entry(
         )
         return {name: value.detach() for name, value in values.items()}
 
-    if differences := _differences(actual, eager):
+    if differences := _differences(actual, eager, objective.parameters):
         if (rest := len(differences) - _MOST_LISTED) > 1:
             differences[_MOST_LISTED:] = [f"and {rest} more"]
         heading = f'the entry "{entry.name}" differs from eager PyTorch on the example batch:'

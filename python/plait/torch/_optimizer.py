@@ -91,7 +91,7 @@ def _carried_state(histories: Mapping[str, Mapping[str, Any]]) -> Tensors:
         for moment in _MOMENTS
         if history.get(moment) is not None
     }
-    return moments | {"step": torch.tensor(count) for count in steps}
+    return moments | {"step": torch.tensor(max(steps, default=0))}
 
 
 def read(
@@ -108,7 +108,8 @@ def read(
     if not isinstance(max_gradient_norm, int | float | None):
         raise Error(f"max_gradient_norm: expected a number, got {max_gradient_norm!r}")
     names = {parameter: name for name, parameter in model.named_parameters()}
-    groups, histories = [], {}
+    groups: list[Group] = []
+    histories: dict[str, Mapping[str, Any]] = {}
     for index, settings in enumerate(optimizer.param_groups):
         if any(parameter not in names for parameter in settings["params"]):
             raise Error(f"optimizer: group {index} has a parameter that the model does not")

@@ -97,21 +97,21 @@ def _batch_norm(
     if not training:
         statistics = _scale(running_mean, stretch), _scale(running_var, stretch**2)
         return functional.batch_norm(input, *statistics, weight, bias, eps=eps)
-    channels = input.shape[1]
+    channels, wide = input.shape[1], torch.promote_types(input.dtype, torch.float32)
     weight = input.new_ones(channels) if weight is None else weight
     bias = input.new_zeros(channels) if bias is None else bias
     normalized, mean, variance = torch.onnx.ops.symbolic_multi_out(
         "plait::BatchNorm",
         (input, weight, bias),
         {"epsilon": float(eps)},
-        dtypes=[input.dtype] * 3,
+        dtypes=[input.dtype, wide, wide],
         shapes=[input.shape, [channels], [channels]],
         version=1,
     )
     if running_mean is not None and running_var is not None:
         count = torch.scalar_tensor(input.numel() // channels, dtype=torch.float64)
         mean, variance = _scale(mean, 1 / stretch), _scale(variance, stretch**-2)
-        unbiased = variance * (count / (count - 1)).to(input.dtype)
+        unbiased = variance * (count / (count - 1)).to(wide)
         for running, current in ((running_mean, mean), (running_var, unbiased)):
             running.copy_(running * (1 - momentum) + _stop_gradient(current) * momentum)
     return normalized
