@@ -48,3 +48,34 @@ cc_test(
         "@libraries//:gtest_main",
     ],
 )
+
+cc_library(
+    name = "trainee",
+    testonly = True,
+    hdrs = ["trainee_testing.h"],
+    deps = [
+        ":session",
+        "//device/cpu:test_thread_pool",
+        "@libraries//:gtest",
+    ],
+)
+
+cc_test(
+    name = "embedding_test",
+    srcs = [
+        "custom_op_test.cc",
+        "memory_test.cc",
+        "named_state_test.cc",
+        "runs_test.cc",
+    ],
+    # Optimising these takes longer than running them.
+    copts = ["-O0"],
+    tags = ["tsan"],
+    deps = [
+        ":trainee",
+        "//device:counting_allocator",
+        "//tests:adversarial_device",
+        "//tests:random_costs",
+        "@libraries//:gtest_main",
+    ],
+)

@@ -111,7 +111,7 @@ TEST(Executor, ReportsTheSameFailureWhicheverComesFirst) {
 }
 
 // Entry 0 adds `x` to `total`, and entry 1 only reads it.
-class Leases : public testing::Test {
+class ConcurrentRuns : public testing::Test {
  protected:
   static Program Counter() {
     Program program = ProgramOfX({Let("total", "Add", {"total", "x"})}, {"total"});
@@ -123,7 +123,7 @@ class Leases : public testing::Test {
   // A run of an entry on another thread, held just before its kernel.
   class HeldRun {
    public:
-    HeldRun(Leases& test, int block) {
+    HeldRun(ConcurrentRuns& test, int block) {
       Planned planned = test.bench_.PlanFor({test.one_}, DearOps(), block);
       Intercept(planned.plan.steps[0], [this] {
         arrived_.count_down();
@@ -163,7 +163,7 @@ class Leases : public testing::Test {
   Workbench bench_{Counter()};
 };
 
-TEST_F(Leases, ReadersDoNotWaitForEachOtherNorForAWriterThatHasYetToCommit) {
+TEST_F(ConcurrentRuns, ReadersDoNotWaitForEachOtherNorForAWriterThatHasYetToCommit) {
   HeldRun reader(*this, kRead);
   HeldRun writer(*this, kWrite);
   EXPECT_EQ(Start(kRead).get(), 0);
@@ -172,7 +172,7 @@ TEST_F(Leases, ReadersDoNotWaitForEachOtherNorForAWriterThatHasYetToCommit) {
   EXPECT_EQ(Start(kRead).get(), 1);
 }
 
-TEST_F(Leases, ACommitWaitsForAReader) {
+TEST_F(ConcurrentRuns, ACommitWaitsForAReader) {
   HeldRun reader(*this, kRead);
   std::future<float> writer = Start(kWrite);
   EXPECT_TRUE(IsBlocked(writer));
@@ -180,7 +180,7 @@ TEST_F(Leases, ACommitWaitsForAReader) {
   EXPECT_EQ(writer.get(), 1);
 }
 
-TEST_F(Leases, WritersGoOneAtATime) {
+TEST_F(ConcurrentRuns, WritersGoOneAtATime) {
   HeldRun first(*this, kWrite);
   std::future<float> second = Start(kWrite);
   EXPECT_TRUE(IsBlocked(second));

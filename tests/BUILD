@@ -72,6 +72,23 @@ cc_test(
 )
 
 cc_test(
+    name = "opencl_embedding_test",
+    srcs = ["opencl_embedding_test.cc"],
+    copts = ["-O0"],
+    deps = [
+        "//api:trainee",
+        "//device/opencl:context",
+        "@libraries//:gtest_main",
+    ],
+)
+
+cc_binary(
+    name = "soak",
+    srcs = ["soak.cc"],
+    deps = ["//api:session"],
+)
+
+cc_test(
     name = "random_programs_test",
     srcs = ["random_programs_test.cc"],
     tags = ["tsan"],

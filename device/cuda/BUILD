@@ -45,7 +45,10 @@ if_cuda(
 if_cuda(
     name = "fake_driver_test",
     size = "small",
-    srcs = ["fake_driver_test.cc"],
+    srcs = [
+        "fake_driver_test.cc",
+        "native_stream_test.cc",
+    ],
     copts = ["-O0"],
     env_inherit = ["CUDA_HOME"],
     rule = cc_test,
