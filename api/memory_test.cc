@@ -212,10 +212,10 @@ TEST_F(OnADevice, AnyValueCanBeDeliveredThere) {
 
 TEST_F(OnADevice, AFailureAtAnyCallLeavesTheStateWholeOrACheckpointRestoresIt) {
   const std::string path = testing::TempDir() + "device.safetensors";
+  ASSERT_TRUE(Training().session->SaveState(path).ok());
   int losses = 0;
   for (int calls = 0;; ++calls) {
     const Training t(options_);
-    ASSERT_TRUE(t.session->SaveState(path).ok());
     const std::vector<Tensor> inputs = {Queued(Batch()[0]), Batch()[1]};
     const RunOptions options = {.outputs = {Blank({DType::kFloat32, {}}), {}},
                                 .stream = stream_.get()};

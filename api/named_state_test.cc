@@ -149,7 +149,10 @@ class Checkpoints : public testing::Test {
     std::ifstream file(path_);
     return {std::istreambuf_iterator<char>(file), {}};
   }
-  void Overwrite(std::string_view contents) const { std::ofstream(path_) << contents; }
+  void Overwrite(std::string_view contents) const {
+    std::filesystem::remove(path_);
+    std::ofstream(path_) << contents;
+  }
   int64_t Files() const { return std::distance(std::filesystem::directory_iterator(folder_), {}); }
 
   // A child process that calls `body` with a session of its own, and exits with what that returns.

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cmath>
+#include <ctime>
 #include <future>
 #include <thread>
 
@@ -157,6 +158,17 @@ TEST(AsyncRuns, EndWithoutWaitingForTheirTurnOnceCancelledOrLate) {
   EXPECT_THAT(running.result.get(), FailsWith(StatusCode::kCancelled, ""));
   EXPECT_TRUE(patient.result.get().ok());
   ExpectOnlyStepsTaken(t, 1);
+}
+
+// A thread that spun would use all of the time.
+TEST(AsyncRuns, LeaveThreadsThatSleep) {
+  const Training t;
+  const auto distant = std::chrono::steady_clock::time_point::max() - std::chrono::hours(1);
+  ASSERT_TRUE(t.train->RunAsync(Batch(), {.deadline = distant}).value().result.get().ok());
+  ASSERT_TRUE(t.predict->RunAsync({Batch()[0]}).value().result.get().ok());
+  const std::clock_t before = std::clock();
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 100);
 }
 
 TEST(Destruction, CancelsAsynchronousRunsAndWaitsForTheirCallbacks) {

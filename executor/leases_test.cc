@@ -1,5 +1,6 @@
 #include "executor/leases.h"
 
+#include <ctime>
 #include <string>
 #include <thread>
 
@@ -52,6 +53,15 @@ TEST_F(LeaseOrder, ACommitThatGivesUpLetsReadersIn) {
   commit = {};
   reader.join();
   EXPECT_EQ(order_, "r");
+}
+
+// One that spun would use all of the time.
+TEST_F(LeaseOrder, AWaiterSleeps) {
+  const Leases::Lease writing = leases_.ToWrite().value();
+  const std::jthread waiter = Waiter(&Leases::ToWrite, 'w');
+  const std::clock_t before = std::clock();
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 100);
 }
 
 TEST_F(LeaseOrder, WritersGoInTheOrderThatTheyCame) {
