@@ -151,10 +151,11 @@ Dispatcher::Dispatcher(const Plan& plan, const Calls& calls, Runtime& runtime)
 }
 
 void Dispatcher::Prepare(Frame& frame) const {
-  frame.tasks = std::vector<Frame::TaskState>(tasks_.size());
+  if (frame.tasks.size() == tasks_.size()) return;
   size_t fences = 0;
   for (const Task& task : tasks_) fences += task.fences.size();
   frame.fences.reserve(fences);
+  frame.tasks = std::vector<Frame::TaskState>(tasks_.size());
 }
 
 absl::Status Dispatcher::RunAlone(int strand, const Frame& frame,
