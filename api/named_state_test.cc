@@ -86,7 +86,12 @@ std::vector<NamedTensor> AllWeights(const Session& session, float value) {
 }
 
 TEST(NamedState, PackedCopiesFollowEveryChange) {
-  const Training t({}, PackedWeights());
+#ifdef __SANITIZE_THREAD__
+  constexpr KernelTier kTier = KernelTier::kPortable;  // oneDNN's threads are oneTBB's.
+#else
+  constexpr KernelTier kTier = KernelTier::kTuned;
+#endif
+  const Training t({.kernels = kTier}, PackedWeights());
   const std::string path = testing::TempDir() + "packed.safetensors";
   const size_t unpacked = t.session->Memory()[0].bytes.in_use;
   EXPECT_EQ(WeightSeenBy(t), 0);
