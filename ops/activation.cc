@@ -41,12 +41,40 @@ Values ExpandPRelu(OpBuilder& b, const OpCall& call) {
   return {UnlessPositive(b, call.input(0), b.Op("Mul", call.inputs))};
 }
 
-Values ExpandClip(OpBuilder& b, const OpCall& call) {
+absl::StatusOr<Types> InferClip(const OpContext& op) {
+  RETURN_IF_ERROR(CheckDType(op, 0, kNumbers));
+  TensorType type = op.type(0);
+  for (int i : {1, 2}) {
+    if (!op.has_input(i)) continue;
+    RETURN_IF_ERROR(CheckSameDType(op, 0, i));
+    const std::optional<Shape> shape = BroadcastShapes(type.shape, op.shape(i));
+    if (!shape) return Invalid("shapes do not broadcast: ", op.Describe(0), ", ", op.Describe(i));
+    type.shape = *shape;
+  }
+  return Types{std::move(type)};
+}
+
+Values DecomposeClip(OpBuilder& b, const OpContext& /*op*/, const OpCall& call) {
   Value x = call.input(0);
-  if (call.inputs.size() == 1) return {b.Op("Identity", {x})};
   if (call.input(1) != kNoValue) x = b.Op("Max", {x, call.input(1)});
   if (call.input(2) != kNoValue) x = b.Op("Min", {x, call.input(2)});
   return {x};
+}
+
+// A result that equals a bound owes it all to that bound, as with Relu. The input is not needed.
+Values ClipGradient(Backward& g) {
+  const Value zero = g.b.ScalarLike(0, g.dy());
+  Values gradients = {g.dy(), kNoValue, kNoValue};
+  for (int i : {2, 1, 0}) {
+    if (!g.op.has_input(i)) continue;
+    if (i > 0) {
+      const Value held = g.b.Op("Equal", {g.y(), g.x(i)});
+      gradients[i] = g.b.Op("Where", {held, gradients[0], zero});
+      gradients[0] = g.b.Op("Where", {held, zero, gradients[0]});
+    }
+    gradients[i] = SumToShape(g.b, gradients[i], g.op.output().shape, g.op.shape(i));
+  }
+  return gradients;
 }
 
 absl::StatusOr<Types> InferGelu(const OpContext& op) {
@@ -128,7 +156,9 @@ void RegisterActivationOps(std::vector<OpDef>& ops) {
                  .inputs = {1, 3},
                  .since = 11,
                  .upgrade = MoveAttrsToInputs("Clip", {{"min", 0.0F}, {"max", 0.0F}}),
-                 .expand = ExpandClip});
+                 .infer = InferClip,
+                 .decompose = DecomposeClip,
+                 .gradient = ClipGradient});
   ops.push_back({.name = "Gelu",
                  .attrs = {{"approximate", "none"}},
                  .elementwise = true,

@@ -140,8 +140,6 @@ TEST(Normalization, FollowsItsFormulas) {
 
 TEST(Normalization, RefusesWhatItDoesNotDo) {
   const char* c = "f32[2]";
-  ExpectRefuses({"BatchNormalization", {"f32[1,2]", c, c, c, c}, {{"training_mode", 1}}},
-                "training");
   ExpectRefuses({"BatchNormalization", {"f32[1,2]", c, c, c, c}, {}, 5, 9}, "training");
   ExpectRefuses({"BatchNormalization", {"f32[1,2]", c, c, c, c}, {{"spatial", 0}}, 1, 7},
                 "spatial");

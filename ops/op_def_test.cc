@@ -201,7 +201,8 @@ void ExpectPromisesKept(const OpDef& def, const RandomCall& call,
 
 TEST(EveryOp, RefusesACallOrKeepsItsPromises) {
   for (const OpDef& def : AllOps()) {
-    if (def.name.starts_with("plait.")) continue;
+    if (def.name.starts_with("plait.") && (!def.is_public || !def.decompose || def.inputs.min > 3))
+      continue;
     CallGenerator generator;
     int accepted = 0;
     // Some ops accept few random calls, so they get more.
@@ -212,7 +213,8 @@ TEST(EveryOp, RefusesACallOrKeepsItsPromises) {
       const auto results =
           reference::Evaluate(def, call.inputs, call.attrs, call.num_outputs, opset);
       accepted += results.ok() ? 1 : 0;
-      if (results.ok() && def.infer && opset >= def.since) ExpectPromisesKept(def, call, *results);
+      if (results.ok() && !def.expand && opset >= def.since)
+        ExpectPromisesKept(def, call, *results);
     }
     EXPECT_GT(accepted, 0) << def.name;
   }

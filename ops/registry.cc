@@ -14,11 +14,13 @@ namespace {
 struct Registry {
   Registry() {
     for (auto family :
-         {RegisterActivationOps, RegisterAttentionOps, RegisterAutodiffOps, RegisterConstantOps,
-          RegisterConvolutionOps, RegisterElementwiseOps, RegisterIndexingOps, RegisterLossOps,
-          RegisterMatMulOps, RegisterNormalizationOps, RegisterOptimizerOps, RegisterRandomOps,
-          RegisterReductionOps, RegisterRowOps, RegisterShapeOps, RegisterSliceOps,
-          RegisterUpdateOps, RegisterWindowGradientOps}) {
+         {RegisterActivationOps,  RegisterAttentionOps,     RegisterAutodiffOps,
+          RegisterBatchNormOps,   RegisterConstantOps,      RegisterConvolutionOps,
+          RegisterElementwiseOps, RegisterIndexingOps,      RegisterLossOps,
+          RegisterMatMulOps,      RegisterNormalizationOps, RegisterOptimizerOps,
+          RegisterPoolingOps,     RegisterRandomOps,        RegisterReductionOps,
+          RegisterRowOps,         RegisterShapeOps,         RegisterSliceOps,
+          RegisterSoftmaxOps,     RegisterUpdateOps,        RegisterWindowGradientOps}) {
       family(ops);
     }
     RegisterFusedOps(ops);  // Last, since they take the attributes of the ops that they wrap.

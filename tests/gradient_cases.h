@@ -96,6 +96,7 @@ inline constexpr const char* kGradientCases[] = {
     "x: T[2,3,3]; y = Trilu(x, i64[]{1})",
     "a: T[3,4], b: T[4,5]; y = MatMul(a, b)",
     "a: T[2,19,33], b: T[33,70]; y = MatMul(a, b)",
+    "a: T[700,24], b: T[24,40]; y = MatMul(a, b)",
     "a: T[2,1,3,4], b: T[5,4,2]; y = MatMul(a, b)",
     "a: T[4], b: T[2,4,3]; y = MatMul(a, b)",
     "a: T[2,3,4], b: T[4]; y = MatMul(a, b)",

@@ -188,6 +188,7 @@ TEST(Gradients, FollowPyTorchAtKinks) {
   EXPECT_EQ(GradientOf("y = Abs(x)", "f32[3]{-1, 0, 1}"), "-1 0 1");
   EXPECT_EQ(GradientOf("y = LeakyRelu(x) {alpha=0.25}", "f32[2]{0, 1}"), "0.25 1");
   EXPECT_EQ(GradientOf("y = Elu(x)", "f32[2]{0, 200}"), "1 1");
+  EXPECT_EQ(GradientOf("y = Clip(x, 0, 6)", "f32[3]{0, 1, 6}"), "0 1 0");
   EXPECT_EQ(GradientOf("y = Max(x, 1)", "f32[3]{0, 1, 2}"), "0 0.5 1");
   EXPECT_EQ(GradientOf("y = ReduceMax(x)", "f32[3]{2, 1, 2}"), "0.5 0 0.5");
   EXPECT_EQ(GradientOf("y = ReduceProd(x)", "f32[3]{2, 0, 3}"), "0 6 0");

@@ -21,7 +21,7 @@ bool IsFinite(const Tensor& constant) {
 
 Values FoldIntoConv(Rewriter& rewriter, const OpHandle& norm) {
   if (!norm.Is("BatchNormalization") || norm.outputs.size() != 1) return {};
-  if (norm.attrs.Int("training_mode") != 0 || norm.attrs.Int("spatial") != 1) return {};
+  if (norm.attrs.Int("spatial") != 1) return {};
   const Graph& graph = rewriter.graph();
   const OpHandle* conv = rewriter.SoleProducer(norm.inputs[0], "Conv");
   const Tensor* weights = conv ? graph.constant(conv->inputs[1]) : nullptr;

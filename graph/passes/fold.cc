@@ -30,6 +30,19 @@ Values Simplify(Rewriter& rewriter, const OpHandle& op) {
   return {};
 }
 
+// Exporters ask for a Dropout's mask or a MaxPool's indices, which the fast kernels do not give.
+Values DropUnusedOutputs(Rewriter& rewriter, const OpHandle& op) {
+  const auto unused = [&](Value output) { return rewriter.Uses(output) == 0; };
+  if (op.def->outputs.min > 1 || op.def->outputs.max == kVariadic || op.def->expand ||
+      op.def->custom_kernel || !op.waits.empty() ||
+      !std::ranges::all_of(absl::MakeSpan(op.outputs).subspan(1), unused)) {
+    return {};
+  }
+  Values outputs = op.outputs;
+  outputs[0] = rewriter.Emit(*op.def, {op.inputs, op.attrs})[0];
+  return outputs;
+}
+
 }  // namespace
 
 absl::Status Fold(Graph& graph) {
@@ -39,6 +52,7 @@ absl::Status Fold(Graph& graph) {
     const auto gives_a_shape = [&](Value value) { return graph.typed && needed[value]; };
     Values constants = rewriter.InferAndFold(op, std::ranges::any_of(op.outputs, gives_a_shape));
     if (!constants.empty() || !rewriter.status().ok()) return constants;
+    if (op.outputs.size() > 1) return DropUnusedOutputs(rewriter, op);
     return graph.typed && !op.inputs.empty() && op.inputs[0] != kNoValue ? Simplify(rewriter, op)
                                                                          : Values();
   });

@@ -110,7 +110,7 @@ TEST(FuseElementwise, FusesADiamondWithItsComparison) {
     y = LeakyRelu(t) {alpha=0.5}
     return y)",
                     R"(
-    y: f32[2,3] = plait.Elementwise($1 = Add(x, b); Where(Less($1, 0), Mul($1, 0.5), $1))
+    y: f32[2,3] = plait.Elementwise($1 = Add(x, b); Where(Greater($1, 0), $1, Mul($1, 0.5)))
     return y)");
 }
 
@@ -182,8 +182,9 @@ TEST(FuseEpilogues, AConvolutionTakesAnOperandThatVariesOverAllOfItsPixelsOrNone
     return y)";
   kEpilogues.Turn(kProgram, R"(
     %0: f32[1,3,4,2] = Transpose(x) {perm=[0,2,3,1]}
-    %1: f32[1,3,4,2] = plait.Conv(%0, w) {group=2} then Add($, f32[1,3,4,2])
-    y: f32[1,2,3,4] = Transpose(%1) {perm=[0,3,1,2]}
+    %1: f32[2,1,1,1] = Transpose(w) {perm=[0,2,3,1]}
+    %2: f32[1,3,4,2] = plait.Conv(%0, %1) {group=2, weights_last=1} then Add($, f32[1,3,4,2])
+    y: f32[1,2,3,4] = Transpose(%2) {perm=[0,3,1,2]}
     return y)");
   kEpilogues.Keep(Edit(kProgram, "t, f32[1,2,3,4]", "t, f32[3,1]"));
 }

@@ -64,6 +64,8 @@ class LayoutRule {
     }
     if (!IsTransposed(op_.inputs[0])) return {};
     if (op_.Is("Transpose")) return {Transpose(op_.inputs[0], PermutationOf(graph_, op_))};
+    // Padding that is most of its result is better not moved.
+    if (op_.Is("Pad") && result_.elements() > 2 * graph_.type(op_.inputs[0]).elements()) return {};
     const auto* axes = std::ranges::find(kAxesOperands, op_.def->name, &AxesOperand::type);
     return axes == std::end(kAxesOperands) ? Values() : SinkThroughAxes(*axes);
   }

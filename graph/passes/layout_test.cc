@@ -16,11 +16,12 @@ TEST(Layout, ImagesStayChannelsLastFromLayerToLayer) {
     return y)",
                R"(
     %0: f32[1,6,6,2] = Transpose(x) {perm=[0,2,3,1]}
-    %1: f32[1,4,4,3] = plait.Conv(%0, w)
-    %2: f32[1,4,4,3] = Add(%1, b)
-    %3: f32[1,4,4,3] = Relu(%2)
-    %4: f32[1,3,3,3] = plait.MaxPool(%3) {kernel_shape=[2,2]}
-    y: f32[1,3,3,3] = Transpose(%4) {perm=[0,3,1,2]}
+    %1: f32[3,3,3,2] = Transpose(w) {perm=[0,2,3,1]}
+    %2: f32[1,4,4,3] = plait.Conv(%0, %1) {weights_last=1}
+    %3: f32[1,4,4,3] = Add(%2, b)
+    %4: f32[1,4,4,3] = Relu(%3)
+    %5: f32[1,3,3,3] = plait.MaxPool(%4) {kernel_shape=[2,2]}
+    y: f32[1,3,3,3] = Transpose(%5) {perm=[0,3,1,2]}
     return y)");
 }
 
@@ -179,7 +180,7 @@ TEST(MatMulTransposes, ReadsAndWritesThroughThoseThatKeepRowsWhole) {
     return y)");
 }
 
-TEST(MatMulTransposes, LeavesThoseThatBreakTheRowsOfTheLeftOperandOrTheResult) {
+TEST(MatMulTransposes, ATransposedResultSwapsTheOperands) {
   kMatMul.Turn(R"(
     input a: f32[4,3], b: f32[4,5]
     at = Transpose(a)
@@ -187,9 +188,7 @@ TEST(MatMulTransposes, LeavesThoseThatBreakTheRowsOfTheLeftOperandOrTheResult) {
     y = Transpose(t)
     return y)",
                R"(
-    at: f32[3,4] = Transpose(a)
-    t: f32[3,5] = plait.MatMul(at, b)
-    y: f32[5,3] = Transpose(t)
+    y: f32[5,3] = plait.MatMul(b, a) {perm_a=[1,0]}
     return y)");
 }
 

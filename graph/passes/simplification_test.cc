@@ -201,7 +201,6 @@ TEST(FoldBatchNorm, NeedsFiniteFloat32ConstantsAndAnUnsharedConvolution) {
   keeps("Conv(x, w)", "(t, v, v, v, v) \n return t");
   // These are errors, which folding would hide.
   keeps("Conv(x, w)", "(t, v, v, v, f32[1]{1})");
-  keeps("Conv(x, w)", "(t, v, v, v, v) {training_mode=1}");
   keeps("Conv(x, w)", "(t, v, v, v, v) {spatial=0}");
 }
 

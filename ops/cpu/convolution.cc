@@ -88,21 +88,18 @@ KernelOr ThenEpilogue(std::unique_ptr<Kernel> product, const OpContext& op, cons
   GemmProblem problem = OverPixels(op, 1);
   const Planes planes(std::move(problem.shape), std::move(problem.strides));
   const KernelTraits traits = product->traits();
-  return MakeKernel(
-      traits,
-      [&simd, planes, epilogue = Epilogue(op, planes), tasks = traits.tasks,
-       product = std::move(product)](const KernelArgs& args) -> absl::Status {
-        RETURN_IF_ERROR(product->Run(args));
-        RunTasks(args, tasks, [&](int task) {
-          planes.ForEachBlockInShare(task, tasks, [&](int64_t plane, Range rows, Range columns) {
-            const Target y = planes.Of(planes.operands() - 1, args.output<float>(), plane);
-            simd.finish(epilogue.FinishAt(args, planes, plane, rows.begin, columns.begin),
-                        y.from(rows.begin, columns.begin), rows.size(), columns.size());
-            epilogue.Complete(simd, args, planes, plane, rows, columns);
-          });
-        });
-        return absl::OkStatus();
-      });
+  return MakeKernel(traits,
+                    [&simd, planes, epilogue = Epilogue(op, planes), tasks = traits.tasks,
+                     product = std::move(product)](const KernelArgs& args) -> absl::Status {
+                      RETURN_IF_ERROR(product->Run(args));
+                      RunTasks(args, tasks, [&](int task) {
+                        planes.ForEachBlockInShare(
+                            task, tasks, [&](int64_t plane, Range rows, Range columns) {
+                              epilogue.Apply(simd, args, planes, plane, rows, columns);
+                            });
+                      });
+                      return absl::OkStatus();
+                    });
 }
 
 // oneDNN saves the gathering of patches, but takes half a millisecond to prepare and a few

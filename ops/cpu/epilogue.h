@@ -43,6 +43,15 @@ class Epilogue {
     if (rest_.size > 0) RunRest(simd, args, planes, plane, rows, columns);
   }
 
+  // Does both, on a block of the bare product that is in the output already.
+  void Apply(const Simd& simd, const KernelArgs& args, const Planes& planes, int64_t plane,
+             Range rows, Range columns) const {
+    const Target y = planes.Of(planes.operands() - 1, args.output<float>(), plane);
+    simd.finish(FinishAt(args, planes, plane, rows.begin, columns.begin),
+                y.from(rows.begin, columns.begin), rows.size(), columns.size());
+    Complete(simd, args, planes, plane, rows, columns);
+  }
+
  private:
   void RunRest(const Simd& simd, const KernelArgs& args, const Planes& planes, int64_t plane,
                Range rows, Range columns) const;

@@ -6,7 +6,7 @@
 
 #include "device/error.h"
 #include "ops/cpu/epilogue.h"
-#include "ops/cpu/panel.h"
+#include "ops/cpu/packing.h"
 #include "ops/cpu/planes.h"
 
 namespace plait::cpu {
@@ -20,51 +20,6 @@ constexpr int64_t kMostBlockDepth = 512;
 constexpr int64_t kBlockFloats = 64 << 10;
 // When all of `b` stays in that cache, short blocks keep `a` and the results in the first.
 constexpr int64_t kShortBlockRows = 48;
-
-// `b` in the order that it is used: by block of the depth, then by panel, then by row.
-struct Packing {
-  int64_t depth() const { return segments * segment_depth; }
-  int64_t floats() const { return depth() * simd->PaddedWidth(columns); }
-  int64_t Offset(Range block, int64_t column) const {
-    return block.begin * simd->PaddedWidth(columns) + column * block.size();
-  }
-
-  // Calls `body(block, panel)` with the ranges of k and n of each panel within `share`, in order.
-  template <typename Body>
-  void ForEachPanel(Range share, Body body) const {
-    for (int64_t k = 0; k < depth(); k += block_depth) {
-      for (int64_t n = share.begin; n < share.end; n += panel_columns) {
-        body(Range{k, std::min(k + block_depth, depth())},
-             Range{n, std::min(n + panel_columns, share.end)});
-      }
-    }
-  }
-
-  Source PackPanel(const float* b, Range block, Range panel, float* memory) const {
-    const Target to = EmptyPanel(*simd, memory, block.size(), panel.size());
-    for (int64_t k = block.begin, count = 0; k < block.end; k += count) {
-      const int64_t within = k % segment_depth;
-      count = std::min(segment_depth - within, block.end - k);
-      const Source segment = {b + k / segment_depth * segment_stride, depth_stride, column_stride};
-      simd->copy(segment.from(within, panel.begin), to.from(k - block.begin, 0), count,
-                 panel.size());
-    }
-    return to;
-  }
-
-  // A panel of an unpacked `b`, for `rows` of the result.
-  Source Panel(const float* b, Range block, Range panel, int64_t rows, float* scratch) const {
-    const Source whole = {b, depth_stride, column_stride};
-    if (segments > 1 || !ReadsInPlace(*simd, whole, rows, panel.size())) {
-      return PackPanel(b, block, panel, scratch);
-    }
-    return whole.from(block.begin, panel.begin);
-  }
-
-  const Simd* simd;
-  int64_t columns, panel_columns, segments, segment_depth, block_depth;
-  int64_t column_stride, segment_stride, depth_stride;
-};
 
 // Packs each distinct matrix of `b`, and points the problem's strides at the result.
 absl::StatusOr<WeightCache::Packed> PackAll(const ValueInfo& b, const Packing& packing,
@@ -84,17 +39,26 @@ absl::StatusOr<WeightCache::Packed> PackAll(const ValueInfo& b, const Packing& p
   for (int64_t& stride : strides) stride *= packing.floats();
 
   const int64_t bytes = matrices.planes() * packing.floats() * SizeOf(DType::kFloat32);
-  return cache.Get(b, std::move(layout), bytes,
-                   [matrices, packing](const void* from, void* memory) {
-                     auto* to = static_cast<float*>(memory);
-                     for (int64_t i = 0; i < matrices.planes(); ++i, to += packing.floats()) {
-                       packing.ForEachPanel({0, packing.columns}, [&](Range block, Range panel) {
-                         packing.PackPanel(static_cast<const float*>(from) + matrices.Offset(0, i),
-                                           block, panel, to + packing.Offset(block, panel.begin));
-                       });
-                     }
-                     return absl::OkStatus();
-                   });
+  const auto pack = [matrices, packing](const void* from, void* memory) {
+    auto* to = static_cast<float*>(memory);
+    for (int64_t i = 0; i < matrices.planes(); ++i, to += packing.floats()) {
+      const float* matrix = static_cast<const float*>(from) + matrices.Offset(0, i);
+      packing.ForEachPanel(
+          {0, packing.depth()}, {0, packing.columns}, [&](Range block, Range panel) {
+            packing.PackPanel(matrix, block, panel, to + packing.Offset(block, panel.begin));
+          });
+    }
+    return absl::OkStatus();
+  };
+  return cache.Get(b, std::move(layout), bytes, pack);
+}
+
+// Whether tasks had better share out the depth, and add up their results, as for the gradient of
+// weights. Each then reads only its own part of both operands.
+bool SharesDepth(const Planes& planes, int64_t depth, int tasks) {
+  const int64_t results = planes.rows() * planes.columns();
+  return tasks > 1 && planes.planes() == 1 && depth >= 128 * tasks && results <= 2 * kBlockFloats &&
+         depth * (planes.rows() + planes.columns()) >= 2 * tasks * results;
 }
 
 // Into how many parts to cut the columns, with the rows cut to make up `tasks`. Each task pays for
@@ -126,13 +90,19 @@ class Gemm {
         patches_(std::move(problem.patches)),
         a_depth_stride_(problem.a_depth_stride),
         tasks_(tasks),
-        column_parts_(ColumnParts(planes_, packing_.panel_columns, tasks, gathers())) {
+        column_parts_(ColumnParts(planes_, packing_.panel_columns, tasks, gathers())),
+        shares_depth_(!packed_ && a_depth_stride_ != 1 &&
+                      SharesDepth(planes_, packing.depth(), tasks)) {
+    if (shares_depth_)
+      packing_.block_depth = EvenPiece(DivideUp(packing.depth(), tasks), kMostBlockDepth);
     const bool b_stays = packed_ != nullptr && packing.floats() <= kBlockFloats;
     block_rows_ = std::min(
         planes_.rows(),
-        b_stays ? kShortBlockRows : kBlockFloats / std::max<int64_t>(packing.block_depth, 128));
-    if (gathers()) gathered_floats_ = block_rows_ * simd_.PaddedWidth(packing.block_depth);
-    task_floats_ = gathered_floats_ + (packed_ ? 0 : packing.block_depth * packing_.panel_columns);
+        b_stays ? kShortBlockRows : kBlockFloats / std::max<int64_t>(packing_.block_depth, 128));
+    if (gathers()) gathered_floats_ = block_rows_ * simd_.PaddedWidth(packing_.block_depth);
+    task_floats_ = gathered_floats_ + (packed_ ? 0 : packing_.block_depth * packing_.panel_columns);
+    sums_at_ = task_floats_;
+    if (shares_depth_) task_floats_ += planes_.rows() * planes_.columns();
     task_floats_ = DivideUp(task_floats_, 16) * 16;
   }
 
@@ -144,36 +114,72 @@ class Gemm {
   }
 
   void operator()(const KernelArgs& args) const {
+    if (shares_depth_) return MultiplyByDepth(args);
     RunTasks(args, tasks_, [&](int task) {
       const bool across = column_parts_ > 1;
       const Range columns = Share(planes_.columns(), across ? task % column_parts_ : 0,
                                   column_parts_, packing_.panel_columns);
-      float* scratch = static_cast<float*>(args.scratch) + task * task_floats_;
-      planes_.ForEachInShare(
-          across ? task / column_parts_ : task, across ? tasks_ / column_parts_ : tasks_,
-          [&](int64_t plane, Range rows) {
-            const int64_t blocks =
-                rows.size() <= block_rows_ ? 1 : DivideUp(rows.size(), block_rows_);
-            for (int64_t i = 0; i < blocks; ++i) {
-              const Range block = Share(rows.size(), i, blocks);
-              MultiplyBlock(args, plane, {rows.begin + block.begin, rows.begin + block.end},
-                            columns, scratch);
-            }
-          });
+      planes_.ForEachInShare(across ? task / column_parts_ : task,
+                             across ? tasks_ / column_parts_ : tasks_,
+                             [&](int64_t plane, Range rows) {
+                               MultiplyRows(args, {plane, rows, columns, {0, packing_.depth()}},
+                                            Result(args, plane), Scratch(args, task));
+                             });
     });
   }
 
  private:
+  struct Part {
+    int64_t plane;
+    Range rows, columns, depth;
+  };
+
   // Whether blocks of `a` are copied, to make their rows unbroken.
   bool gathers() const { return patches_ || a_depth_stride_ != 1; }
 
-  void MultiplyBlock(const KernelArgs& args, int64_t plane, Range rows, Range columns,
-                     float* scratch) const {
+  float* Scratch(const KernelArgs& args, int task) const {
+    return static_cast<float*>(args.scratch) + task * task_floats_;
+  }
+  Target Result(const KernelArgs& args, int64_t plane) const {
+    return planes_.Of(planes_.operands() - 1, args.output<float>(), plane);
+  }
+
+  void MultiplyByDepth(const KernelArgs& args) const {
+    const Range columns = {0, planes_.columns()};
+    const auto sums = [&](int task) {
+      return task == 0 ? Result(args, 0) : Target{Scratch(args, task) + sums_at_, columns.end, 1};
+    };
+    RunTasks(args, tasks_, [&](int task) {
+      MultiplyRows(args, {0, {0, planes_.rows()}, columns, Share(packing_.depth(), task, tasks_)},
+                   sums(task), Scratch(args, task));
+    });
+    RunTasks(args, tasks_, [&](int task) {
+      const Range rows = Share(planes_.rows(), task, tasks_);
+      if (rows.size() == 0) return;
+      const Target y = sums(0).from(rows.begin, 0);
+      for (int other = 1; other < tasks_; ++other) {
+        simd_.add(sums(other).from(rows.begin, 0), y, rows.size(), columns.end);
+      }
+      epilogue_.Apply(simd_, args, planes_, 0, rows, columns);
+    });
+  }
+
+  void MultiplyRows(const KernelArgs& args, Part part, Target y, float* scratch) const {
+    const Range rows = part.rows;
+    const int64_t blocks = rows.size() <= block_rows_ ? 1 : DivideUp(rows.size(), block_rows_);
+    for (int64_t i = 0; i < blocks; ++i) {
+      const Range block = Share(rows.size(), i, blocks);
+      part.rows = {rows.begin + block.begin, rows.begin + block.end};
+      MultiplyBlock(args, part, y, scratch);
+    }
+  }
+
+  void MultiplyBlock(const KernelArgs& args, const Part& part, Target y, float* scratch) const {
+    const auto [plane, rows, columns, depth] = part;
     const float* b = (packed_ ? packed_ : args.input<float>(kB)) + planes_.Offset(kB, plane);
-    const Target y = planes_.Of(planes_.operands() - 1, args.output<float>(), plane);
     const int64_t a_offset = planes_.Offset(kA, plane) + rows.begin * planes_.row_stride(kA);
     Source a{};
-    packing_.ForEachPanel(columns, [&](Range block, Range panel) {
+    packing_.ForEachPanel(depth, columns, [&](Range block, Range panel) {
       if (panel.begin == columns.begin) a = BlockOfA(args, a_offset, rows.size(), block, scratch);
       const Source packed =
           packed_
@@ -184,10 +190,10 @@ class Gemm {
         next = b + (panel.end < columns.end ? packing_.Offset(block, panel.end)
                                             : packing_.Offset(Following(block), columns.begin));
       }
-      const bool last = block.end == packing_.depth();
+      const bool last = block.end == depth.end && !shares_depth_;
       const Finish finish = epilogue_.FinishAt(args, planes_, plane, rows.begin, panel.begin);
       simd_.multiply_panel({rows.size(), panel.size(), block.size(), a, packed,
-                            y.from(rows.begin, panel.begin), block.begin > 0,
+                            y.from(rows.begin, panel.begin), block.begin > depth.begin,
                             last ? &finish : nullptr, next});
       if (last) epilogue_.Complete(simd_, args, planes_, plane, rows, panel);
     });
@@ -223,9 +229,11 @@ class Gemm {
   int64_t a_depth_stride_;
   int tasks_;
   int column_parts_;
+  bool shares_depth_;
   int64_t block_rows_ = 0;
-  // Each task's scratch holds a block of `a`, then a panel.
+  // Each task's scratch holds a block of `a`, a panel, and its sums if it shares the depth.
   int64_t gathered_floats_ = 0;
+  int64_t sums_at_ = 0;
   int64_t task_floats_ = 0;
 };
 
@@ -250,6 +258,10 @@ KernelOr CreateGemm(const OpContext& op, const Kernels& kernels, GemmProblem pro
   }
   KernelTraits traits = kernels.TraitsFor(op);
   traits.refresh = packed.refresh;
+  // Packed weights stay in the caches of the cores that use them. Any others have to be fetched.
+  if (const Cost cost = CostOf(op); packed.buffer.handle == nullptr) {
+    traits.tasks = TasksFor({cost.flops / 2, cost.bytes / 2}, traits.tasks);
+  }
   Gemm gemm(op, std::move(problem), packing, std::move(packed.buffer), traits.tasks);
   gemm.Describe(traits);
   return MakeKernel(traits, std::move(gemm));

@@ -52,11 +52,16 @@ class Move {
       shape.push_back(1);
       for (Strides& operand : strides) operand.push_back(1);
     }
-    // A transposition takes its rows along the axis that is dense in the source.
-    const auto dense = std::ranges::find(strides[0], 1) - strides[0].begin();
-    if (dense + 2 < std::ssize(shape)) {
+    // A transposition takes its rows along the axis that is dense in the source. Planes that would
+    // be tiny take them along the longest.
+    auto down = std::ranges::find(strides[0], 1) - strides[0].begin();
+    if (down + 1 >= std::ssize(shape) && shape.size() > 2 &&
+        NumElements(Dims(shape).last(2)) < 16) {
+      down = std::max_element(shape.begin(), shape.end() - 1) - shape.begin();
+    }
+    if (down + 2 < std::ssize(shape)) {
       for (Shape* axes : {&shape, &strides[0], &strides[1]}) {
-        std::rotate(axes->begin() + dense, axes->begin() + dense + 1, axes->end() - 1);
+        std::rotate(axes->begin() + down, axes->begin() + down + 1, axes->end() - 1);
       }
     }
     return {std::move(shape), std::move(strides)};

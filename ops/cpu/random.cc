@@ -6,36 +6,41 @@
 #include "ops/cpu/work.h"
 #include "ops/reference/draws.h"
 #include "ops/reference/kernels.h"
+#include "ops/reference/view.h"
 
 namespace plait::cpu {
 namespace {
 
 bool AcceptsDropout(const OpContext& op) {
-  return op.dtype(0) == DType::kFloat32 && op.num_outputs == 1 && op.has_input(1) &&
-         op.dtype(1) == DType::kFloat32 && op.has_input(2) && op.type(0).elements() <= UINT32_MAX;
+  return IsFloat32(op) && op.num_outputs == 1 && op.has_input(1) && op.has_input(2) &&
+         op.type(0).elements() <= UINT32_MAX;
 }
 
 KernelOr CreateDropout(const OpContext& op, const Kernels& kernels) {
   ASSIGN_OR_RETURN(std::unique_ptr<Kernel> otherwise, reference::CreateKernel(op));
   KernelTraits traits = kernels.TraitsFor(op);
-  return MakeKernel(traits, [dropout = kernels.simd().dropout, source = reference::DrawSource(op),
-                             otherwise = std::move(otherwise), count = op.type(0).elements(),
-                             tasks = traits.tasks](const KernelArgs& args) {
-    const double ratio = *args.input<float>(1);
-    if (*args.input<uint8_t>(2) == 0 || !(ratio > 0 && ratio < 1)) return otherwise->Run(args);
-    const auto [counter, key] = source(args).stream;
-    const DropoutRun run = {args.input<float>(0),
-                            args.output<float>(),
-                            counter,
-                            key,
-                            static_cast<uint32_t>(std::ceil(ratio * 0x1p32)),
-                            static_cast<float>(1 / (1 - ratio))};
-    RunTasks(args, tasks, [&](int task) {
-      const Range share = Share(count, task, tasks, 16);
-      dropout(run, share.begin, share.end);
-    });
-    return absl::OkStatus();
-  });
+  return MakeKernel(traits,
+                    [dropout = kernels.simd().dropout, source = reference::DrawSource(op),
+                     otherwise = std::move(otherwise), ratios = reference::View<double>(op.type(1)),
+                     count = op.type(0).elements(), tasks = traits.tasks](const KernelArgs& args) {
+                      const double ratio = ratios.Read(args.input(1), 0);
+                      const double threshold = std::ceil(ratio * 0x1p32);
+                      if (*args.input<uint8_t>(2) == 0 || !(ratio > 0 && threshold <= UINT32_MAX)) {
+                        return otherwise->Run(args);
+                      }
+                      const auto [counter, key] = source(args).stream;
+                      const DropoutRun run = {args.input<float>(0),
+                                              args.output<float>(),
+                                              counter,
+                                              key,
+                                              static_cast<uint32_t>(threshold),
+                                              static_cast<float>(1 / (1 - ratio))};
+                      RunTasks(args, tasks, [&](int task) {
+                        const Range share = Share(count, task, tasks, 16);
+                        dropout(run, share.begin, share.end);
+                      });
+                      return absl::OkStatus();
+                    });
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "tests/optimized/random_graph.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <set>
 #include <string>
@@ -51,7 +52,9 @@ std::vector<Evidence> EvidenceOfPassesAndKernels() {
       {"= plait.Conv(", " then Relu(Add(Add("},
       {"= plait.Conv(", "group=", " then ", "Min(Max("},
       {"= plait.Conv(", " then $1 = "},
-      {"= plait.Elementwise($1 = "}};
+      {"= plait.Elementwise($1 = "},
+      // FuseSums.
+      {"= plait.Sum("}};
 #define PLAIT_CASE(name, arity, flops) all.push_back({"= plait.Elementwise(", #name "("});
   PLAIT_FOR_EACH_SCALAR_OP(PLAIT_CASE)
 #undef PLAIT_CASE
@@ -146,6 +149,55 @@ TEST_F(RandomGraphs, AgreeWithTheOracleAndExerciseEveryPassAndKernel) {
   if (!Try(RandomGraph, 2000)) return;
   EXPECT_EQ(unseen_, std::vector<Evidence>());
   EXPECT_EQ(removed_, std::set({kFoldable, kRepeated}));
+}
+
+// The gradients of the first result for every input. Finite differences vouch for each op's, so
+// this is about what the passes and kernels do with them.
+Example WithGradients(Example example) {
+  Block& block = example.program.blocks[0];
+  const Var y = example.outputs[0];
+  Op gradient = {
+      .type = "plait.Gradient", .inputs = {y.name, y.name}, .attrs = {{"check_finite", 0}}};
+  for (const Input& input : block.inputs) {
+    if (input.dtype != DType::kFloat32) continue;
+    gradient.inputs.push_back(input.name);
+    gradient.outputs.push_back("d" + input.name);
+  }
+  block.outputs = gradient.outputs;
+  block.ops.push_back(gradient);
+  return example;
+}
+
+TEST(RandomGradients, AgreeWithTheReferenceTier) {
+  int compared = 0;
+  for (uint64_t seed = 0; seed < 1500 && !HasFailure(); ++seed) {
+    const Example example = WithGradients(RandomGraph(seed));
+    if (example.outputs[0].dtype() != DType::kFloat32) continue;
+    SCOPED_TRACE(seed);
+    const auto expected = RunOnce(example.program, KernelTier::kReference, example.inputs);
+    ASSERT_TRUE(expected.ok()) << expected.status();
+    const KernelTier tier = seed % 4 == 0 ? KernelTier::kPortable : KernelTier::kTuned;
+    const SessionOptions options = {.threads = static_cast<int>(seed % 3) + 1, .kernels = tier};
+    const std::unique_ptr<Session> session = Session::Create(example.program, options).value();
+    Function& function = *session->GetFunction().value();
+    const std::vector<Tensor> results = function.Run(example.inputs).value();
+    // A gradient that is all rounding error, as where terms cancel, is held to the largest one.
+    double largest = 1;
+    for (const Tensor& gradient : *expected) {
+      for (float x : gradient.span<const float>())
+        largest = std::isfinite(x) ? std::max<double>(largest, std::abs(x)) : INFINITY;
+    }
+    if (std::isinf(largest)) continue;
+    ++compared;
+    for (size_t i = 0; i < results.size(); ++i) {
+      for (int64_t j = 0; j < results[i].elements(); ++j) {
+        ASSERT_NEAR(results[i].data<float>()[j], (*expected)[i].data<float>()[j], 1e-3 * largest)
+            << "element " << j << " of result " << i << "\n"
+            << function.Explain(example.inputs).value();
+      }
+    }
+  }
+  EXPECT_GT(compared, 1000);
 }
 
 TEST_F(RandomGraphs, OfLargeLayersAgreeWithTheOracle) {

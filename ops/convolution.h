@@ -1,0 +1,28 @@
+// What convolution and pooling share. Their inputs are [batch, channels, spatial...].
+
+#ifndef PLAIT_OPS_CONVOLUTION_H_
+#define PLAIT_OPS_CONVOLUTION_H_
+
+#include <string_view>
+
+#include "ops/op_def.h"
+#include "ops/window.h"
+
+namespace plait {
+
+inline Dims Spatial(Dims shape) { return shape.subspan(2); }
+
+// Those that `ResolveWindow` reads, with their defaults.
+Attributes WindowAttributes();
+
+// The window of `kernel` over input 0.
+absl::StatusOr<Window> WindowOver(const OpContext& op, Dims kernel);
+TensorType ResultType(const OpContext& op, int64_t channels, const Window& window);
+
+// Emits an op of window_gradient.h, on operands and with a result that have their channels first.
+Value ChannelsFirst(OpBuilder& b, std::string_view type, Values inputs, const Window& window,
+                    int64_t groups = 1);
+
+}  // namespace plait
+
+#endif  // PLAIT_OPS_CONVOLUTION_H_

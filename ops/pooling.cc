@@ -1,0 +1,103 @@
+// Pooling over a sliding window.
+
+#include <algorithm>
+#include <vector>
+
+#include "ops/convolution.h"
+#include "ops/families.h"
+#include "ops/gradient.h"
+#include "ops/operands.h"
+
+namespace plait {
+namespace {
+
+absl::StatusOr<Types> InferPool(const OpContext& op, DTypeClass allowed) {
+  RETURN_IF_ERROR(CheckDType(op, 0, allowed));
+  RETURN_IF_ERROR(CheckMinRank(op, 0, 3));
+  ASSIGN_OR_RETURN(const Window window, WindowOver(op, op.attrs.IntList("kernel_shape")));
+  for (const WindowAxis& axis : window) {
+    if (std::max(axis.pad_begin, axis.pad_end) > (axis.kernel - 1) * axis.dilation) {
+      return Invalid("pads ", ToString(op.attrs.IntList("pads")),
+                     " must be smaller than the window");
+    }
+  }
+  Types types(op.num_outputs, ResultType(op, op.shape(0)[1], window));
+  if (op.num_outputs > 1) types[1].dtype = DType::kInt64;
+  return types;
+}
+
+absl::StatusOr<Types> InferMaxPool(const OpContext& op) {
+  return InferPool(op, {[](DType t) { return IsFloat(t) || (IsInteger(t) && SizeOf(t) == 1); },
+                        "a floating-point type, i8 or u8"});
+}
+
+absl::StatusOr<Types> InferAveragePool(const OpContext& op) { return InferPool(op, kFloats); }
+
+Window PoolWindow(const OpContext& op) { return *WindowOver(op, op.attrs.IntList("kernel_shape")); }
+
+Values MaxPoolGradient(Backward& g) {
+  return {ChannelsFirst(g.b, "plait.MaxPoolGradient", {g.x(), g.dy()}, PoolWindow(g.op))};
+}
+
+// How many taps each window along `axis` averages over. It is 1 where there are none.
+Tensor CountTaps(const WindowAxis& axis, bool with_padding) {
+  std::vector<double> counts;
+  for (int64_t origin = -axis.pad_begin; std::ssize(counts) < axis.output; origin += axis.stride) {
+    const auto before = [&](int64_t limit) {
+      return std::clamp<int64_t>((limit - origin + axis.dilation - 1) / axis.dilation, 0,
+                                 axis.kernel);
+    };
+    const int64_t taps =
+        with_padding ? before(axis.input + axis.pad_end) : before(axis.input) - before(0);
+    counts.push_back(static_cast<double>(std::max<int64_t>(taps, 1)));
+  }
+  return Tensor::Vector<double>(counts);
+}
+
+// Each channel is convolved on its own with a window of ones.
+Values AveragePoolGradient(Backward& g) {
+  OpBuilder& b = g.b;
+  const Window window = PoolWindow(g.op);
+  const int64_t channels = g.op.shape(0)[1];
+  TensorType ones = {g.op.dtype(0), {channels, 1}};
+  Value counts = b.Constant(Tensor::Scalar(1.0));
+  for (size_t i = 0; i < window.size(); ++i) {
+    Shape along(window.size() - i, 1);
+    along[0] = window[i].output;
+    const Tensor taps = CountTaps(window[i], g.op.attrs.Int("count_include_pad") != 0);
+    counts = b.Op("Mul", {counts, b.Constant(taps.Reshape(along))});
+    ones.shape.push_back(window[i].kernel);
+  }
+  const Value shares = b.Op("Div", {g.dy(), b.Cast(counts, ones.dtype)});
+  return {
+      ChannelsFirst(b, "plait.ConvInputGradient", {shares, Filled(b, ones, 1)}, window, channels)};
+}
+
+Cost CostOfPool(const OpContext& op) {
+  const Dims kernel = op.attrs.IntList("kernel_shape");
+  auto flops = static_cast<double>(op.output().elements());
+  for (size_t i = 0; i < kernel.size(); ++i) {
+    flops *= static_cast<double>(std::min(kernel[i], Spatial(op.shape(0))[i]));
+  }
+  return CostWithFlops(op, flops);
+}
+
+}  // namespace
+
+void RegisterPoolingOps(std::vector<OpDef>& ops) {
+  ops.push_back({.name = "MaxPool",
+                 .outputs = {1, 2},
+                 .attrs = WindowAttributes().With({{"ceil_mode", 0}, {"storage_order", 0}}),
+                 .required_attrs = {"kernel_shape"},
+                 .infer = InferMaxPool,
+                 .gradient = MaxPoolGradient,
+                 .cost = CostOfPool});
+  ops.push_back({.name = "AveragePool",
+                 .attrs = WindowAttributes().With({{"ceil_mode", 0}, {"count_include_pad", 0}}),
+                 .required_attrs = {"kernel_shape"},
+                 .infer = InferAveragePool,
+                 .gradient = AveragePoolGradient,
+                 .cost = CostOfPool});
+}
+
+}  // namespace plait
