@@ -56,10 +56,9 @@ TEST(BuildSsa, ExpandsShorthandsAndUpgradesOldOps) {
               R"(
     %0 = plait.ScalarLike(x) {value=0}
     %1 = plait.ScalarLike(x) {value=6}
-    %2 = Max(x, %0)
-    t = Min(%2, %1)
-    %3 = Abs(t)
-    y = ReduceSum(%3, [1])
+    t = Clip(x, %0, %1)
+    %2 = Abs(t)
+    y = ReduceSum(%2, [1])
     return y)");
 }
 

@@ -28,7 +28,7 @@ std::string ConstantLabel(const Tensor& value) {
 std::string ChangedAttributes(const OpHandle& op) {
   std::vector<Attribute> changed;
   for (const Attribute& attribute : op.attrs.all()) {
-    if (attribute.name == "code") continue;
+    if (attribute.name == "code" && op.def->name.starts_with("plait.")) continue;
     const AttrValue* standard = op.def->defaults.Find(attribute.name);
     if (standard && Attributes{attribute} == Attributes{{attribute.name, *standard}}) continue;
     changed.push_back(attribute);
@@ -43,9 +43,10 @@ std::string ChangedAttributes(const OpHandle& op) {
 // The op on the labels of its inputs, with any region written as a formula.
 std::string CallText(const Graph& graph, const OpHandle& op, std::vector<std::string> inputs) {
   std::string epilogue;
-  if (op.Is("plait.Elementwise")) {
-    inputs = {AsRegion(graph.ContextOf(op))->Formula(inputs)};
-  } else if (op.attrs.Find("code") != nullptr && !op.attrs.String("code").empty()) {
+  if (op.Is("plait.Elementwise") || op.Is("plait.Sum")) {
+    const int count = static_cast<int>(inputs.size());
+    inputs = {Region::Parse(op.attrs.String("code"), count).Formula(inputs)};
+  } else if ((op.Is("plait.MatMul") || op.Is("plait.Conv")) && !op.attrs.String("code").empty()) {
     std::vector<std::string> operands = {"$"};
     operands.insert(operands.end(), inputs.begin() + 2, inputs.end());
     epilogue = " then " + EpilogueOf(graph.ContextOf(op)).Formula(operands);

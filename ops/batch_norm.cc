@@ -94,7 +94,6 @@ Values DecomposeTrainingNorm(OpBuilder& b, const OpContext& op, const OpCall& ca
 }
 
 Values TrainingNormGradient(Backward& g) {
-  if (!g.OnlyThroughFirstOutput()) return {};
   OpBuilder& b = g.b;
   const Channels c(b, g.op, g.inputs);
   const double share = static_cast<double>(g.op.shape(0)[1]) / g.op.type(0).elements();

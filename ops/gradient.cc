@@ -6,11 +6,6 @@
 
 namespace plait {
 
-bool Backward::OnlyThroughFirstOutput() const {
-  return std::ranges::all_of(absl::MakeSpan(gradients).subspan(1),
-                             [](Value gradient) { return gradient == kNoValue; });
-}
-
 Value Filled(OpBuilder& b, const TensorType& type, double value) {
   const Value scalar = b.Cast(b.Constant(Tensor::Scalar(value)), type.dtype);
   return b.Op("Expand", {scalar, b.IntList(type.shape)});

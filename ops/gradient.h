@@ -6,6 +6,9 @@
 //   an elementwise op may leave a gradient in the shape of its output, to be summed for it.
 // Whatever a rule emits and nobody asks for is dropped, and what it computes again is shared with
 // the forward pass.
+//
+// The rule of a composite covers its first output. If a gradient reaches another, the op is
+// differentiated through its decomposition.
 
 #ifndef PLAIT_OPS_GRADIENT_H_
 #define PLAIT_OPS_GRADIENT_H_
@@ -21,9 +24,6 @@ struct Backward {
   Value y(int i = 0) const { return outputs[i]; }
   // kNoValue if nothing depends on that output. Something depends on one at least.
   Value dy(int i = 0) const { return i < std::ssize(gradients) ? gradients[i] : kNoValue; }
-
-  // Whether gradients reach output 0 alone. For a rule that has none for the others.
-  bool OnlyThroughFirstOutput() const;
 
   OpBuilder& b;
   const OpContext& op;

@@ -90,7 +90,6 @@ Values DecomposeLayerNorm(OpBuilder& b, const OpContext& op, const OpCall& call)
 }
 
 Values LayerNormGradient(Backward& g) {
-  if (!g.OnlyThroughFirstOutput()) return {};
   Values gradients = g.b.Emit("plait.LayerNormGradient", {{g.x(), g.x(1), g.dy()}, g.op.attrs, 2});
   if (g.op.has_input(2)) gradients.push_back(SumToShape(g.b, g.dy(), g.op.shape(0), g.op.shape(2)));
   return gradients;

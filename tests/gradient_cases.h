@@ -134,6 +134,7 @@ inline constexpr const char* kGradientCases[] = {
     "x: T[5,3], s: T[3], b: T[3]; y = BatchNormalization(x, s, b, T[3], T[3]) {training_mode=1}",
     ("x: T[3,2,5,5], w: T[18,2,3,3], s: T[18], b: T[18]; c = Conv(x, w); n = plait.BatchNorm(c, "
      "s, b); y = Relu(n)"),
+    "x: T[5,3], s: T[3], b: T[3]; n, m, v = plait.BatchNorm(x, s, b); y = Sum(n, m, v)",
     "x: T[5,7]; y = Dropout(x, 0.4, bool[]{1})",
     "x: T[4,5]; y = SoftmaxCrossEntropyLoss(x, [0, 4, 2, 2])",
     ("x: T[2,3,2]; y = SoftmaxCrossEntropyLoss(x, i64[2,2]{0, -100, 2, 1}, T[3]{1, 2, 0.5}) "

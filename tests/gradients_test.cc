@@ -171,8 +171,6 @@ std::string GradientOf(std::string_view ops, const char* x) {
 TEST(AnOpWithNoGradient, IsNamed) {
   EXPECT_THAT(GradientOf("y = Bernoulli(x)", "f32[1]{0.5}"),
               testing::HasSubstr("op \"y\" (Bernoulli) has no gradient for input 0, \"x\""));
-  EXPECT_THAT(GradientOf("n, y = LayerNormalization(x, f32[2]{1, 1})", "f32[2]{1, 2}"),
-              testing::HasSubstr("(LayerNormalization) has no gradient"));
   EXPECT_THAT(GradientOf("y = SoftmaxCrossEntropyLoss(f32[1,2], [0], x)", "f32[2]{1, 2}"),
               testing::HasSubstr("has no gradient for input 2"));
   EXPECT_THAT(GradientOf("y = Range(x, 5, 1)", "f32[]{1}"), testing::HasSubstr("(Range)"));

@@ -16,7 +16,10 @@ namespace {
 // One "plait.Gradient", and the part of the graph that lies between its `xs` and its results.
 struct Request {
   Request(const Graph& graph, int index)
-      : index(index), varies(graph.vars.size()), on_path(graph.ops.size()) {
+      : index(index),
+        varies(graph.vars.size()),
+        matters(graph.vars.size()),
+        on_path(graph.ops.size()) {
     const OpHandle& op = graph.ops[index];
     results.assign(op.inputs.begin(), op.inputs.end() - op.outputs.size());
     xs.assign(op.inputs.end() - op.outputs.size(), op.inputs.end());
@@ -29,7 +32,6 @@ struct Request {
       on_path[i] = !graph.ops[i].def->stops_gradient && !Varying(graph.ops[i]).empty();
       if (on_path[i]) std::ranges::for_each(graph.ops[i].outputs, mark);
     }
-    std::vector<bool> matters(graph.vars.size());
     for (size_t i = 0; i < results.size(); i += 2) matters[results[i]] = varies[results[i]];
     for (int i = index; i-- > 0;) {
       const OpHandle& earlier = graph.ops[i];
@@ -56,6 +58,7 @@ struct Request {
   Values results;  // One, or pairs of one and its gradient.
   Values xs;
   std::vector<bool> varies;   // By value: whether it is differentiable, and depends on some x.
+  std::vector<bool> matters;  // By value: whether it varies, and a result depends on it.
   std::vector<bool> on_path;  // By op: whether it leads from some x to a result.
 };
 
@@ -161,12 +164,14 @@ class BackwardPass {
   std::vector<bool> asked_;
 };
 
-// One sweep: decomposes the composites on the path that have no rule, or if there are none left,
+// One sweep: decomposes the composites on the path that no rule covers, or if there are none left,
 // replaces the request.
 absl::Status Advance(Graph& graph, const Request& request) {
   const auto stuck = [&](int index) {
-    const OpDef* def = graph.ops[index].def;
-    return request.on_path[index] && !def->gradient && def->decompose;
+    const OpHandle& op = graph.ops[index];
+    if (!request.on_path[index] || !op.def->decompose) return false;
+    return !op.def->gradient || std::ranges::any_of(absl::MakeSpan(op.outputs).subspan(1),
+                                                    [&](Value v) { return request.matters[v]; });
   };
   const bool ready = std::ranges::none_of(std::views::iota(0, request.index), stuck);
   return Rewriter::Run(graph, [&](Rewriter& rewriter, const OpHandle& op) -> Values {

@@ -64,8 +64,7 @@ class LayoutRule {
     }
     if (!IsTransposed(op_.inputs[0])) return {};
     if (op_.Is("Transpose")) return {Transpose(op_.inputs[0], PermutationOf(graph_, op_))};
-    // Padding that is most of its result is better not moved.
-    if (op_.Is("Pad") && result_.elements() > 2 * graph_.type(op_.inputs[0]).elements()) return {};
+    if (op_.Is("Pad") && MostlyPads()) return {};
     const auto* axes = std::ranges::find(kAxesOperands, op_.def->name, &AxesOperand::type);
     return axes == std::end(kAxesOperands) ? Values() : SinkThroughAxes(*axes);
   }
@@ -144,6 +143,11 @@ class LayoutRule {
     double taps = 1;
     for (int64_t size : op_.attrs.IntList("kernel_shape")) taps *= static_cast<double>(size);
     return taps > (op_.Is("AveragePool") ? 1 << 10 : 1 << 16);
+  }
+
+  // Then it is better to move its input than a large result.
+  bool MostlyPads() const {
+    return result_.elements() > std::max<int64_t>(2 * graph_.type(op_.inputs[0]).elements(), 4096);
   }
 
   Values AverageWholeImages() {
