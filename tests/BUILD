@@ -119,6 +119,7 @@ cc_test(
     srcs = [
         "gradient_cases.h",
         "gradients_test.cc",
+        "optimizers_test.cc",
     ],
     deps = [
         "//api:session",
