@@ -146,12 +146,12 @@ TEST(Session, CopiesStateInAndOut) {
 TEST(Session, DescribesAndChecksAPlanWithoutChangingState) {
   const std::unique_ptr<Session> session = Open(kAccumulator);
   Function& function = *session->GetFunction().value();
-  EXPECT_EQ(function.Stats({Rows()}).value().strands, 1);
+  EXPECT_EQ(function.Stats({Rows()}).value().strands, 2) << "the ops, then the commit";
   EXPECT_THAT(function.Explain({Rows()}).value(),
               AllOf(HasSubstr("commit total"), HasSubstr("strand 0\n"),
                     HasSubstr("t in arena[0:16]"), HasSubstr("before in output 0[0:8]")));
   const CheckReport report = function.Check({Rows()}).value();
-  EXPECT_EQ(report.kernels, 4);
+  EXPECT_EQ(report.kernels, 5);
   EXPECT_THAT(report.failures, ElementsAre());
   EXPECT_THAT(session->GetState("total").value().ToDoubles(), Each(0));
 }
