@@ -1,10 +1,11 @@
-"""Makes a Python extension independent of the toolchain, and of whatever else a process loads.
+"""Makes a library independent of the toolchain, and of whatever else a process loads.
 
 The shared libraries that it needs are copied beside it under new file names, as auditwheel does.
 That is not enough here: the C++ runtime is one of them, and the loader merges some symbols of two
 C++ runtimes whatever their files are called. So every symbol that the copies define is renamed too.
 """
 
+import os
 import re
 import shutil
 import subprocess
@@ -12,7 +13,6 @@ from pathlib import Path
 
 from devtools import toolchain
 
-FOLDER = "libs"
 _SYMBOL_MAP = ".symbols"
 
 # Opened by name when a device is first asked for.
@@ -68,14 +68,16 @@ def _install(prefix: Path, libraries: list[str]) -> None:
         _copy_patched(Path(path), prefix / _private_name(path), libraries, symbols, "$ORIGIN")
 
 
-def bundle(extension: Path, destination: Path) -> None:
-    """Writes a self-contained copy of `extension`, with a link to its libraries beside it."""
-    libraries = libraries_of(extension)
+def bundle(binaries: dict[Path, Path], folder: Path) -> list[Path]:
+    """Copies each of `binaries` to its destination, to find its libraries in `folder`.
+
+    Returns those libraries, for the caller to copy or link there.
+    """
+    libraries = sorted({path for binary in binaries for path in libraries_of(binary)})
     # The copies also depend on how this file makes them.
     pins = [*libraries, Path(__file__).read_text()]
     copies = toolchain.installed("bundle", pins, lambda prefix, _: _install(prefix, libraries))
-    _copy_patched(extension, destination, libraries, copies / _SYMBOL_MAP, f"$ORIGIN/{FOLDER}")
-    folder = destination.with_name(FOLDER)
-    folder.mkdir()
-    for library in map(_private_name, libraries):
-        (folder / library).symlink_to(copies / library)
+    for binary, destination in binaries.items():
+        rpath = f"$ORIGIN/{os.path.relpath(folder, destination.parent)}"
+        _copy_patched(binary, destination, libraries, copies / _SYMBOL_MAP, rpath)
+    return [copies / _private_name(path) for path in libraries]

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from devtools import gpu_bundle, lint, package, suites, toolchain, wheel
+from devtools import c_package, gpu_bundle, lint, package, suites, toolchain, wheel
 
 
 def _test(arguments: list[str]) -> int:
@@ -38,8 +38,9 @@ def _bench(arguments: list[str]) -> NoReturn:
 
 
 def _package(arguments: list[str]) -> int:
-    """: write a wheel for this Python to dist/"""
+    """: write an archive of the C library, and a wheel for this Python, to dist/"""
     argparse.ArgumentParser("./dev package").parse_args(arguments)
+    print(c_package.build(toolchain.ROOT / "dist"))
     print(wheel.build(toolchain.ROOT / "dist"))
     return 0
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from devtools import tidy, toolchain
 
-_CPP = ("*.cc", "*.h")
+_CPP = ("*.c", "*.cc", "*.h", "*.hpp")
 _STARLARK = ("BUILD", "WORKSPACE", "*.BUILD", "*.bzl")
 _PYTHON = ("*.py", "*.pyi", "dev", "plait")
 

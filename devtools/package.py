@@ -7,6 +7,7 @@ from pathlib import Path
 from devtools import bazel, bundle, toolchain
 
 EXTENSION = "//python:_plait.so"
+_LIBRARIES = "libs"
 
 
 def lay_out(extension: Path, folder: Path) -> None:
@@ -15,7 +16,10 @@ def lay_out(extension: Path, folder: Path) -> None:
     shutil.rmtree(package, ignore_errors=True)
     sources = toolchain.ROOT / "python/plait"
     shutil.copytree(sources, package, ignore=shutil.ignore_patterns("__pycache__"))
-    bundle.bundle(extension, package / extension.name)
+    libraries = package / _LIBRARIES
+    libraries.mkdir()
+    for library in bundle.bundle({extension: package / extension.name}, libraries):
+        (libraries / library.name).symlink_to(library)
 
 
 def environment() -> dict[str, str]:
@@ -25,7 +29,7 @@ def environment() -> dict[str, str]:
     lay_out(extension, folder)
     # An installed package takes these from the system, which may have neither.
     for name in bundle.LOADED_LATER:
-        (folder / "plait" / bundle.FOLDER / name).symlink_to(
+        (folder / "plait" / _LIBRARIES / name).symlink_to(
             toolchain.conda_environment("libraries") / "lib" / name
         )
     return toolchain.environment() | {

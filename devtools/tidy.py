@@ -20,6 +20,10 @@ from devtools import bazel, toolchain
 
 _CONFIG = toolchain.ROOT / ".clang-tidy"
 _PASSED = toolchain.CACHE / "tidy"
+# CMake builds this, with libraries of its own.
+_SERVICE = "examples/training_service"
+# What an #include may be relative to.
+_INCLUDE_FOLDERS = ["", "api/c", "api/c/plait", _SERVICE]
 
 
 def units(root: Path, files: list[str]) -> dict[str, list[str]]:
@@ -60,7 +64,7 @@ def _compiler_flags(generated: Path) -> list[str]:
         for flag, following in zip(action["arguments"], action["arguments"][1:], strict=False):
             if flag == "-isystem":
                 flags.add(flag + following)
-            elif flag.startswith(("-D", "-std=")) and not flag.startswith("-D__"):
+            elif flag.startswith(("-D", "-std=c++")) and not flag.startswith("-D__"):
                 flags.add(flag)
     libraries = toolchain.conda_environment("libraries")
     triple = "x86_64-conda-linux-gnu"
@@ -79,6 +83,15 @@ def _compiler_flags(generated: Path) -> list[str]:
     ]
 
 
+def _flags_for(file: str, flags: list[str]) -> list[str]:
+    """Adapts the flags of the library's own C++ to a file that is something else."""
+    if file.endswith(".c"):
+        return [flag for flag in flags if "++" not in flag]
+    if file.startswith(_SERVICE):
+        return [*flags, f"-idirafter{toolchain.conda_environment('service') / 'include'}"]
+    return flags
+
+
 def passes(clang_tidy: Path, files: list[str]) -> bool:
     """Checks `files`, which are relative to the checkout, and prints what is wrong."""
     # Generates headers, and compiles nothing.
@@ -91,20 +104,23 @@ def passes(clang_tidy: Path, files: list[str]) -> bool:
         files = [file for file in files if "/cuda/" not in file]
 
     def check(name: str, members: list[str]) -> bool:
-        texts = included_text(members, [toolchain.ROOT, generated])
+        folders = [toolchain.ROOT / folder for folder in _INCLUDE_FOLDERS]
+        texts = included_text(members, [*folders, generated])
+        unit_flags = _flags_for(members[0], flags)
         key = toolchain.digest(
-            clang_tidy, _CONFIG.read_text(), flags, members, sorted(texts.items())
+            clang_tidy, _CONFIG.read_text(), unit_flags, members, sorted(texts.items())
         )
         if (_PASSED / key).exists():
             return True
         shown = members + [file for file in texts if file.endswith("-inl.h")]
         start = time.monotonic()
-        with tempfile.NamedTemporaryFile("w", suffix=".cc") as unit:
+        suffix = ".c" if members[0].endswith(".c") else ".cc"
+        with tempfile.NamedTemporaryFile("w", suffix=suffix) as unit:
             unit.writelines(f'#include "{file}"  // NOLINT\n' for file in members)
             unit.flush()
             options = [f"--config-file={_CONFIG}", f"--header-filter=({'|'.join(shown)})$"]
             result = subprocess.run(
-                [clang_tidy, "--quiet", *options, unit.name, "--", *flags],
+                [clang_tidy, "--quiet", *options, unit.name, "--", *unit_flags],
                 cwd=root,
                 capture_output=True,
                 text=True,

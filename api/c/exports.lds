@@ -1,0 +1,4 @@
+{
+  global: plait_*;
+  local: *;
+};

@@ -1,0 +1,75 @@
+"""Packs the C library, with its headers and the CLI, into an archive that works from any folder."""
+
+import json
+import shutil
+import tarfile
+import tempfile
+from pathlib import Path
+
+from devtools import bazel, bundle, toolchain
+
+_LIBRARY = "//api/c:libplait.so.1"
+
+# Folders of the archive, and the files of the checkout that go in each. A name that ends in `.in`
+# loses that, and has the version filled in.
+_SOURCES = {
+    "include/plait": "api/c/plait/*",
+    "lib/cmake/Plait": "api/c/package/*.cmake*",
+    "lib/pkgconfig": "api/c/package/plait.pc.in",
+    "share/plait/docs": "docs/*.md",
+    "share/plait/training_service": "examples/training_service/*",
+}
+
+
+def _copy_sources(root: Path) -> None:
+    for folder, pattern in _SOURCES.items():
+        (root / folder).mkdir(parents=True, exist_ok=True)
+        for source in filter(Path.is_file, toolchain.ROOT.glob(pattern)):
+            text = source.read_text()
+            if source.suffix == ".in":
+                text = text.replace("@VERSION@", toolchain.plait_version())
+            (root / folder / source.name.removesuffix(".in")).write_text(text)
+
+
+def _copy_licenses(libraries: set[str], folder: Path) -> None:
+    """Copies the licences of the conda packages that hold `libraries`."""
+    prefix = toolchain.conda_environment("libraries")
+    for record in prefix.glob("conda-meta/*.json"):
+        package = json.loads(record.read_text())
+        files = [prefix / file for file in package["files"]]
+        if libraries.isdisjoint(map(str, files)):
+            continue
+        texts = [*Path(package["extracted_package_dir"]).glob("info/licenses/**/*")]
+        texts += [file for file in files if file.is_relative_to(prefix / "share/licenses")]
+        (folder / package["name"]).mkdir(parents=True)
+        for text in filter(Path.is_file, texts):
+            shutil.copy(text, folder / package["name"])
+
+
+def _lay_out(root: Path) -> None:
+    library, cli = bazel.build(_LIBRARY, bazel.CLI)
+    _copy_sources(root)
+    private = root / "lib/plait"
+    private.mkdir()
+    (root / "bin").mkdir()
+    binaries = {library: root / "lib" / library.name, cli: root / "bin" / cli.name}
+    for dependency in bundle.bundle(binaries, private):
+        shutil.copy(dependency, private)
+    (root / "lib/libplait.so").symlink_to(library.name)
+    originals = {path for binary in binaries for path in bundle.libraries_of(binary)}
+    _copy_licenses(originals, root / "share/plait/licenses")
+
+
+def build(folder: Path) -> Path:
+    """Writes the archive into `folder`."""
+    name = f"plait-{toolchain.plait_version()}-linux-x86_64"
+    folder.mkdir(exist_ok=True)
+    archive = folder / f"{name}.tar.gz"
+    draft = archive.with_suffix(".draft")
+    with tempfile.TemporaryDirectory() as temporary:
+        root = Path(temporary, name)
+        _lay_out(root)
+        # The default level takes many times as long, to save little.
+        with tarfile.open(draft, "w:gz", compresslevel=3) as tar:
+            tar.add(root, name)
+    return draft.replace(archive)

@@ -1,0 +1,341 @@
+"""The archive of `./dev package` as an embedder meets it: unpacked elsewhere, and built against."""
+
+import http.client
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import tarfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from devtools import c_package, toolchain
+
+# Nothing that is run is told where the checkout or the toolchain is.
+BARE = {"PATH": os.defpath}
+WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+
+
+def output(*command, env=BARE, **options):
+    return subprocess.check_output(command, env=env, text=True, **options)
+
+
+def compiler(name):
+    return toolchain.conda_environment("libraries") / f"bin/x86_64-conda-linux-gnu-{name}"
+
+
+def tool(name):
+    return toolchain.conda_environment("service") / "bin" / name
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("package")
+    with tarfile.open(c_package.build(folder)) as archive:
+        archive.extractall(folder / "unpacked", filter="data")
+    (unpacked,) = (folder / "unpacked").iterdir()
+    return unpacked.rename(folder / "moved")
+
+
+class TestArchive:
+    def test_needs_only_the_c_runtime_from_outside(self, root):
+        for binary in ["lib/libplait.so", "bin/plait"]:
+            found = dict(re.findall(r"(\S+) => (\S+)", output("ldd", root / binary)))
+            outside = {name for name, path in found.items() if not path.startswith(str(root))}
+            runtime = r"lib(c|m|dl|rt|pthread|gcc_s)\.so\.\d"
+            assert [name for name in outside if not re.fullmatch(runtime, name)] == []
+            assert str(toolchain.CACHE) not in str(found)
+
+    def test_exports_what_the_header_declares_and_nothing_else(self, root):
+        listing = output(compiler("nm"), "-D", "--defined-only", "-j", root / "lib/libplait.so")
+        header = re.sub(r"//.*", "", (root / "include/plait/plait.h").read_text())
+        assert set(listing.split()) == set(re.findall(r"\b(plait_\w+)\((?!\*)", header))
+
+    def test_private_libraries_have_private_symbols(self, root):
+        listing = output(compiler("nm"), "-D", "--defined-only", *root.glob("lib/plait/*"))
+        names = re.findall(r"^[0-9a-f]+ [^A] ([^@\s]+)", listing, re.MULTILINE)
+        assert names
+        assert [name for name in names if not name.endswith(".plait")] == []
+
+    def test_has_the_cli_and_the_licences(self, root):
+        assert output(root / "bin/plait", "--version") == f"plait {toolchain.plait_version()}\n"
+        model = toolchain.ROOT / "examples/accumulator.pbtxt"
+        assert "total" in output(root / "bin/plait", "inspect", model)
+        assert list(root.glob("share/plait/licenses/libprotobuf/*"))
+
+    @pytest.mark.parametrize(
+        ("language", "name", "flags"),
+        [("c", "gcc", ["-xc", "-std=c99"]), ("cpp", "g++", ["-xc++", "-std=c++17"])],
+    )
+    def test_the_manuals_samples_build_and_print_what_it_says(
+        self, root, tmp_path, language, name, flags
+    ):
+        variables = BARE | {"PKG_CONFIG_PATH": str(root / "lib/pkgconfig")}
+        found = shlex.split(
+            output(tool("pkg-config"), "--cflags", "--libs", "plait", env=variables)
+        )
+        pattern = rf"```{language}\n(.*?)```\n\nIt prints `(.*?)`"
+        manual = (root / "share/plait/docs/embedding.md").read_text()
+        samples = re.findall(pattern, manual, re.DOTALL)
+        assert len(samples) == manual.count(f"```{language}\n") > 0
+        shutil.copy(root / "share/plait/training_service/model.pbtxt", tmp_path)
+        for source, printed in samples:
+            command = [compiler(name), *flags, *WARNINGS, "-", *found, "-o", tmp_path / "sample"]
+            output(*command, input=source)
+            assert output(tmp_path / "sample", cwd=tmp_path) == printed + "\n"
+
+
+@pytest.fixture(scope="module")
+def program(root, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("service")
+    source = shutil.copytree(root / "share/plait/training_service", folder / "source")
+    settings = {
+        "CMAKE_PREFIX_PATH": f"{root};{toolchain.conda_environment('service')}",
+        "CMAKE_MAKE_PROGRAM": tool("ninja"),
+        "CMAKE_CXX_COMPILER": compiler("g++"),
+        "CMAKE_CXX_FLAGS": "-Wall -Wextra -Werror",
+        # The system's may be older than this compiler's.
+        "CMAKE_EXE_LINKER_FLAGS": "-static-libstdc++",
+    }
+    definitions = [f"-D{name}={value}" for name, value in settings.items()]
+    for arguments in [["-GNinja", "-S", source, "-B", folder, *definitions], ["--build", folder]]:
+        subprocess.run([tool("cmake"), *arguments], env=BARE, check=True)
+    return folder / "training_service"
+
+
+class Service:
+    def __init__(self, command):
+        self.process = subprocess.Popen(command, env=BARE, stdout=subprocess.PIPE, text=True)
+
+    def await_port(self):
+        line = self.process.stdout.readline()
+        self.port = int(re.fullmatch(r"listening on http://127\.0\.0\.1:(\d+)\n", line)[1])
+
+    def request(self, method, path, body=None, **headers):
+        """The status and the reply. A dict is sent as JSON, and anything else as it is."""
+        if isinstance(body, dict):
+            body = json.dumps(body)
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+        try:
+            connection.request(method, path, body, {"Content-Type": "application/json"} | headers)
+            response = connection.getresponse()
+            return response.status, json.load(response)
+        finally:
+            connection.close()
+
+    def post(self, path, body=None):
+        status, reply = self.request("POST", path, body)
+        assert status == 200, reply
+        return reply
+
+    def metrics(self):
+        return self.request("GET", "/metrics")[1]
+
+    def stop(self, how):
+        self.process.send_signal(how)
+        self.process.communicate()
+        return self.process.returncode
+
+
+@pytest.fixture
+def model(root):
+    return root / "share/plait/training_service/model.pbtxt"
+
+
+@pytest.fixture
+def checkpoint(tmp_path):
+    (tmp_path / "saved").mkdir()
+    return tmp_path / "saved/state.safetensors"
+
+
+@pytest.fixture
+def start(program, model, checkpoint):
+    services = []
+
+    def start(*flags, model=model, checkpoint=checkpoint):
+        services.append(Service([program, model, checkpoint, "--port=0", *flags]))
+        services[-1].await_port()
+        return services[-1]
+
+    yield start
+    for service in services:
+        service.process.kill()
+        service.process.wait()
+        service.process.stdout.close()
+
+
+def batch(seed, size=32):
+    """No line separates these classes: they are opposite quadrants."""
+    x = np.random.default_rng(seed).uniform(-1, 1, (size, 2))
+    return {"x": x.tolist(), "label": (x[:, 0] * x[:, 1] > 0).astype(int).tolist()}
+
+
+HELD_OUT = batch(10**6, 200)
+
+
+def loss(service):
+    return service.post("/evaluate", HELD_OUT)["outputs"]["loss"]
+
+
+def scores(service):
+    return service.post("/predict", {"x": HELD_OUT["x"]})["outputs"]["scores"]
+
+
+class TestService:
+    def test_learns_while_it_predicts(self, start):
+        service = start()
+        before = loss(service)
+        done = threading.Event()
+        point = {"x": [[0.5, 0.5]]}
+
+        def predict():
+            return tuple(service.post("/predict", point)["outputs"]["scores"][0])
+
+        def keep_predicting():
+            seen = [predict()]
+            while not done.wait(0.005):
+                seen.append(predict())
+            return seen
+
+        between_steps = {predict()}
+        with ThreadPoolExecutor(2) as pool:
+            clients = [pool.submit(keep_predicting) for _ in range(2)]
+            try:
+                for step in range(300):
+                    last = service.post("/train", batch(step))
+                    between_steps.add(predict())
+            finally:
+                done.set()
+        seen = [prediction for client in clients for prediction in client.result()]
+        assert len(set(seen)) > 1
+        assert set(seen) <= between_steps
+        metrics = service.metrics()
+        assert metrics.pop("memory_bytes") > 0
+        assert metrics == {
+            "steps": 300,
+            "samples": 300 * 32,
+            "loss": last["outputs"]["loss"],
+            "saved_steps": 300,
+            "checkpoint_error": None,
+            "predictions": len(seen) + 301,
+        }
+        assert loss(service) < before / 3
+        assert np.mean(np.argmax(scores(service), 1) == HELD_OUT["label"]) > 0.9
+
+    def test_resumes_after_a_kill_with_the_same_bits(self, start, tmp_path):
+        service = start("--checkpoint-every=1")
+        answered = threading.Semaphore(0)
+
+        def train():
+            for step in range(10**6):
+                service.post("/train", batch(step))
+                answered.release()
+
+        with ThreadPoolExecutor(1) as pool:
+            client = pool.submit(train)
+            try:
+                assert all(answered.acquire(timeout=120) for _ in range(20))
+            finally:
+                service.stop(signal.SIGKILL)
+        assert isinstance(client.exception(), OSError | http.client.HTTPException)
+
+        resumed, unbroken = start(), start(checkpoint=tmp_path / "unbroken.safetensors")
+        saved = resumed.metrics()["steps"]
+        assert saved >= 20
+        for step in range(saved + 5):
+            reply = unbroken.post("/train", batch(step))
+            if step >= saved:
+                assert resumed.post("/train", batch(step))["outputs"] == reply["outputs"]
+        assert scores(resumed) == scores(unbroken)
+        assert resumed.metrics()["samples"] == unbroken.metrics()["samples"]
+
+    def test_saves_when_told_to_stop(self, start):
+        service = start()
+        assert service.post("/train", batch(0))["saved_steps"] == 0
+        assert service.stop(signal.SIGTERM) == 0
+        assert start().metrics()["steps"] == 1
+
+    def test_trains_on_when_it_cannot_save(self, start, checkpoint):
+        service = start("--checkpoint-every=1")
+        shutil.rmtree(checkpoint.parent)
+        assert service.post("/train", batch(0))["saved_steps"] == 0
+        assert str(checkpoint) in service.metrics()["checkpoint_error"]
+        assert service.request("POST", "/checkpoint")[0] == 500
+        checkpoint.parent.mkdir()
+        assert service.post("/checkpoint") == {"saved_steps": 1}
+        assert service.metrics()["checkpoint_error"] is None
+
+    def test_refuses_bad_requests_and_changes_nothing(self, start):
+        service = start("--max-request-bytes=100000")
+        service.post("/train", batch(0))
+        before = scores(service)
+        good = {"x": [[1, 2]], "label": [0]}
+        for body, status, words in [
+            (b"{", 400, "parse error"),
+            (b'{"\xff": 1}', 400, "UTF-8"),
+            (b"[]", 400, "must be an object"),
+            ({"x": [[1, 2]]}, 400, 'input "label" (i64) is missing'),
+            (good | {"z": 1}, 400, 'no input "z"'),
+            (good | {"x": []}, 400, "empty array"),
+            (good | {"x": [[1, 2], [3]]}, 400, "different lengths"),
+            (good | {"x": [[1, "2"]]}, 400, "cannot hold a JSON string"),
+            (good | {"x": [[1, 1e39]]}, 400, "cannot hold 1e+39"),
+            (good | {"x": [[1, 2, 3]]}, 400, "f32[1,3]"),
+            (good | {"x": [[3e38, 3e38]]}, 400, "finite"),
+            (good | {"label": [0.5]}, 400, "cannot hold 0.5"),
+            (good | {"label": [2**63]}, 400, "cannot hold"),
+            (good | {"label": [7]}, 400, "not a class"),
+            (good | {"label": [0, 1]}, 400, "i64[2]"),
+            (b'{"x": ' + b"[" * 40000 + b"]" * 40000 + b"}", 400, "nested too deeply"),
+            (b" " * 100001, 413, "at most 100000 bytes"),
+        ]:
+            answer = service.request("POST", "/train", body)
+            assert (answer[0], words in answer[1]["error"]) == (status, True), answer
+        assert service.request("POST", "/train", good, **{"Content-Type": "text/plain"})[0] == 415
+        assert service.request("POST", "/train", good, Origin="null")[0] == 403
+        assert service.request("GET", "/train")[0] == 404
+        assert service.metrics()["steps"] == 1
+        assert scores(service) == before
+
+    def test_serves_any_programs_inputs(self, start, tmp_path):
+        values = {"BOOL": [True], "UINT8": 255, "BFLOAT16": [[-1.5]], "FLOAT16": [0.25, 2]}
+        block = "".join(f'inputs {{ name: "{n}" dtype: {n} any_rank: true }} ' for n in values)
+        block += f"outputs: {json.dumps(list(values))}"
+        blocks = [f'blocks {{ name: "{n}" {block} }}' for n in ["train", "evaluate", "predict"]]
+        (tmp_path / "echo.pbtxt").write_text(f"version: 1 opset: 21 {' '.join(blocks)}")
+        service = start(model=tmp_path / "echo.pbtxt")
+        assert service.post("/predict", values) == {"outputs": values}
+        first = service.request("GET", "/signature")[1]["train"]["inputs"][0]
+        assert first == {"name": "BOOL", "dtype": "bool", "shape": None}
+
+    def test_says_why_it_cannot_start(self, start, program, model, checkpoint, tmp_path):
+        def failure(*arguments):
+            command = [program, "--port=0", *arguments]
+            result = subprocess.run(
+                command, env=BARE, capture_output=True, text=True, timeout=120, check=False
+            )
+            return result.returncode, result.stderr
+
+        port = start().port
+        damaged = tmp_path / "damaged.safetensors"
+        contents = checkpoint.read_bytes()[:-1] + b"\x55"
+        damaged.write_bytes(contents)
+        other = tmp_path / "other.safetensors"
+        for arguments, status, words in [
+            ([model, checkpoint], 1, "another process"),
+            ([model, damaged], 1, "damaged.safetensors"),
+            ([model, tmp_path / "absent/state"], 1, "absent/state"),
+            ([toolchain.ROOT / "examples/accumulator.pbtxt", other], 1, '"train"'),
+            ([model, other, f"--port={port}"], 1, "cannot listen"),
+            ([model, other, "--port=x"], 2, "--port takes a number"),
+            ([model], 2, "usage"),
+        ]:
+            answer = failure(*arguments)
+            assert (answer[0], words in answer[1]) == (status, True), answer
+        assert damaged.read_bytes() == contents
