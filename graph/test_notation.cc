@@ -116,7 +116,8 @@ class NotationReader {
   }
 
   std::string Word() {
-    const std::string word(rest_.substr(0, rest_.find_first_of(" ,:=()[]{}")));
+    const size_t quoted = rest_.starts_with('"') ? rest_.find('"', 1) : 0;
+    const std::string word(rest_.substr(0, rest_.find_first_of(" ,:=()[]{}", quoted)));
     CHECK(!word.empty() && Take(word)) << "expected a word at " << rest_;
     return word;
   }

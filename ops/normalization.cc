@@ -62,10 +62,15 @@ Standardized Standardize(OpBuilder& b, const OpContext& op, const OpCall& call, 
   return {b.Cast(b.Op("Div", {centered, deviation}), op.dtype(0)), mean, deviation};
 }
 
+absl::Status CheckStashType(const OpContext& op) {
+  if (op.attrs.Int("stash_type") == 1) return absl::OkStatus();
+  return Unsupported("only stash_type=1 is supported");
+}
+
 absl::StatusOr<Types> InferLayerNorm(const OpContext& op) {
   RETURN_IF_ERROR(CheckDTypes(op, kFloats));
   ASSIGN_OR_RETURN(const int axis, AxisOf(op));
-  if (op.attrs.Int("stash_type") != 1) return Unsupported("only stash_type=1 is supported");
+  RETURN_IF_ERROR(CheckStashType(op));
   for (int i = 1; i < op.num_inputs(); ++i) {
     if (BroadcastShapes(op.shape(0), op.shape(i)) != op.shape(0)) {
       return Invalid("a parameter does not broadcast to the input: ", op.Describe(i), ", ",
@@ -121,6 +126,33 @@ Values DecomposeInstanceNorm(OpBuilder& b, const OpContext& op, const OpCall& ca
   return {ScaleChannels(b, op, Standardize(b, op, call, 2).value, call.input(1), call.input(2))};
 }
 
+absl::StatusOr<Types> InferGroupNorm(const OpContext& op) {
+  RETURN_IF_ERROR(CheckDTypes(op, kFloats));
+  RETURN_IF_ERROR(CheckStashType(op));
+  ASSIGN_OR_RETURN(Types types, InferPerChannel(op, 2));
+  const int64_t groups = op.attrs.Int("num_groups");
+  if (groups < 1 || groups > op.shape(0)[1] || op.shape(0)[1] % groups != 0) {
+    return Invalid("num_groups=", groups, " does not divide the channels: ", op.Describe(0));
+  }
+  return types;
+}
+
+Values DecomposeGroupNorm(OpBuilder& b, const OpContext& op, const OpCall& call) {
+  const int64_t groups = op.attrs.Int("num_groups");
+  const int64_t width = NumElements(Dims(op.shape(0)).subspan(1)) / groups;
+  const Value rows = b.Reshape(call.input(0), {op.shape(0)[0], groups, width});
+  const Value normal = b.Op("LayerNormalization", {rows, Filled(b, {op.dtype(0), {width}}, 1)},
+                            {{"epsilon", op.attrs.Float("epsilon")}});
+  return {ScaleChannels(b, op, b.Reshape(normal, op.shape(0)), call.input(1), call.input(2))};
+}
+
+Values DecomposeRmsNorm(OpBuilder& b, const OpContext& op, const OpCall& call) {
+  const Value x = b.Cast(call.input(0), Widened(op.dtype(0)));
+  const Value axes = b.IntList(AxisRange(*AxisOf(op), op.type(0).rank()));
+  const Value size = Deviation(b, op, b.Op("ReduceMean", {b.Op("Mul", {x, x}), axes}));
+  return {b.Op("Mul", {b.Cast(b.Op("Div", {x, size}), op.dtype(0)), call.input(1)})};
+}
+
 }  // namespace
 
 Value Deviation(OpBuilder& b, const OpContext& op, Value variance) {
@@ -168,6 +200,17 @@ void RegisterNormalizationOps(std::vector<OpDef>& ops) {
                  .infer = [](const OpContext& op) { return Types{op.type(0), op.type(1)}; },
                  .decompose = DecomposeLayerNormGradient,
                  .cost = FlopsPerElement(20)});
+  ops.push_back({.name = "RMSNormalization",
+                 .inputs = {2},
+                 .attrs = ops.back().attrs,
+                 .infer = InferLayerNorm,
+                 .decompose = DecomposeRmsNorm});
+  ops.push_back({.name = "GroupNormalization",
+                 .inputs = {3},
+                 .attrs = {{"epsilon", 1e-5F}, {"num_groups", 0}, {"stash_type", 1}},
+                 .required_attrs = {"num_groups"},
+                 .infer = InferGroupNorm,
+                 .decompose = DecomposeGroupNorm});
   ops.push_back({.name = "InstanceNormalization",
                  .inputs = {3},
                  .attrs = {{"epsilon", 1e-5F}},

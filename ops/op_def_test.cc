@@ -123,11 +123,12 @@ class CallGenerator {
   }
 
   AttrValue Like(const AttrValue& model, int rank) {
-    const char* words[] = {"reflect", "wrap", "edge", "SAME_LOWER", "VALID", "tanh"};
+    const char* words[] = {"reflect", "wrap", "edge", "SAME_LOWER",
+                           "VALID",   "tanh", "...i", "ij,jk"};
     return std::visit(
         absl::Overload{[&](int64_t) -> AttrValue { return Number(); },
                        [&](float) -> AttrValue { return static_cast<float>(Number()); },
-                       [&](const std::string&) -> AttrValue { return words[Between(0, 5)]; },
+                       [&](const std::string&) -> AttrValue { return words[Between(0, 7)]; },
                        [&](const Ints&) -> AttrValue {
                          return Filled({DType::kInt64, {Length(rank)}}).ToInts();
                        },

@@ -13,14 +13,14 @@ namespace {
 
 struct Registry {
   Registry() {
-    for (auto family :
-         {RegisterActivationOps,  RegisterAttentionOps,     RegisterAutodiffOps,
-          RegisterBatchNormOps,   RegisterConstantOps,      RegisterConvolutionOps,
-          RegisterElementwiseOps, RegisterIndexingOps,      RegisterLossOps,
-          RegisterMatMulOps,      RegisterNormalizationOps, RegisterOptimizerOps,
-          RegisterPoolingOps,     RegisterRandomOps,        RegisterReductionOps,
-          RegisterRowOps,         RegisterShapeOps,         RegisterSliceOps,
-          RegisterSoftmaxOps,     RegisterUpdateOps,        RegisterWindowGradientOps}) {
+    for (auto family : {RegisterActivationOps, RegisterAttentionOps,     RegisterAutodiffOps,
+                        RegisterBatchNormOps,  RegisterConstantOps,      RegisterConvolutionOps,
+                        RegisterEinsumOps,     RegisterElementwiseOps,   RegisterIndexingOps,
+                        RegisterLossOps,       RegisterMatMulOps,        RegisterNormalizationOps,
+                        RegisterOptimizerOps,  RegisterPoolingOps,       RegisterRandomOps,
+                        RegisterReductionOps,  RegisterResizeOps,        RegisterRowOps,
+                        RegisterShapeOps,      RegisterSliceOps,         RegisterSoftmaxOps,
+                        RegisterUpdateOps,     RegisterWindowGradientOps}) {
       family(ops);
     }
     RegisterFusedOps(ops);  // Last, since they take the attributes of the ops that they wrap.

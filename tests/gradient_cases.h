@@ -135,6 +135,13 @@ inline constexpr const char* kGradientCases[] = {
     ("x: T[3,2,5,5], w: T[18,2,3,3], s: T[18], b: T[18]; c = Conv(x, w); n = plait.BatchNorm(c, "
      "s, b); y = Relu(n)"),
     "x: T[5,3], s: T[3], b: T[3]; n, m, v = plait.BatchNorm(x, s, b); y = Sum(n, m, v)",
+    "x: T[2,4,3], s: T[4], b: T[4]; y = GroupNormalization(x, s, b) {num_groups=2}",
+    "x: T[2,5], s: T[5]; y = RMSNormalization(x, s)",
+    "x: T[1,2,3,4]; y = Resize(x, _, _, [1, 2, 5, 3]) {mode=\"cubic\", antialias=1}",
+    "x: T[1,2,3,2]; y = Upsample(x, f32[4]{1, 1, 2, 3})",
+    "x: T[1,8,2,3]; y = DepthToSpace(x) {blocksize=2}",
+    "x: T[1,2,4,2]; y = SpaceToDepth(x) {blocksize=2}",
+    "a: T[2,3,4], b: T[1,5,4], c: T[5,5]; y = Einsum(a, b, c) {equation=\"bik,bjk,jj->ib\"}",
     "x: T[5,7]; y = Dropout(x, 0.4, bool[]{1})",
     "x: T[4,5]; y = SoftmaxCrossEntropyLoss(x, [0, 4, 2, 2])",
     ("x: T[2,3,2]; y = SoftmaxCrossEntropyLoss(x, i64[2,2]{0, -100, 2, 1}, T[3]{1, 2, 0.5}) "

@@ -13,7 +13,7 @@ DATA = Path(onnx.__file__).parent / "backend/test/data"
 OLDEST_OPSET = 7
 
 # How many cases of each suite must be right, so that refusing everything does not pass.
-FLOORS = {"node": 932, "simple": 6, "pytorch-converted": 77, "pytorch-operator": 34}
+FLOORS = {"node": 1100, "simple": 6, "pytorch-converted": 79, "pytorch-operator": 35}
 
 
 def has_only_tensors(model):
