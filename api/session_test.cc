@@ -149,9 +149,9 @@ TEST(Session, DescribesAndChecksAPlanWithoutChangingState) {
   EXPECT_EQ(function.Stats({Rows()}).value().strands, 2) << "the ops, then the commit";
   EXPECT_THAT(function.Explain({Rows()}).value(),
               AllOf(HasSubstr("commit total"), HasSubstr("strand 0\n"),
-                    HasSubstr("t in arena[0:16]"), HasSubstr("before in output 0[0:8]")));
+                    HasSubstr("%0 in arena[0:8]"), HasSubstr("before in output 0[0:8]")));
   const CheckReport report = function.Check({Rows()}).value();
-  EXPECT_EQ(report.kernels, 5);
+  EXPECT_EQ(report.kernels, 4);
   EXPECT_THAT(report.failures, ElementsAre());
   EXPECT_THAT(session->GetState("total").value().ToDoubles(), Each(0));
 }

@@ -104,8 +104,9 @@ Values DecomposeGelu(OpBuilder& b, const OpContext& op, const OpCall& call) {
 
 Values GeluGradient(Backward& g) {
   OpBuilder& b = g.b;
-  const Value gate = GeluGate(b, g.op, g.x());
-  const Value square = b.Op("Mul", {g.x(), g.x()});
+  const Value x = b.Cast(g.x(), Widened(g.op.dtype(0)));
+  const Value gate = GeluGate(b, g.op, x);
+  const Value square = b.Op("Mul", {x, x});
   Value rise = kNoValue;  // The gate's slope, over kGeluSlope.
   if (IsApproximate(g.op)) {
     const Value flat = b.Op("Sub", {b.ScalarLike(1, gate), b.Op("Mul", {gate, gate})});
@@ -114,8 +115,8 @@ Values GeluGradient(Backward& g) {
     rise = b.Op("Exp", {b.With("Mul", square, -0.5)});
   }
   const Value twice =
-      b.Op("Add", {b.With("Add", gate, 1), b.Op("Mul", {b.With("Mul", g.x(), kGeluSlope), rise})});
-  return {b.Op("Mul", {g.dy(), b.With("Mul", twice, 0.5)})};
+      b.Op("Add", {b.With("Add", gate, 1), b.Op("Mul", {b.With("Mul", x, kGeluSlope), rise})});
+  return {b.Op("Mul", {g.dy(), b.Cast(b.With("Mul", twice, 0.5), g.op.dtype(0))})};
 }
 
 }  // namespace

@@ -28,10 +28,10 @@ Values GatherGradient(Backward& g) {
   const Shape& data = g.op.shape(0);
   const int64_t count = g.op.type(1).elements();
   const int64_t index = count == 1 && g.op.constant(1) ? g.op.constant(1)->ToInts()[0] : data[axis];
-  if (index < -data[axis] || index >= data[axis]) {
+  if ((axis == 0 && data.size() == 2) || index < -data[axis] || index >= data[axis]) {
     return {ScatterSum(g.b, g.dy(), g.x(1), count, data, axis)};
   }
-  // One known index is a slice.
+  // One known index is a slice, unless it is a row of a table.
   const int64_t before = index < 0 ? index + data[axis] : index;
   Shape slice = data;
   slice[axis] = 1;

@@ -63,7 +63,8 @@ struct Reduced {
 Value SumGradient(const Reduced& r) { return r.Spread(r.dy); }
 
 Value MeanGradient(const Reduced& r) {
-  return r.Spread(r.b.With("Mul", r.dy, 1 / static_cast<double>(r.count)));
+  const Value share = r.b.With("Div", r.b.Cast(r.dy, Widened(r.type.dtype)), r.count);
+  return r.Spread(r.b.Cast(share, r.type.dtype));
 }
 
 // Ties share it evenly.

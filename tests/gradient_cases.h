@@ -84,6 +84,8 @@ inline constexpr const char* kGradientCases[] = {
     "x: T[3,4], v: T[]; y = Pad(x, [1, -1, 2, 1], v)",
     "x: T[3,4]; y = Pad(x, [2, -1, 1, 2]) {mode=\"reflect\"}",
     "x: T[3,4]; y = Pad(x, [2, 1], _, [1]) {mode=\"edge\"}",
+    "x: T[]; y = Pad(x, i64[0])",
+    "x: T[4,3]; a = Gather(x, i64[]{1}); b = Gather(x, [1, 2]); y = Mul(a, b)",
     "x: T[3]; y = Pad(x, [4, 1]) {mode=\"wrap\"}",
     "x: T[5,3]; y = Gather(x, i64[2,2]{4, 0, -1, 2})",
     "x: T[2,5,3]; y = Gather(x, i32[3]{1, 1, 3}) {axis=1}",

@@ -222,6 +222,25 @@ TEST(Gradients, TakeSeveralResultsWithTheirOwn) {
               testing::HasSubstr("pairs of a result and its gradient"));
 }
 
+TEST(Gradients, MayFollowOneAnotherOrBeOfOneAnother) {
+  EXPECT_EQ(Outcome("input x: f32[]; y = Mul(x, x); d = plait.Gradient(y, x); x = Sub(x, d); "
+                    "y = Mul(x, x); d = plait.Gradient(y, d, x); return d",
+                    {"f32[]{3}"}),
+            "-36");
+  EXPECT_EQ(Outcome("input x: f32[]; h = Exp(x); g = plait.Gradient(h, x); "
+                    "dh, dx = plait.Gradient(g, h, x); return dh, dx",
+                    {"f32[]{0}"}),
+            "1 1");
+}
+
+TEST(Gradients, OfFloat16DoNotOverflowOnTheWay) {
+  EXPECT_EQ(GradientOf("y = Gelu(x) {approximate=\"tanh\"}", "f16[2]{-300, 300}"), "0 1");
+  EXPECT_EQ(Outcome("input x: f16[1]; w = Expand(x, [131072]); y = ReduceMean(w); "
+                    "d = plait.Gradient(y, f16[1]{3072}, x); return d",
+                    {"f16[1]"}),
+            "3072");
+}
+
 TEST(Gradients, MustBeFiniteByDefault) {
   EXPECT_THAT(GradientOf("y = Log(x)", "f32[2]{1, 0}"), testing::EndsWith("\"y\" is not finite"));
   EXPECT_THAT(GradientOf("y = Sqrt(x)", "f32[2]{1, 0}"),

@@ -1,7 +1,9 @@
 #include <algorithm>
-#include <ranges>
+#include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "device/error.h"
 #include "glog/logging.h"
 #include "graph/passes/gradient_sum.h"
@@ -13,33 +15,37 @@
 namespace plait {
 namespace {
 
-// One "plait.Gradient", and the part of the graph that lies between its `xs` and its results.
+// One "plait.Gradient", and the part of the graph that lies between its xs and its results.
 struct Request {
-  Request(const Graph& graph, int index)
-      : index(index),
-        varies(graph.vars.size()),
-        matters(graph.vars.size()),
-        on_path(graph.ops.size()) {
-    const OpHandle& op = graph.ops[index];
-    results.assign(op.inputs.begin(), op.inputs.end() - op.outputs.size());
-    xs.assign(op.inputs.end() - op.outputs.size(), op.inputs.end());
-
+  Request(const Graph& graph, const std::vector<int>& producers, int index) : index(index) {
+    const absl::Span<const Value> inputs = graph.ops[index].inputs;
+    const size_t first_x = inputs.size() - graph.ops[index].outputs.size();
     const auto mark = [&](Value value) {
-      varies[value] = IsFloat(graph.type(value).dtype) && graph.type(value).elements() > 0;
+      if (IsFloat(graph.type(value).dtype) && graph.type(value).elements() > 0)
+        varies.insert(value);
     };
-    std::ranges::for_each(xs, mark);
-    for (int i = 0; i < index; ++i) {
-      on_path[i] = !graph.ops[i].def->stops_gradient && !Varying(graph.ops[i]).empty();
-      if (on_path[i]) std::ranges::for_each(graph.ops[i].outputs, mark);
+    int begin = index;
+    for (Value x : inputs.subspan(first_x)) {
+      mark(x);
+      begin = std::min(begin, producers[x]);
     }
-    for (size_t i = 0; i < results.size(); i += 2) matters[results[i]] = varies[results[i]];
-    for (int i = index; i-- > 0;) {
-      const OpHandle& earlier = graph.ops[i];
-      on_path[i] =
-          on_path[i] && std::ranges::any_of(earlier.outputs, [&](Value v) { return matters[v]; });
-      if (!on_path[i]) continue;
-      for (int input : Varying(earlier)) matters[earlier.inputs[input]] = true;
+    for (int i = begin; i < index; ++i) {
+      const OpHandle& op = graph.ops[i];
+      if (!op.def->stops_gradient && !Varying(op).empty()) std::ranges::for_each(op.outputs, mark);
     }
+    for (size_t i = 0; i < first_x; i += 2) {
+      if (varies.contains(inputs[i])) matters.insert(inputs[i]);
+    }
+    for (int i = index; i-- > begin;) {
+      const OpHandle& op = graph.ops[i];
+      if (!AnyMatters(op.outputs)) continue;
+      path.push_back(i);
+      for (int input : Varying(op)) matters.insert(op.inputs[input]);
+    }
+  }
+
+  bool AnyMatters(absl::Span<const Value> values) const {
+    return std::ranges::any_of(values, [&](Value value) { return matters.contains(value); });
   }
 
   // The inputs of `op` whose elements it reads, and that vary.
@@ -47,7 +53,7 @@ struct Request {
     absl::InlinedVector<int, 4> inputs;
     for (int i = 0; i < std::ssize(op.inputs); ++i) {
       const Value input = op.inputs[i];
-      if (input != kNoValue && varies[input] && !op.def->type_only_inputs.contains(i)) {
+      if (varies.contains(input) && !op.def->type_only_inputs.contains(i)) {
         inputs.push_back(i);
       }
     }
@@ -55,11 +61,9 @@ struct Request {
   }
 
   int index;
-  Values results;  // One, or pairs of one and its gradient.
-  Values xs;
-  std::vector<bool> varies;   // By value: whether it is differentiable, and depends on some x.
-  std::vector<bool> matters;  // By value: whether it varies, and a result depends on it.
-  std::vector<bool> on_path;  // By op: whether it leads from some x to a result.
+  absl::flat_hash_set<Value> varies;   // What is differentiable, and depends on some x.
+  absl::flat_hash_set<Value> matters;  // Of those, what a result depends on.
+  std::vector<int> path;               // The ops that make those, last first.
 };
 
 // Walks back from a request's results, and calls each op's gradient rule.
@@ -69,34 +73,29 @@ class BackwardPass {
       : rewriter_(rewriter),
         graph_(rewriter.graph()),
         request_(request),
-        site_(graph_.ops[request.index]),
-        terms_(request.varies.size()),
-        gradients_(request.varies.size(), kNoValue),
-        asked_(request.varies.size()) {
-    for (Value x : request.xs) asked_[x] = true;
-  }
+        site_(graph_.ops[request.index]) {}
 
   Values Run() && {
-    const Values& results = request_.results;
+    const auto xs = absl::MakeSpan(site_.inputs).last(site_.outputs.size());
+    const auto results = absl::MakeSpan(site_.inputs).first(site_.inputs.size() - xs.size());
+    asked_.insert(xs.begin(), xs.end());
     for (size_t i = 0; i < results.size(); i += 2) {
       const Value y = results[i];
       RequireFinite(y, Quoted(y));
       terms_[y].push_back(results.size() > 1 ? results[i + 1]
                                              : Filled(rewriter_, graph_.type(y), 1));
     }
-    for (int index = request_.index; index-- > 0 && rewriter_.status().ok();) {
-      const OpHandle& op = graph_.ops[index];
-      if (op.def == nullptr) continue;
-      rewriter_.EmitAs(op);
-      for (Value output : op.outputs) Settle(output);
-      if (request_.on_path[index]) Differentiate(op);
+    for (int index : request_.path) {
+      if (!rewriter_.status().ok()) break;
+      rewriter_.EmitAs(graph_.ops[index]);
+      Differentiate(graph_.ops[index]);
     }
     rewriter_.EmitAs(site_);
     Values gradients;
-    for (Value x : request_.xs) {
-      Settle(x);
-      gradients.push_back(gradients_[x] == kNoValue ? Filled(rewriter_, graph_.type(x), 0)
-                                                    : gradients_[x]);
+    for (Value x : xs) {
+      const auto found = found_.find(x);
+      gradients.push_back(found == found_.end() ? Filled(rewriter_, graph_.type(x), 0)
+                                                : found->second);
     }
     return gradients;
   }
@@ -107,11 +106,16 @@ class BackwardPass {
     return name.empty() ? "a value" : absl::StrCat("\"", name, "\"");
   }
 
-  // Every use of `value` has been seen.
-  void Settle(Value value) {
-    if (terms_[value].empty()) return;
-    gradients_[value] = SumGradients(rewriter_, std::exchange(terms_[value], {}));
-    if (asked_[value]) RequireFinite(gradients_[value], "the gradient of " + Quoted(value));
+  // Every use of `value` has been seen. Returns its gradient, or kNoValue for zero.
+  Value Settle(Value value) {
+    auto terms = terms_.extract(value);
+    if (terms.empty()) return kNoValue;
+    const Value gradient = SumGradients(rewriter_, std::move(terms.mapped()));
+    if (asked_.contains(value)) {
+      found_[value] = gradient;
+      RequireFinite(gradient, "the gradient of " + Quoted(value));
+    }
+    return gradient;
   }
 
   // Zeros that were only added around it need no look.
@@ -121,7 +125,8 @@ class BackwardPass {
       value = table->inputs[1];
     if (const OpHandle* pad = rewriter_.Producer(value, "Pad");
         pad && pad->inputs.size() == 2 &&
-        std::ranges::min(graph_.constant(pad->inputs[1])->ToInts()) >= 0) {
+        std::ranges::all_of(graph_.constant(pad->inputs[1])->ToInts(),
+                            [](int64_t n) { return n >= 0; })) {
       value = pad->inputs[0];
     }
     rewriter_.Op("plait.RequireFinite", {value},
@@ -131,7 +136,13 @@ class BackwardPass {
   void Differentiate(const OpHandle& op) {
     const OpContext context = graph_.ContextOf(op);
     Backward backward = {rewriter_, context, op.inputs, op.outputs};
-    for (Value output : op.outputs) backward.gradients.push_back(gradients_[output]);
+    if (op.Is("plait.Watch")) watched_[op.inputs[0]] = op.outputs[0];
+    for (Value& output : backward.outputs) {
+      backward.gradients.push_back(Settle(output));
+      // A later request may ask how this gradient depends on it.
+      if (const auto watched = watched_.find(output); watched != watched_.end())
+        output = watched->second;
+    }
     if (std::ranges::max(backward.gradients) == kNoValue) return;
 
     const Values gradients = op.def->gradient ? op.def->gradient(backward) : Values();
@@ -159,24 +170,37 @@ class BackwardPass {
   const Request& request_;
   const OpHandle& site_;
   // By value of the forward pass.
-  std::vector<Values> terms_;
-  Values gradients_;
-  std::vector<bool> asked_;
+  absl::flat_hash_map<Value, Values> terms_;
+  absl::flat_hash_set<Value> asked_;
+  absl::flat_hash_map<Value, Value> found_;    // The gradients of those.
+  absl::flat_hash_map<Value, Value> watched_;  // The "plait.Watch" of each that has one.
 };
 
-// One sweep: decomposes the composites on the path that no rule covers, or if there are none left,
-// replaces the request.
-absl::Status Advance(Graph& graph, const Request& request) {
-  const auto stuck = [&](int index) {
-    const OpHandle& op = graph.ops[index];
-    if (!request.on_path[index] || !op.def->decompose) return false;
-    return !op.def->gradient || std::ranges::any_of(absl::MakeSpan(op.outputs).subspan(1),
-                                                    [&](Value v) { return request.matters[v]; });
-  };
-  const bool ready = std::ranges::none_of(std::views::iota(0, request.index), stuck);
+// One sweep: decomposes the composites on any path that no rule covers. If there are none left, it
+// replaces each request that has no other on its path.
+absl::Status Advance(Graph& graph) {
+  const std::vector<int> producers = graph.Producers();
+  absl::flat_hash_map<int, Request> ready;
+  absl::flat_hash_set<int> stuck;
+  for (int index = 0; index < std::ssize(graph.ops); ++index) {
+    if (!graph.ops[index].Is("plait.Gradient")) continue;
+    Request request(graph, producers, index);
+    bool nested = false;
+    for (int i : request.path) {
+      const OpHandle& op = graph.ops[i];
+      nested |= op.Is("plait.Gradient");
+      const bool covered =
+          op.def->gradient && !request.AnyMatters(absl::MakeSpan(op.outputs).subspan(1));
+      if (op.def->decompose && !covered) stuck.insert(i);
+    }
+    if (!nested) ready.emplace(index, std::move(request));
+  }
+  if (!stuck.empty()) ready.clear();
   return Rewriter::Run(graph, [&](Rewriter& rewriter, const OpHandle& op) -> Values {
-    if (ready && rewriter.index() == request.index) return BackwardPass(rewriter, request).Run();
-    if (!stuck(rewriter.index())) return {};
+    if (const auto request = ready.extract(rewriter.index())) {
+      return BackwardPass(rewriter, request.mapped()).Run();
+    }
+    if (!stuck.contains(rewriter.index())) return {};
     const OpContext context = graph.ContextOf(op);
     return op.def->decompose(rewriter, context, {op.inputs, op.attrs, context.num_outputs});
   });
@@ -186,11 +210,7 @@ absl::Status Advance(Graph& graph, const Request& request) {
 
 absl::Status Differentiate(Graph& graph) {
   if (!HasOp(graph, "plait.Watch") && !HasOp(graph, "plait.StopGradient")) return absl::OkStatus();
-  while (true) {
-    const auto first = std::ranges::find(graph.ops, FindOp("plait.Gradient"), &OpHandle::def);
-    if (first == graph.ops.end()) break;
-    RETURN_IF_ERROR(Advance(graph, Request(graph, static_cast<int>(first - graph.ops.begin()))));
-  }
+  while (HasOp(graph, "plait.Gradient")) RETURN_IF_ERROR(Advance(graph));
   RETURN_IF_ERROR(Rewriter::Run(graph, [](Rewriter&, const OpHandle& op) {
     return op.Is("plait.Watch") || op.Is("plait.StopGradient") ? op.inputs : Values();
   }));
