@@ -175,7 +175,7 @@ class LayoutRule {
     if (op_.Is("Conv")) {
       inputs.push_back(op_.inputs[1]);
       // Weights that change with every run are transposed once, for their gradients too.
-      if (!WeightCache::Keeps(graph_.vars[inputs[1]]) && op_.place.is_host()) {
+      if (!WeightCache::Keeps(graph_.vars[inputs[1]])) {
         inputs[1] = Transpose(inputs[1], ToChannelsLast(result_.rank()));
         attrs = attrs.With({{"weights_last", 1}});
       }

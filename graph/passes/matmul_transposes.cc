@@ -13,6 +13,11 @@ namespace {
 // The host's kernel reads its operands from any strides, but writes the result along unbroken rows.
 bool KeepsRows(const Shape& permutation) { return permutation.back() + 1 == permutation.size(); }
 
+// A device's libraries need one or the other to be unbroken.
+bool KeepsRowsOrColumns(const Shape& permutation) {
+  return KeepsRows(permutation) || permutation.end()[-2] + 1 == permutation.size();
+}
+
 Ints ToInts(const Shape& permutation) { return {permutation.begin(), permutation.end()}; }
 
 // As when every step of an unrolled recurrence would transpose the same changing weights.
@@ -55,7 +60,7 @@ Values AbsorbInputs(Rewriter& rewriter, const OpHandle& op) {
       inputs[i] = rewriter.Reshape(inputs[i], i == 0 ? Shape{1, shape[0]} : Shape{shape[0], 1});
     } else if (const OpHandle* transpose = rewriter.Producer(inputs[i], "Transpose")) {
       const Shape permutation = PermutationOf(graph, *transpose);
-      if (i == 0 && !KeepsRows(permutation) && !op.place.is_host()) continue;
+      if (i == 0 && !KeepsRowsOrColumns(permutation) && !op.place.is_host()) continue;
       if (!KeepsRows(permutation) && IsBetterDoneOnce(rewriter, *transpose)) continue;
       inputs[i] = transpose->inputs[0];
       attrs = attrs.With({{i == 0 ? "perm_a" : "perm_b", ToInts(permutation)}});
@@ -70,7 +75,7 @@ Values AbsorbOutput(Rewriter& rewriter, const OpHandle& transpose) {
   const Shape permutation = PermutationOf(rewriter.graph(), transpose);
   if (!matmul->attrs.String("code").empty()) return {};
   if (!KeepsRows(permutation)) {
-    const bool swaps = permutation.back() + 2 == permutation.size() && transpose.place.is_host() &&
+    const bool swaps = permutation.back() + 2 == permutation.size() &&
                        !WeightCache::Keeps(rewriter.graph().vars[matmul->inputs[1]]);
     return swaps ? SwapOperands(rewriter, *matmul, permutation) : Values();
   }

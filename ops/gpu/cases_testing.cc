@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "glog/logging.h"
 #include "ops/registry.h"
+#include "ops/window_gradient.h"
 
 namespace plait::gpu {
 namespace {
@@ -216,6 +217,14 @@ Cases ReductionCases() {
                              {"ReduceProd", {"f64[9,40] positive", "i64[1] 1"}},
                              {"ReduceMin", {"u32[7,9] nonzero", "i64[1] 1"}},
                              {"ReduceMax", {"bool[40,2]", "i64[1] 1"}}});
+  const Attributes weighted = {{"code", "Sub(0,1) Mul(3,2)"}, {"axes", Ints{0}}};
+  cases.insert(
+      cases.end(),
+      {{"plait.Sum", {"f32[37,131]", "f32[131]", "f32[37,131]"}, weighted},
+       {"plait.Sum", {"f32[20011,3] positive", "f32[3] -1", "f32[20011,3] positive"}, weighted},
+       {"plait.Sum",
+        {"bf16[3,5,7,11]", "bf16[5,1,1]", "bf16[3,1,7,1]"},
+        weighted.With({{"axes", Ints{0, 2, 3}}, {"mean", 1}})}});
   return cases;
 }
 
@@ -231,6 +240,8 @@ Cases NormalizationCases() {
   cases.insert(cases.end(), {{"LayerNormalization", {"f32[3,11,385]", "f32[385]", "f32[385]"}},
                              {"LayerNormalization", {"f32[300,1]", "f32[1]", "f32[1]"}},
                              {"LayerNormalization", {"f16[4,5,7]", "f16[4,1,7]"}, {{"axis", 1}}, 3},
+                             {"plait.LayerNormGradient", {"f32[3,11,385]", "f32[385]", "f32[3,11,385]"}, {}, 2},
+                             {"plait.LayerNormGradient", {"f32[70,5,3]", "f32[5,3]", "f32[70,5,3]"}, {{"axis", 1}}, 2},
                              {"LRN", {"f32[2,7,3,5]"}, {{"size", 4}, {"alpha", 2.0F}}},
                              {"LRN", {"f32[2,3]"}, {{"size", 9}, {"alpha", 2.0F}}}});
   return cases;
@@ -353,13 +364,15 @@ Cases ConvolutionCases() {
       {"plait.Conv", {"f32[1,4,4,5]", "f32[5,1,1,1]"}, {{"group", 5}}},
       {"plait.Conv", {"f32[2,17,3]", "f32[4,3,5]"}, {{"auto_pad", "SAME_LOWER"}}},
       {"plait.Conv", {"f32[2,4,5,6,3]", "f32[4,3,2,3,2]"}, {{"pads", Ints{1, 0, 1, 0, 1, 1}}}},
-      // Its patches take two bands.
+      // Its patches take two bands on a processor.
       {"plait.Conv",
-       {"f32[1,190,190,3]", "f32[2,3,9,9]", "f32[2]"},
+       {"f32[1,70,70,3]", "f32[2,3,9,9]", "f32[2]"},
        {{"pads", Ints{4, 4, 4, 4}}, {"code", "Add(0,1)"}}},
       {"plait.Conv",
        {"f16[1,6,6,8]", "f16[8,1,3,3]", "f16[8]"},
        same.With({{"group", 8}, {"code", "Add(0,1) Relu(2)"}})},
+      {"plait.Conv", {"f32[2,9,11,6]", "f32[4,3,2,3]"}, uneven.With({{"group", 2}, {"weights_last", 1}})},
+      {"plait.Conv", {"f32[2,9,11,5]", "f32[10,3,2,1]"}, uneven.With({{"group", 5}, {"weights_last", 1}})},
       // Its window is not unrolled.
       {"plait.Conv", {"f32[1,8,8,4]", "f32[4,1,7,7]"}, same.With({{"group", 4}})},
   };
@@ -369,6 +382,112 @@ Cases ConvolutionCases() {
                      same.With({{"code", "Add(0,1) Relu(2)"}})});
   }
   return cases;
+}
+
+// The type of an array that has one of the sizes of each axis of `window` in its middle.
+std::string Around(std::string_view dtype, int64_t first, const Window& window,
+                   int64_t WindowAxis::* size, int64_t last) {
+  Shape shape = {first};
+  for (const WindowAxis& axis : window) shape.push_back(axis.*size);
+  shape.push_back(last);
+  return absl::StrCat(dtype, ToString(shape));
+}
+
+constexpr WindowAxis kStrided = {9, 5, 3, 2, 1, 2, 1};
+constexpr WindowAxis kDilated = {11, 12, 2, 1, 2, 0, 3};
+
+Cases ConvolutionGradientCases() {
+  struct Layer {
+    std::string_view dtype;
+    int64_t images, channels, filters, groups;
+    Window window;
+  };
+  const WindowAxis point = {5, 5, 1, 1, 1, 0, 0}, same = {8, 8, 3, 1, 1, 1, 1};
+  const WindowAxis wide = {39, 39, 9, 1, 1, 4, 4};
+  const Layer layers[] = {
+      {"f32", 2, 6, 9, 3, {point, point}},
+      {"f32", 2, 6, 4, 2, {kStrided, kDilated}},
+      {"f32", 2, 5, 10, 5, {kStrided, kDilated}},
+      {"f32", 3, 8, 16, 1, {same, same}},
+      {"f16", 3, 8, 16, 1, {same, same}},
+      // Its window is not unrolled, and no tap sees its last pixels.
+      {"f32", 2, 3, 4, 1, {{64, 3, 26, 3, 2, 1, 0}}},
+      // Its patches take two bands on a processor.
+      {"f32", 3, 3, 1, 1, {wide, wide}},
+  };
+  Cases cases;
+  for (const auto& [dtype, images, channels, filters, groups, window] : layers) {
+    const std::string x = Around(dtype, images, window, &WindowAxis::input, channels);
+    const std::string w = Around(dtype, filters, window, &WindowAxis::kernel, channels / groups);
+    const std::string y = Around(dtype, images, window, &WindowAxis::output, filters);
+    const Attributes attrs = AttributesOf(window).With({{"group", groups}});
+    cases.push_back({"plait.ConvInputGradient", {y, w}, attrs});
+    // Long sums are of small whole numbers, so that their order cannot matter.
+    const bool is_long = window[0].input == wide.input;
+    cases.push_back({"plait.ConvWeightGradient",
+                     {x + (is_long ? " 1 -2 0 3 -1 2 -3" : ""), y + (is_long ? " 2 -1 0 1 -3" : "")},
+                     attrs});
+  }
+  return cases;
+}
+
+Cases WindowGradientCases() {
+  const Attributes attrs = AttributesOf({kStrided, kDilated});
+  return {
+      {"plait.Patches", {"f32[2,9,11,5]"}, attrs},
+      {"plait.SumPatches", {"f32[2,5,12,6,5]"}, attrs},
+      {"plait.MaxPoolGradient", {"f32[2,9,11,5]", "f32[2,5,12,5]"}, attrs},
+      {"plait.MaxPoolGradient", {"f32[2,9,11,5] 1 2 2 -inf 2 nan 0", "f32[2,5,12,5]"}, attrs},
+  };
+}
+
+Cases RowCases() {
+  const Attributes table = {{"size", 101}};
+  return {
+      {"plait.MergeRows", {"i64[1] -1", "f32[1,3]"}, table, 2},
+      {"plait.MergeRows", {"i64[6] 7 100 -1 7 0 7", "f32[6,2,3]"}, table, 2},
+      {"plait.MergeRows", {"i64[3] 7 101 0", "f32[3,2]"}, table, 2},
+      {"plait.MergeRows", {"i64[3] 7 -102 0", "f32[3,2]"}, table, 2},
+      // Three rounds of merging, in which some runs have no other.
+      {"plait.MergeRows", {"i64[4500]", "f32[4500,5]"}, table, 2},
+      {"plait.SpreadRows", {"i64[5] 0 7 100 101 101", "f32[5,2,3]"}, table},
+  };
+}
+
+Cases UpdateCases() {
+  const std::string x = "f32[41,13]", squares = x + " positive", rows = "i64[4] 0 17 40 41";
+  return {
+      {"plait.SgdUpdate", {x, x, "f32[3]"}},
+      {"plait.SgdUpdate", {"f64[]", "f64[]", "f64[3]"}},
+      {"plait.MomentumUpdate", {x, x, x, "f32[7]"}, {}, 2},
+      {"plait.MomentumUpdate", {"bf16[41,13]", "bf16[41,13]", "bf16[4,13]", "f32[7]", rows}, {}, 2},
+      {"plait.AdamUpdate", {x, x, squares, x, "f32[9] positive"}, {}, 3},
+      {"plait.AdamUpdate", {x, x, squares, "f32[4,13]", "f32[9] positive", rows}, {}, 3},
+  };
+}
+
+Cases RequirementCases() {
+  const std::string ones = absl::StrJoin(std::vector(1500, "1"), " ");
+  return {
+      {"plait.Require", {"bool[3] 1"}},
+      {"plait.Require", {"bool[3] 1 1 0"}},
+      {"plait.RequireFinite", {"f32[5000] 3e38 -1e-30 0"}},
+      {"plait.RequireFinite", {"f32[] nan"}},
+      {"plait.RequireFinite", {"f32[1501] " + ones + " -inf"}},
+      {"plait.RequireFinite", {"f16[2] 1 inf"}},
+  };
+}
+
+Cases DropoutCases() {
+  const std::string generator = "i64[2] -7 4294967301";
+  const Attributes keyed = {{"key", 3}, {"seed", -5}};
+  return {
+      {"plait.Dropout", {"f32[37,31]", "f32[] 0.3", "bool[] 1", generator}, keyed, 2},
+      {"plait.Dropout", {"f32[24] edges", "f32[] 0.5", "bool[] 1", generator}, {}, 2},
+      {"plait.Dropout", {"f32[9]", "f32[] 2", "bool[] 0", generator}, {}, 2},
+      {"plait.Dropout", {"f32[9]", "f32[] 1", "bool[] 1", generator}, {}, 2},
+      {"plait.Dropout", {"f16[1025]", "f64[] 0.1", "bool[] 1", generator}, keyed},
+  };
 }
 
 Cases AttentionCases() {
@@ -424,6 +543,12 @@ std::vector<KernelFamily> KernelFamilies() {
       {"Movement", Accuracy::kExact, MovementCases},
       {"MatMul", Accuracy::kSum, MatMulCases, true},
       {"Convolution", Accuracy::kSum, ConvolutionCases, true},
+      {"ConvolutionGradients", Accuracy::kSum, ConvolutionGradientCases, true},
+      {"WindowGradients", Accuracy::kSum, WindowGradientCases},
+      {"Rows", Accuracy::kSum, RowCases},
+      {"Updates", Accuracy::kSum, UpdateCases},
+      {"Requirements", Accuracy::kExact, RequirementCases},
+      {"Dropout", Accuracy::kFunction, DropoutCases},
       {"Attention", Accuracy::kSum, AttentionCases, true},
   };
 }

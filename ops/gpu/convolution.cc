@@ -1,5 +1,7 @@
 // Convolution over channels-last images.
 
+#include "ops/gpu/convolution.h"
+
 #include <algorithm>
 #include <optional>
 #include <utility>
@@ -12,16 +14,21 @@
 #include "ops/gpu/families.h"
 #include "ops/gpu/matmul.h"
 #include "ops/gpu/movement.h"
+#include "ops/gpu/patches.h"
 #include "ops/gpu/taps.h"
 
 namespace plait::gpu {
 namespace {
 
-// Patches are gathered and multiplied a band of pixels at a time, to bound the scratch.
-constexpr int64_t kMostPatchElements = int64_t{1} << 23;
+// The order of the weights' axes, as a permutation that gives ONNX's.
+Shape OnnxOrder(const OpContext& op) {
+  const int rank = op.type(1).rank();
+  return op.attrs.Int("weights_last") != 0 ? ToChannelsFirst(rank) : AxisRange(0, rank);
+}
 
-// The weights, dense with their axes permuted. Constant ones are rearranged only once.
-Operand ArrangedWeights(Steps& steps, const OpContext& op, Dims permutation) {
+// The weights, dense with ONNX's axes in `order`. Constant ones are rearranged only once.
+Operand ArrangedWeights(Steps& steps, const OpContext& op, Dims order) {
+  const Shape permutation = Permute(OnnxOrder(op), order);
   const Shape shape = Permute(op.shape(1), permutation);
   const Strides strides = Permute(RowMajorStrides(op.shape(1)), permutation);
   if (IsOneRun(shape, strides)) return Input(op, 1);
@@ -35,7 +42,6 @@ Operand ChannelsLastWeights(Steps& steps, const OpContext& op) {
   return ArrangedWeights(steps, op, ToChannelsLast(op.type(1).rank()));
 }
 
-// Whether each pixel is its own patch.
 // y[pixels, filters] from patches[pixels, groups, depth] and weights[filters, depth].
 void MultiplyPatches(Steps& steps, const ConvShape& conv, int64_t pixels, int64_t depth,
                      Operand patches, Operand weights, Operand y, const OpContext* whole) {
@@ -49,16 +55,6 @@ void MultiplyPatches(Steps& steps, const ConvShape& conv, int64_t pixels, int64_
             .b = {weights, {filters * depth, 1, depth}},
             .y = {y, {filters, conv.filters, 1}}},
            whole);
-}
-
-bool ConvolveByVendor(Steps& steps, const OpContext& op, ConvShape conv) {
-  if (conv.window.size() > 3 || conv.dtype == DType::kFloat64) return false;
-  if (conv.window.size() == 1) conv.window.insert(conv.window.begin(), {1, 1, 1, 1, 1, 0, 0});
-  std::optional<Routine> routine = steps.Accept(steps.vendor().Convolution(conv));
-  if (!routine) return false;
-  steps.Call(*std::move(routine), {Input(op, 0), ChannelsLastWeights(steps, op), Output(op)});
-  ApplyEpilogue(steps, op);
-  return true;
 }
 
 // Each filter reads one channel, so there is no product worth the name. The filters are the last
@@ -90,60 +86,30 @@ void ConvolveDepthwise(Steps& steps, const OpContext& op, const ConvShape& conv)
              .loops = true});
 }
 
-constexpr std::string_view kPatchAxisText = R"cl(
-const Index position$0 = origin$0 + at$1 * dilation$0;
-inside &= position$0 >= 0 && position$0 < input$0;
-from = inside ? from * input$0 + position$0 : 0;
-)cl";
-
-// Fills patches[pixels, groups, kernel..., channels / groups] for the pixels from `first` on.
-void GatherPatches(Steps& steps, const ConvShape& conv, Operand x, int64_t first, int64_t pixels,
-                   Operand patches) {
-  Shape shape = {pixels, conv.groups};
-  for (const WindowAxis& axis : conv.window) shape.push_back(axis.kernel);
-  shape.push_back(conv.channels / conv.groups);
-  Emitter emitter(x.AsBits().dtype);
-  emitter.Pointer("x", x.AsBits());
-  emitter.Size("first_pixel", first);
-  std::string statements = emitter.Coordinates("i", "at", shape);
-  statements += "const Index pixel = first_pixel + at0;\n";
-  statements += PlaceWindow(emitter, conv.window, "pixel");
-  statements += "Index from = 0;\nint inside = 1;\n";
-  for (size_t n = 0; n < conv.window.size(); ++n) {
-    absl::SubstituteAndAppend(&statements, kPatchAxisText, n, n + 2);
-  }
-  steps.Map(std::move(emitter), patches.AsBits(),
-            {NumElements(shape), std::move(statements),
-             absl::Substitute(
-                 "inside ? LOAD(x, ((image_at + from) * at1_size + at1) * at$0_size + at$0) : 0",
-                 shape.size() - 1)});
-}
-
 // Whether the emitted kernels beat the vendor's, which are tuned for large batches: on little work
 // they leave most of a GPU idle, and in float32 they transpose every operand on the way.
-bool IsTooSmallForVendor(const GpuLimits& limits, const OpContext& op, bool depthwise,
-                         int64_t patch_elements) {
+bool IsTooSmallForVendor(const GpuLimits& limits, const ConvShape& conv) {
   if (limits.is_processor) return false;
-  if (depthwise) return op.output().elements() <= 1 << 21;
-  return patch_elements <= (op.dtype(0) == DType::kFloat32 ? 1 << 22 : 1 << 20);
+  if (conv.is_depthwise()) return conv.pixels() * conv.filters <= 1 << 21;
+  return conv.pixels() * conv.groups * conv.depth() <=
+         (conv.dtype == DType::kFloat32 ? 1 << 22 : 1 << 20);
 }
 
 void Convolve(Steps& steps, const OpContext& op, const ConvShape& conv) {
-  const int64_t pixels = op.output().elements() / conv.filters;
-  const int64_t depth = op.type(1).elements() / conv.filters;
-  const int64_t patch = conv.groups * depth;
-  const bool depthwise = conv.groups > 1 && conv.groups == conv.channels;
-  if (IsPointwise(conv.window) && !depthwise) {
+  if (std::optional<Routine> routine = VendorConvolution(steps, conv)) {
+    steps.Call(*std::move(routine), {Input(op, 0), ChannelsLastWeights(steps, op), Output(op)});
+    return ApplyEpilogue(steps, op);
+  }
+  if (conv.is_depthwise()) return ConvolveDepthwise(steps, op, conv);
+  const int64_t pixels = conv.pixels();
+  const int64_t depth = conv.depth();
+  if (IsPointwise(conv.window)) {
     return MultiplyPatches(steps, conv, pixels, depth, Input(op, 0), Input(op, 1), Output(op), &op);
   }
-  if (!IsTooSmallForVendor(steps.limits(), op, depthwise, pixels * patch) &&
-      ConvolveByVendor(steps, op, conv)) {
-    return;
-  }
-  if (depthwise) return ConvolveDepthwise(steps, op, conv);
 
+  const int64_t patch = conv.groups * depth;
   const Operand weights = ChannelsLastWeights(steps, op);
-  const int64_t band = std::clamp<int64_t>(kMostPatchElements / patch, 1, pixels);
+  const int64_t band = std::clamp<int64_t>(MostPatchElements(steps.limits()) / patch, 1, pixels);
   const Operand patches = steps.Scratch(conv.dtype, band * patch);
   for (int64_t first = 0; first < pixels; first += band) {
     const int64_t count = std::min(band, pixels - first);
@@ -156,17 +122,25 @@ void Convolve(Steps& steps, const OpContext& op, const ConvShape& conv) {
 
 void BuildConv(Steps& steps, const OpContext& op) {
   const Dims x = op.shape(0);
-  const Dims w = op.shape(1);
+  const Shape w = Permute(op.shape(1), OnnxOrder(op));
   Convolve(steps, op,
            {.dtype = op.dtype(0),
             .images = x[0],
             .channels = x.back(),
             .filters = w[0],
             .groups = op.attrs.Int("group"),
-            .window = *ResolveWindow(op.attrs, SpatialSizes(x), w.subspan(2))});
+            .window = *ResolveWindow(op.attrs, SpatialSizes(x), Dims(w).subspan(2))});
 }
 
 }  // namespace
+
+std::optional<Routine> VendorConvolution(Steps& steps, ConvShape conv) {
+  if (conv.window.size() > 3 || conv.dtype == DType::kFloat64) return std::nullopt;
+  if (IsPointwise(conv.window) && !conv.is_depthwise()) return std::nullopt;
+  if (IsTooSmallForVendor(steps.limits(), conv)) return std::nullopt;
+  if (conv.window.size() == 1) conv.window.insert(conv.window.begin(), {1, 1, 1, 1, 1, 0, 0});
+  return steps.Accept(steps.vendor().Convolution(conv));
+}
 
 void AddConvolution(std::vector<DeviceKernel>& table) {
   table.push_back({"plait.Conv", BuildConv});

@@ -93,8 +93,6 @@ FUNCTION f32 to_odd(T x) {
 }
 )cl";
 
-std::string Register(int number) { return absl::StrCat("r", number); }
-
 // Statements that load element `i` of inputs `first` to `end`, as they broadcast to the output,
 // into the registers from `number` on.
 std::string LoadInputs(Emitter& emitter, const OpContext& op, int first, int end, int number) {
@@ -125,21 +123,6 @@ void MapOp(Steps& steps, const OpContext& op, Emitter emitter, std::string value
             {op.output().elements(), absl::StrCat(loads, statements), std::move(value)});
 }
 
-std::string RegionStatements(const Region& region) {
-  constexpr std::string_view kNames[] = {
-#define PLAIT_CASE(name, arity, flops) #name,
-      PLAIT_FOR_EACH_SCALAR_OP(PLAIT_CASE)
-#undef PLAIT_CASE
-  };
-  std::string text;
-  for (int number = region.inputs; const auto& [op, from] : region.code) {
-    absl::SubstituteAndAppend(&text, "const T $0 = (T)($1);\n", Register(number++),
-                              Formula(kNames[static_cast<int>(op)], DType::kFloat32,
-                                      Register(from[0]), Register(from[1]), Register(from[2])));
-  }
-  return text;
-}
-
 void BuildRegion(Steps& steps, const OpContext& op) {
   const Region region = Region::Parse(op.attrs.String("code"), op.num_inputs());
   MapOp(steps, op, Emitter(DType::kFloat32), Register(region.registers() - 1),
@@ -151,8 +134,7 @@ void BuildFormula(Steps& steps, const OpContext& op) {
   std::string value = Formula(op.def->name, dtype, "r0", "r1", "r2");
   Emitter emitter(dtype);
   if (value.find("FAULT") != std::string::npos) {
-    steps.traits().fault = "integer division by zero";
-    emitter.AllowFault();
+    steps.AllowFault(emitter, "integer division by zero");
     emitter.Define("SIGN_OF_DIVISOR", op.def->name == "Mod" && !op.attrs.Int("fmod") ? "1" : "0");
     emitter.Declare(kIntegerDivision);
   }
@@ -226,6 +208,23 @@ std::string Formula(std::string_view name, DType dtype, std::string_view a, std:
                     std::string_view c) {
   const ScalarFormula& formula = *std::ranges::find(kFormulas, name, &ScalarFormula::name);
   return absl::Substitute(IsFloat(dtype) ? formula.real : formula.integer, a, b, c);
+}
+
+std::string Register(int number) { return absl::StrCat("r", number); }
+
+std::string RegionStatements(const Region& region) {
+  constexpr std::string_view kNames[] = {
+#define PLAIT_CASE(name, arity, flops) #name,
+      PLAIT_FOR_EACH_SCALAR_OP(PLAIT_CASE)
+#undef PLAIT_CASE
+  };
+  std::string text;
+  for (int number = region.inputs; const auto& [op, from] : region.code) {
+    absl::SubstituteAndAppend(&text, "const T $0 = (T)($1);\n", Register(number++),
+                              Formula(kNames[static_cast<int>(op)], DType::kFloat32,
+                                      Register(from[0]), Register(from[1]), Register(from[2])));
+  }
+  return text;
 }
 
 EpilogueText WriteEpilogue(Emitter& emitter, const OpContext& op) {

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "ops/gpu/steps.h"
+#include "ops/region.h"
 
 namespace plait::gpu {
 
@@ -14,6 +15,12 @@ namespace plait::gpu {
 // `Widened(dtype)`.
 std::string Formula(std::string_view name, DType dtype, std::string_view a, std::string_view b = "",
                     std::string_view c = "");
+
+// The variable that holds one of a region's registers.
+std::string Register(int number);
+
+// Statements that define the registers of `region`, after those of its inputs.
+std::string RegionStatements(const Region& region);
 
 // The epilogue of a "plait.MatMul" or "plait.Conv", as text for the kernel that makes its product.
 struct EpilogueText {

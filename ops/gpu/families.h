@@ -28,11 +28,16 @@ void AddMovement(std::vector<DeviceKernel>& table);
 void AddMatMul(std::vector<DeviceKernel>& table);
 void AddConvolution(std::vector<DeviceKernel>& table);
 void AddAttention(std::vector<DeviceKernel>& table);
+void AddWindowGradient(std::vector<DeviceKernel>& table);
+void AddRows(std::vector<DeviceKernel>& table);
+void AddUpdate(std::vector<DeviceKernel>& table);
+void AddRequirement(std::vector<DeviceKernel>& table);
+void AddDropout(std::vector<DeviceKernel>& table);
 
 inline std::vector<DeviceKernel> AllDeviceKernels() {
   std::vector<DeviceKernel> table;
   for (auto add : {AddElementwise, AddReduction, AddNormalization, AddPooling, AddIndexing,
-                   AddMovement, AddMatMul, AddConvolution, AddAttention}) {
+                   AddMovement, AddMatMul, AddConvolution, AddAttention, AddWindowGradient, AddRows, AddUpdate, AddRequirement, AddDropout}) {
     add(table);
   }
   return table;

@@ -7,6 +7,7 @@
 #include "device/error.h"
 #include "ops/channels_last.h"
 #include "ops/reference/evaluate.h"
+#include "ops/window_gradient.h"
 
 namespace plait::gpu {
 namespace {
@@ -66,6 +67,22 @@ DeviceView ChannelsFirstView(const Shape& stored) {
   return {Permute(stored, order), Permute(RowMajorStrides(stored), order)};
 }
 
+Routine ConvolutionGradient(const ConvShape& s) {
+  const auto view = [&](int64_t first, int64_t WindowAxis::* field, int64_t last) {
+    Shape shape = {first};
+    for (const WindowAxis& axis : s.window) shape.push_back(axis.*field);
+    shape.push_back(last);
+    return DeviceView{shape, RowMajorStrides(shape)};
+  };
+  const DeviceView x = view(s.images, &WindowAxis::input, s.channels);
+  const DeviceView w = view(s.filters, &WindowAxis::kernel, s.channels / s.groups);
+  const DeviceView y = view(s.images, &WindowAxis::output, s.filters);
+  const Attributes attrs = AttributesOf(s.window).With({{"group", s.groups}});
+  return s.result == ConvResult::kInputGradient
+             ? ByReference("plait.ConvInputGradient", attrs, s.dtype, {y, w, x})
+             : ByReference("plait.ConvWeightGradient", attrs, s.dtype, {x, y, w});
+}
+
 class HostVendor final : public DecliningVendor {
  public:
   RoutineOr Gemm(const GemmShape& s) override {
@@ -78,6 +95,7 @@ class HostVendor final : public DecliningVendor {
 
   RoutineOr Convolution(const ConvShape& s) override {
     if (s.window.size() < 2 || s.window.size() > 3) return Invalid("bad number of axes");
+    if (s.result != ConvResult::kOutput) return ConvolutionGradient(s);
     const auto list = [&](int64_t WindowAxis::* field) {
       Ints values;
       for (const WindowAxis& axis : s.window) values.push_back(axis.*field);

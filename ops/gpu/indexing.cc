@@ -21,10 +21,9 @@ from += stride$0 * (index$0 < -size$0 || index$0 >= size$0 ? (Index)FAULT
 // in a row, which move it on along the data's axes from `first_axis`.
 void Select(Steps& steps, const OpContext& op, Shape shape, Strides data, Strides indices,
             int first_axis, int64_t depth) {
-  steps.traits().fault = "an index is out of range";
   const Operand x = Input(op, 0).AsBits();
   Emitter emitter(x.dtype);
-  emitter.AllowFault();
+  steps.AllowFault(emitter, "an index is out of range");
   emitter.Pointer("x", x);
   emitter.Pointer("indices", Input(op, 1));
   std::string statements = emitter.Locate(

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
 #include "ops/axes.h"
 #include "ops/gpu/elementwise.h"
 #include "ops/gpu/families.h"
+#include "ops/gpu/reduction.h"
 #include "ops/gpu/teams.h"
 
 namespace plait::gpu {
@@ -31,7 +33,7 @@ FOR_MINE(j, 0, row_length) {
 }
 )cl";
 
-constexpr std::string_view kLayerNormText = R"cl(
+constexpr std::string_view kMomentsText = R"cl(
 const Index row_at = row * row_length;
 T sum = 0;
 FOR_MINE(j, 0, row_length) sum += LOAD(x, row_at + j);
@@ -44,6 +46,9 @@ FOR_MINE(j, 0, row_length) {
 }
 ACROSS_TEAM(squares, PLUS);
 const T inverse = 1 / sqrt(squares / (T)row_length + (T)epsilon);
+)cl";
+
+constexpr std::string_view kLayerNormText = R"cl(
 $0
 FOR_MINE(j, 0, row_length) {
   $1
@@ -59,6 +64,24 @@ if (leads) STORE(means, row, mean);
 #ifdef HAS_inverses
 if (leads) STORE(inverses, row, inverse);
 #endif
+)cl";
+
+// It leaves in `terms` what the gradient of the scale is the sum of.
+constexpr std::string_view kLayerNormGradientText = R"cl(
+#define NORMAL(j) ((LOAD(x, row_at + j) - mean) * inverse)
+#define PULL(j) (LOAD(dy, row_at + j) * LOAD(scale, j))
+T level = 0, slope = 0;
+FOR_MINE(j, 0, row_length) {
+  level += PULL(j);
+  slope += PULL(j) * NORMAL(j);
+}
+ACROSS_TEAM(level, PLUS);
+ACROSS_TEAM(slope, PLUS);
+FOR_MINE(j, 0, row_length) {
+  const T normal = NORMAL(j), pull = PULL(j);
+  STORE(terms, row_at + j, LOAD(dy, row_at + j) * normal);
+  STORE(y, row_at + j, (pull - (level + normal * slope) / (T)row_length) * inverse);
+}
 )cl";
 
 constexpr std::string_view kLrnText = R"cl(
@@ -110,7 +133,26 @@ void BuildLayerNorm(Steps& steps, const OpContext& op) {
   const std::string find_element = emitter.Locate("j", inner(shape), std::move(in_row));
   Teams(steps.limits(), NumElements(outer(shape)), length, /*side_by_side=*/false)
       .Launch(steps, std::move(emitter), Widened(op.dtype(0)),
-              absl::Substitute(kLayerNormText, find_row, find_element));
+              absl::StrCat(kMomentsText, absl::Substitute(kLayerNormText, find_row, find_element)));
+}
+
+void BuildLayerNormGradient(Steps& steps, const OpContext& op) {
+  const int64_t length = op.type(1).elements();
+  const int64_t rows = op.type(0).elements() / length;
+  const Operand terms = steps.Scratch(Widened(op.dtype(0)), rows * length);
+  Emitter emitter = RowEmitter(Input(op, 0), Output(op), length);
+  emitter.Real("epsilon", op.attrs.Float("epsilon"));
+  emitter.Pointer("scale", Input(op, 1));
+  emitter.Pointer("dy", Input(op, 2));
+  emitter.Pointer("terms", terms);
+  Teams(steps.limits(), rows, length, /*side_by_side=*/false)
+      .Launch(steps, std::move(emitter), terms.dtype,
+              absl::StrCat(kMomentsText, kLayerNormGradientText));
+  SumRows(steps, terms, rows, length, Output(op, 1));
+}
+
+bool ScaleIsOneRow(const OpContext& op) {
+  return Dims(op.shape(1)) == Dims(op.shape(0)).subspan(*AxisOf(op));
 }
 
 void BuildLrn(Steps& steps, const OpContext& op) {
@@ -148,6 +190,7 @@ void AddNormalization(std::vector<DeviceKernel>& table) {
   table.push_back({"Softmax", BuildSoftmax});
   table.push_back({"LogSoftmax", BuildSoftmax});
   table.push_back({"LayerNormalization", BuildLayerNorm});
+  table.push_back({"plait.LayerNormGradient", BuildLayerNormGradient, ScaleIsOneRow});
   table.push_back({"LRN", BuildLrn});
 }
 

@@ -42,6 +42,7 @@ class Steps::Sequence final : public Kernel {
       : Kernel(steps.traits_),
         steps_(std::move(steps.steps_)),
         weights_(std::move(steps.weights_)),
+        fault_(std::move(steps.fault_)),
         routine_scratch_offset_(routine_scratch_offset) {}
 
   absl::Status Run(const KernelArgs& args) const override {
@@ -95,6 +96,7 @@ class Steps::Sequence final : public Kernel {
 
   std::vector<std::variant<Launching, Calling>> steps_;
   std::vector<Buffer> weights_;
+  std::unique_ptr<const std::string> fault_;
   int64_t routine_scratch_offset_;  // The routines take turns with the scratch from here on.
 };
 
@@ -126,6 +128,12 @@ Operand Steps::Weights(const Tensor& constant, Dims permutation) {
   status_.Update(packed.status());
   weights_.push_back(std::move(packed).value_or(Buffer{}));
   return {Operand::Kind::kWeights, constant.dtype(), static_cast<int>(weights_.size()) - 1};
+}
+
+void Steps::AllowFault(Emitter& emitter, std::string_view message) {
+  emitter.AllowFault();
+  fault_ = std::make_unique<const std::string>(message);
+  traits_.fault = fault_->c_str();
 }
 
 void Steps::Launch(Emitter emitter, int64_t groups, std::string_view body) {

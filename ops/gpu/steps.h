@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -44,6 +45,9 @@ class Steps {
   // A copy of `constant` with its axes permuted, which is made once for the session.
   Operand Weights(const Tensor& constant, Dims permutation);
 
+  // Lets a kernel use FAULT, which fails the run with `message`. An op has one such message.
+  void AllowFault(Emitter& emitter, std::string_view message);
+
   void Launch(Emitter emitter, int64_t groups, std::string_view body);
 
   // The kernel knows `output` as the pointer `y`.
@@ -75,6 +79,7 @@ class Steps {
   KernelTraits traits_ = {.library = "emitted"};
   std::vector<std::variant<Launching, Calling>> steps_;
   std::vector<Buffer> weights_;
+  std::unique_ptr<const std::string> fault_;  // What `traits_` points into.
   absl::Status status_;
 };
 

@@ -1,7 +1,5 @@
 #include "ops/gpu/taps.h"
 
-#include <algorithm>
-
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
 
@@ -16,6 +14,63 @@ $2 = inside ? next : $2;
 }
 )cl";
 
+constexpr std::string_view kOneTapText = R"cl(
+const Index position$0 = origin$0 + $1 * dilation$0;
+inside &= position$0 >= 0 && position$0 < input$0;
+tap_pixel = inside ? tap_pixel * input$0 + position$0 : 0;
+)cl";
+
+// Tap `t` sees the pixel from the window that begins at `reach - t * dilation`, if one does.
+constexpr std::string_view kReachText = R"cl(
+const Index reach$0 = in$1 + pad$0;
+const Index first$0 = QUOTIENT(MOST(reach$0 - (windows$0 - 1) * stride$0, 0) + dilation$0 - 1, dilation$0);
+const Index end$0 = LEAST(QUOTIENT(reach$0, dilation$0) + 1, kernel$0);
+)cl";
+
+constexpr std::string_view kSeenFromText = R"cl(
+const Index origin$0 = MOST(reach$0 - tap$0 * dilation$0, 0), window$0 = QUOTIENT(origin$0, stride$0);
+sees &= (tap$0 >= first$0) & (tap$0 < end$0) & (window$0 * stride$0 == origin$0);
+window = sees ? window * windows$0 + window$0 : 0;
+tap = sees ? tap * kernel$0 + tap$0 : 0;
+)cl";
+
+constexpr std::string_view kWindowsText = R"cl({
+$0
+$1 {
+  int sees = 1;
+  Index window = in0, tap = 0;
+  $2
+  const T term = $3;
+  sum += sees ? term : 0;
+}
+}
+)cl";
+
+// A small window is unrolled with no branches, so that all of its loads are in flight at once.
+bool IsUnrolled(const Window& window) {
+  constexpr double kMostUnrolledTaps = 25;
+  double taps = 1;
+  for (const WindowAxis& axis : window) taps *= static_cast<double>(axis.kernel);
+  return window.size() <= 3 && taps <= kMostUnrolledTaps;
+}
+
+// The head of a loop over the taps along axis `n`: all of them, or those from `firstN` to `endN`.
+std::string TapLoop(const Window& window, size_t n) {
+  return absl::Substitute(IsUnrolled(window)
+                              ? "UNROLL_ALL for (Index tap$0 = 0; tap$0 < $1; ++tap$0)\n"
+                              : "for (Index tap$0 = first$0; tap$0 < end$0; ++tap$0)\n",
+                          n, window[n].kernel);
+}
+
+// Declares the sizes of axis `n`.
+void DeclareAxis(Emitter& emitter, const WindowAxis& axis, size_t n) {
+  emitter.Size(absl::StrCat("kernel", n), axis.kernel);
+  emitter.Divisor(absl::StrCat("stride", n), axis.stride);
+  emitter.Size(absl::StrCat("pad", n), axis.pad_begin);
+  emitter.Divisor(absl::StrCat("dilation", n), axis.dilation);
+  emitter.Reach(axis.input + axis.pad_begin + axis.pad_end + axis.stride + axis.dilation);
+}
+
 }  // namespace
 
 std::string PlaceWindow(Emitter& emitter, const Window& window, std::string_view pixel) {
@@ -28,11 +83,7 @@ std::string PlaceWindow(Emitter& emitter, const Window& window, std::string_view
   int64_t image_size = 1;
   for (int n = 0; const WindowAxis& axis : window) {
     emitter.Size(absl::StrCat("input", n), axis.input);
-    emitter.Size(absl::StrCat("kernel", n), axis.kernel);
-    emitter.Size(absl::StrCat("stride", n), axis.stride);
-    emitter.Size(absl::StrCat("pad", n), axis.pad_begin);
-    emitter.Divisor(absl::StrCat("dilation", n), axis.dilation);
-    emitter.Reach(axis.input + axis.pad_begin + axis.pad_end + axis.stride + axis.dilation);
+    DeclareAxis(emitter, axis, n);
     absl::SubstituteAndAppend(&origins, "const Index origin$0 = output$1 * stride$0 - pad$0;\n", n,
                               n + 1);
     outputs.push_back(axis.output);
@@ -44,13 +95,7 @@ std::string PlaceWindow(Emitter& emitter, const Window& window, std::string_view
                       "const Index image_at = output0 * image_size;\n");
 }
 
-// A small window is unrolled with no branches, so that all of its loads are in flight at once.
 std::string FoldTaps(const Window& window, std::string_view total, std::string_view next) {
-  constexpr int64_t kMostUnrolledTaps = 25;
-  Shape kernel;
-  for (const WindowAxis& axis : window)
-    kernel.push_back(std::min(axis.kernel, kMostUnrolledTaps + 1));
-  const bool unrolled = window.size() <= 3 && NumElements(kernel) <= kMostUnrolledTaps;
   std::string bounds;
   std::string loops;
   std::string pixel = "0";
@@ -59,16 +104,39 @@ std::string FoldTaps(const Window& window, std::string_view total, std::string_v
     absl::SubstituteAndAppend(
         &bounds, "const Index first$0 = TAPS_BEFORE($0, 0), end$0 = TAPS_BEFORE($0, input$0);\n",
         n);
-    if (unrolled) {
-      absl::SubstituteAndAppend(&loops, "UNROLL_ALL for (Index tap$0 = 0; tap$0 < $1; ++tap$0)\n",
-                                n, kernel[n]);
+    loops += TapLoop(window, n);
+    if (IsUnrolled(window)) {
       absl::SubstituteAndAppend(&inside, " & (tap$0 >= first$0) & (tap$0 < end$0)", n);
-    } else {
-      absl::SubstituteAndAppend(&loops, "for (Index tap$0 = first$0; tap$0 < end$0; ++tap$0)\n", n);
     }
     pixel = absl::Substitute("($1) * input$0 + (origin$0 + tap$0 * dilation$0)", n, pixel);
   }
   return absl::StrCat(bounds, loops, absl::Substitute(kTapText, inside, pixel, total, next));
+}
+
+std::string FindTap(const Window& window, std::string_view name, int first) {
+  std::string text = "Index tap_pixel = 0;\nint inside = 1;\n";
+  for (size_t n = 0; n < window.size(); ++n) {
+    absl::SubstituteAndAppend(&text, kOneTapText, n, absl::StrCat(name, first + n));
+  }
+  return text + "tap_pixel += image_at;\n";
+}
+
+std::string SumOverWindows(Emitter& emitter, const Window& window, std::string_view pixel,
+                           std::string_view term) {
+  Shape inputs = {1};
+  std::string bounds;
+  std::string loops;
+  std::string find_window;
+  for (size_t n = 0; n < window.size(); ++n) {
+    DeclareAxis(emitter, window[n], n);
+    emitter.Size(absl::StrCat("windows", n), window[n].output);
+    inputs.push_back(window[n].input);
+    absl::SubstituteAndAppend(&bounds, kReachText, n, n + 1);
+    loops += TapLoop(window, n);
+    absl::SubstituteAndAppend(&find_window, kSeenFromText, n);
+  }
+  return absl::Substitute(kWindowsText, emitter.Coordinates(pixel, "in", inputs) + bounds, loops,
+                          find_window, term);
 }
 
 }  // namespace plait::gpu

@@ -23,6 +23,16 @@ std::string PlaceWindow(Emitter& emitter, const Window& window, std::string_view
 // with a `tap_pixel` of 0.
 std::string FoldTaps(const Window& window, std::string_view total, std::string_view next);
 
+// Or, after those: statements for the one tap whose position along each axis is in the variables
+// `name` + `first`, `name` + (`first` + 1) and so on. They define `inside` and `tap_pixel`.
+std::string FindTap(const Window& window, std::string_view name, int first);
+
+// The reverse, on its own: a block that adds `term` to the variable `sum` for each window that sees
+// the input pixel `pixel`. `term` may use `window`, which is that output pixel, and `tap`, the
+// row-major position within it. It has no side effects, and may also be worked out with both as 0.
+std::string SumOverWindows(Emitter& emitter, const Window& window, std::string_view pixel,
+                           std::string_view term);
+
 }  // namespace plait::gpu
 
 #endif  // PLAIT_OPS_GPU_TAPS_H_

@@ -11,6 +11,8 @@ namespace {
 
 // How many neighbouring items must read neighbouring addresses for a GPU to merge their loads.
 constexpr int kWarpSize = 32;
+// How many of them fill the least that it reads at once.
+constexpr int kSectorSize = 8;
 
 // Each fold has shared memory of its own. That saves a barrier, and PoCL would otherwise put off
 // reading one result until the next fold had overwritten it.
@@ -78,7 +80,9 @@ Teams::Teams(const GpuLimits& limits, int64_t rows, int64_t length, bool side_by
     : rows(rows) {
   // On a processor a team gains no speed, but its shorter sums are more accurate.
   const int64_t share = limits.is_processor ? 256 : limits.FitsAtOnce(rows * length) ? 1 : 4;
-  const int most = side_by_side ? kGroupSize / PowerOfTwoFor(rows, kWarpSize) : kGroupSize;
+  // With few columns, narrower groups are more, and leave each item a shorter sum.
+  const int width = limits.FitsAtOnce(rows * kWarpSize) ? kSectorSize : kWarpSize;
+  const int most = side_by_side ? kGroupSize / PowerOfTwoFor(rows, width) : kGroupSize;
   size = PowerOfTwoFor(CeilDiv(length, share), most);
   gap = side_by_side ? kGroupSize / size : 1;
 }

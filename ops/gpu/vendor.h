@@ -32,12 +32,26 @@ struct GemmShape {
   MatrixLayout a, b, y;
 };
 
+// What is wanted of a convolution. The operands are (x, w), (dy, w) and (x, dy) in turn.
+enum class ConvResult : uint8_t { kOutput, kInputGradient, kWeightGradient };
+
 // Dense, with the channels last: x[images, input..., channels], w[filters, kernel..., channels /
 // groups] and y[images, output..., filters].
 struct ConvShape {
+  int64_t Product(int64_t WindowAxis::* size) const {
+    int64_t product = 1;
+    for (const WindowAxis& axis : window) product *= axis.*size;
+    return product;
+  }
+  int64_t pixels() const { return images * Product(&WindowAxis::output); }  // Of y.
+  int64_t taps() const { return Product(&WindowAxis::kernel); }
+  int64_t depth() const { return taps() * (channels / groups); }  // The weights of a filter.
+  bool is_depthwise() const { return groups > 1 && groups == channels; }
+
   DType dtype;
   int64_t images, channels, filters, groups;
-  Window window;  // Two or three axes.
+  Window window;  // Two or three axes, for a vendor.
+  ConvResult result = ConvResult::kOutput;
 };
 
 // y = softmax(scale * q * transpose(k) + mask) * v, for each batch and head.
@@ -56,7 +70,7 @@ struct AttentionShape {
 struct Routine {
   const char* library;  // For `inspect`: "cublaslt", "cudnn", "clblast".
   int64_t scratch_bytes = 0;
-  // The operands are the inputs in the order of the formula, then y. They are aligned only to their
+  // The operands are the inputs in the order of the formula, then the result. They are aligned only to their
   // element size, and the scratch to kBufferAlignment.
   std::function<absl::Status(Stream&, absl::Span<const Address> operands, Address scratch)> run;
 };

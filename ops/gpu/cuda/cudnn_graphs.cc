@@ -1,6 +1,7 @@
 #include "ops/gpu/cuda/cudnn_graphs.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "ops/gpu/cuda/alignment.h"
@@ -122,6 +123,19 @@ Descriptor ChannelsLastOperand(GraphWriter& writer, DType dtype, int64_t count, 
   return writer.Operand(dtype, stored, strides);
 }
 
+struct ConvOperation {
+  cudnnBackendDescriptorType_t type;
+  cudnnBackendAttributeName_t x, w, y, how, alpha, beta;
+  int order[3];  // The routine's operands, with x, w and y or their gradients as 0, 1 and 2.
+};
+
+// By ConvResult.
+constexpr ConvOperation kConvOperations[] = {
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, {0, 1, 2}},
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA, {2, 1, 0}},
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA, {0, 2, 1}},
+};
+
 // The fused kernels load whole vectors from each row.
 bool HasVectorRows(const AttentionShape& shape) {
   const auto whole = [&](int64_t elements) {
@@ -158,12 +172,16 @@ std::optional<CudnnGraph> DescribeGraph(Descriptors& descriptors, const ConvShap
   };
   GraphWriter writer(descriptors);
   // The number of groups follows from the channels of x and of w.
-  const Descriptor x = ChannelsLastOperand(writer, shape.dtype, shape.images, shape.channels,
-                                           each(&WindowAxis::input));
-  const Descriptor w = ChannelsLastOperand(
-      writer, shape.dtype, shape.filters, shape.channels / shape.groups, each(&WindowAxis::kernel));
-  const Descriptor y = ChannelsLastOperand(writer, shape.dtype, shape.images, shape.filters,
-                                           each(&WindowAxis::output));
+  const std::tuple<int64_t, int64_t, Shape> sizes[] = {
+      {shape.images, shape.channels, each(&WindowAxis::input)},
+      {shape.filters, shape.channels / shape.groups, each(&WindowAxis::kernel)},
+      {shape.images, shape.filters, each(&WindowAxis::output)}};
+  const ConvOperation& operation = kConvOperations[static_cast<int>(shape.result)];
+  Descriptor tensors[3];
+  for (const int i : operation.order) {
+    const auto& [count, channels, spatial] = sizes[i];
+    tensors[i] = ChannelsLastOperand(writer, shape.dtype, count, channels, spatial);
+  }
   const Descriptor how =
       descriptors.Make(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR,
                        {{CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_DATA_FLOAT},
@@ -173,13 +191,12 @@ std::optional<CudnnGraph> DescribeGraph(Descriptors& descriptors, const ConvShap
                         {CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, each(&WindowAxis::pad_end)},
                         {CUDNN_ATTR_CONVOLUTION_DILATIONS, each(&WindowAxis::dilation)},
                         {CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, each(&WindowAxis::stride)}});
-  writer.Add(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
-             {{CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, x},
-              {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, w},
-              {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, y},
-              {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, how},
-              {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, 1.0f},
-              {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, 0.0f}});
+  writer.Add(operation.type, {{operation.x, tensors[0]},
+                              {operation.w, tensors[1]},
+                              {operation.y, tensors[2]},
+                              {operation.how, how},
+                              {operation.alpha, 1.0f},
+                              {operation.beta, 0.0f}});
   return writer.Finish();
 }
 

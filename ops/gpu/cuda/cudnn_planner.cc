@@ -190,9 +190,8 @@ absl::StatusOr<std::unique_ptr<CudnnPlanner>> CudnnPlanner::Create(const CudnnAp
 }
 
 Vendor::RoutineOr CudnnPlanner::Convolution(const ConvShape& shape) {
-  Key key = {
-      0,           static_cast<int64_t>(shape.dtype), shape.images, shape.channels, shape.filters,
-      shape.groups};
+  Key key = {0, static_cast<int64_t>(shape.dtype), static_cast<int64_t>(shape.result)};
+  key.insert(key.end(), {shape.images, shape.channels, shape.filters, shape.groups});
   for (const WindowAxis& axis : shape.window) {
     key.insert(key.end(), {axis.input, axis.output, axis.kernel, axis.stride, axis.dilation,
                            axis.pad_begin, axis.pad_end});

@@ -194,6 +194,24 @@ TEST_F(CudnnOnFakeDriver, PlansTheConvolutionsOfRealModels) {
   }
 }
 
+TEST_F(CudnnOnFakeDriver, PlansGradientsThatAreExactAndRepeatable) {
+  const auto planner = Planner();
+  using Lists = std::vector<std::vector<int64_t>>;
+  const std::vector<int64_t> x = {8, 32, 56, 56}, w = {64, 32, 3, 3}, y = {8, 64, 56, 56};
+  std::vector<Routine> routines;
+  for (const auto& [result, operands] : {std::pair(ConvResult::kInputGradient, Lists{y, w, x}),
+                                         {ConvResult::kWeightGradient, {x, y, w}}}) {
+    fake_.sizes.clear();
+    routines.push_back(
+        planner->Convolution({DType::kFloat32, 8, 32, 64, 1, {kSameAxis, kSameAxis}, result})
+            .value()
+            .value());
+    EXPECT_EQ(fake_.sizes, operands);
+    EXPECT_THAT(NotesOfLastPlan(), Not(Contains(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)));
+    EXPECT_THAT(NotesOfLastPlan(), Not(Contains(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)));
+  }
+}
+
 TEST_F(CudnnOnFakeDriver, DescribesChannelsLastInCudnnsOrder) {
   EXPECT_TRUE(Planner()
                   ->Convolution(
