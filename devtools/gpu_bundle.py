@@ -16,6 +16,8 @@ _PROGRAMS = [
     "//device:conformance_test",
     "//ops/gpu:kernels_test",
     "//tests:device_programs_test",
+    "//tests:device_training_test",
+    "//tests:gradients_test",
 ]
 
 # The programs load these themselves. The OpenCL driver, and all of CUDA, are the machine's.
@@ -43,7 +45,10 @@ def _lay_out(root: Path, skeletons: Path) -> None:
 
     shutil.copytree(skeletons, root / "models")
     left_out = shutil.ignore_patterns("__pycache__", "*_test.py", "skeleton.py")
-    shutil.copytree(toolchain.ROOT / "benchmarks/gpu", root / "benchmarks/gpu", ignore=left_out)
+    # PyTorch trains the very modules that the generators export.
+    for part in ["benchmarks/gpu", "benchmarks/generators"]:
+        shutil.copytree(toolchain.ROOT / part, root / part, ignore=left_out)
+    shutil.copy(toolchain.ROOT / "benchmarks/workloads.py", root / "benchmarks")
     (root / "benchmarks/__init__.py").touch()
     shutil.copy(toolchain.ROOT / "docs/gpu-bundle.md", root / "README.md")
     (root / "run").write_text(_LAUNCHER)
@@ -69,6 +74,6 @@ def build(folder: Path) -> Path:
     """Packs every workload. Exporting them needs the peers' environment."""
     with tempfile.TemporaryDirectory() as skeletons:
         command = [str(package.interpreter(peers=True)), "-m", "benchmarks.gpu.skeleton", skeletons]
-        subprocess.run(command, cwd=toolchain.ROOT, check=True)
+        subprocess.run(command, cwd=toolchain.ROOT, env=package.environment(), check=True)
         Path(skeletons).chmod(0o755)
         return pack(Path(skeletons), folder)

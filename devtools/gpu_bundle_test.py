@@ -24,7 +24,13 @@ MODEL = """
         y = Add(left, right)
     }
 """
-SUITES = ["conformance_test", "kernels_test", "device_programs_test"]
+SUITES = [
+    "conformance_test",
+    "kernels_test",
+    "device_programs_test",
+    "gradients_test",
+    "device_training_test",
+]
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +95,7 @@ def test_it_carries_on_past_a_hang_a_crash_and_a_wrong_result(unpacked, tmp_path
     stand_ins = {
         "conformance_test": "sleep 600",
         "kernels_test": "echo last words; kill -KILL $$",
-        "device_programs_test": "true",
+        **dict.fromkeys(SUITES[2:], "true"),
         # On the device, the result is the input.
         "plait": f"""case "$*" in
             *--device*) mkdir -p "$4/out" && cp "$4/x.npy" "$4/out/y.npy" ;;
@@ -102,6 +108,6 @@ def test_it_carries_on_past_a_hang_a_crash_and_a_wrong_result(unpacked, tmp_path
         (root / "bin" / name).chmod(0o755)
     status, report, rows = run(root, tmp_path, "--device", "opencl", "--minutes", "0.6")
     assert status == 1
-    assert [rows[name][0][0] for name in [*SUITES, "tiny"]] == ["FAILED"] * 4
+    assert [rows[name][0][0] for name in [*SUITES, "tiny"]] == ["FAILED"] * 6
     for words in ["stopped after", "last words", "no case ran", "the result is off by"]:
         assert words in report

@@ -46,6 +46,12 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "test_device",
+    hdrs = ["test_device.h"],
+    deps = ["//device"],
+)
+
 cc_test(
     name = "adversarial_programs_test",
     srcs = ["adversarial_programs_test.cc"],
@@ -66,6 +72,7 @@ cc_test(
     deps = [
         ":history",
         ":random_costs",
+        ":test_device",
         "//device:platforms",
         "@libraries//:gtest_main",
     ],
@@ -78,6 +85,18 @@ cc_test(
     deps = [
         "//api:trainee",
         "//device/opencl:context",
+        "@libraries//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "device_training_test",
+    srcs = ["device_training_test.cc"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":test_device",
+        "//api:session",
+        "//graph:testing",
         "@libraries//:gtest_main",
     ],
 )
@@ -121,7 +140,9 @@ cc_test(
         "gradients_test.cc",
         "optimizers_test.cc",
     ],
+    visibility = ["//visibility:public"],
     deps = [
+        ":test_device",
         "//api:session",
         "//graph:testing",
         "@libraries//:gtest_main",

@@ -1,7 +1,6 @@
 // A sample of the scattered programs, on real devices: the one that PLAIT_TEST_DEVICE names, or
 // else OpenCL's first, and the next of its kind if there is one.
 
-#include <cstdlib>
 #include <memory>
 #include <vector>
 
@@ -10,13 +9,13 @@
 #include "gtest/gtest.h"
 #include "tests/history.h"
 #include "tests/random_costs.h"
+#include "tests/test_device.h"
 
 namespace plait {
 namespace {
 
 TEST(ProgramsOnRealDevices, MatchTheInterpreterWithTheSameBitsOnAnyStreams) {
-  const char* named = secure_getenv("PLAIT_TEST_DEVICE");
-  const Place first = Place::Parse(named != nullptr ? named : "opencl").value();
+  const Place first = TestDevice();
   const absl::StatusOr<const Platform*> platform = FindPlatform(first.kind);
   ASSERT_EQ(platform.status(), absl::OkStatus());
   const auto next = static_cast<int16_t>((first.index + 1) % (*platform)->Devices().size());

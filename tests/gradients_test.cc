@@ -17,6 +17,7 @@
 #include "gtest/gtest.h"
 #include "ops/registry.h"
 #include "tests/gradient_cases.h"
+#include "tests/test_device.h"
 
 namespace plait {
 namespace {
@@ -126,6 +127,20 @@ TEST_P(Gradient, IsTheSameOnTheTunedTiers) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Of, Gradient, testing::ValuesIn(kGradientCases));
+
+// PoCL compiles too slowly for more than a sample, unless it is asked for by name.
+std::vector<const char*> CasesForTheDevice() {
+  const size_t gap = NamedTestDevice() != nullptr ? 1 : 12;
+  std::vector<const char*> cases;
+  for (size_t i = 0; i < std::size(kGradientCases); i += gap) cases.push_back(kGradientCases[i]);
+  return cases;
+}
+
+class DeviceGradient : public Gradient {};
+
+TEST_P(DeviceGradient, IsTheSameAsOnTheHost) { ExpectTheSameInFloat32({.device = TestDevice()}); }
+
+INSTANTIATE_TEST_SUITE_P(Of, DeviceGradient, testing::ValuesIn(CasesForTheDevice()));
 
 TEST(EveryOp, HasAGradientCaseOrAReasonToHaveNone) {
   std::set<std::string_view> excused = {

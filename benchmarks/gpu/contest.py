@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.gpu import model, process
+from benchmarks.gpu import model, process, step
 from benchmarks.gpu.report import ONE_STREAM, PEERS, PLAIT, Report, Result
 
 _SECONDS_FOR_A_STEP = 40
@@ -32,38 +32,53 @@ class Contest:
 
     def hold(self, skeleton: Path) -> None:
         name = skeleton.stem
+        trains = step.is_training(skeleton)
+        kinds = [step.KIND] if trains else model.PRECISIONS
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
             try:
                 if time.monotonic() >= self.deadline:
                     raise ValueError("not run: the time was spent")
-                source = model.Model(skeleton)
-                for precision in model.TOLERANCES:
-                    source.write(folder / precision, precision)
-                self._plait([], "run", folder / "float32", "--output-dir", folder / "expected")
+                if trains:
+                    step.Step(skeleton).write(folder / step.KIND)
+                else:
+                    source = model.Model(skeleton)
+                    for precision in kinds:
+                        source.write(folder / precision, precision)
+                steps = str(step.CHECKED_STEP if trains else 1)
+                self._plait(
+                    [],
+                    "run",
+                    folder / kinds[0],
+                    "--steps",
+                    steps,
+                    "--output-dir",
+                    folder / "expected",
+                )
             except (OSError, ValueError) as error:
                 self.report.failures.append((name, str(error)))
-                for precision in model.TOLERANCES:
-                    self.report.row(precision, name)
+                for kind in kinds:
+                    self.report.row(kind, name)
                 return
             (expected,) = (folder / "expected").iterdir()
-            for precision in model.TOLERANCES:
+            for kind in kinds:
                 for engine, flags in _ENGINES.items():
                     try:
-                        result = self._measure(folder / precision, expected, flags)
+                        result = self._measure(folder / kind, expected, flags)
                     except (OSError, ValueError) as error:
-                        self.report.failures.append((f"{name}, {precision}, {engine}", str(error)))
+                        self.report.failures.append((f"{name}, {kind}, {engine}", str(error)))
                         result = Result()
-                    self.report.row(precision, name)[engine] = result
+                    self.report.row(kind, name)[engine] = result
             if self.with_peers:
-                self._measure_peers(skeleton, expected)
+                self._measure_peers("torch_trainer" if trains else "torch_peer", skeleton, expected)
 
-    def _step(self, *command: str | Path) -> process.Outcome:
+    def _process(self, *command: str | Path) -> process.Outcome:
         return process.run(command, min(self.deadline, time.monotonic() + _SECONDS_FOR_A_STEP))
 
     def _plait(self, prefix: list[str], command: str, folder: Path, *flags: str | Path) -> str:
-        call: list[str | Path] = [command, folder / "model.pbtxt", "--input-dir", folder, *flags]
-        outcome = self._step(*prefix, process.ROOT / "bin/plait", *call)
+        program = "model.pb" if folder.name == step.KIND else "model.pbtxt"
+        call: list[str | Path] = [command, folder / program, "--input-dir", folder, *flags]
+        outcome = self._process(*prefix, process.ROOT / "bin/plait", *call)
         if outcome.failure:
             raise ValueError(outcome.explanation())
         return outcome.output
@@ -71,11 +86,12 @@ class Contest:
     def _measure(self, folder: Path, expected: Path, flags: list[str]) -> Result:
         flags = ["--device", self.device, *flags]
         # By the third run the work is being replayed, as it is when it is timed.
+        steps = str(step.CHECKED_STEP if folder.name == step.KIND else 3)
         self._plait(
-            self.prefix, "run", folder, *flags, "--steps", "3", "--output-dir", folder / "out"
+            self.prefix, "run", folder, *flags, "--steps", steps, "--output-dir", folder / "out"
         )
         actual = model.load_floats(folder / "out" / expected.name)
-        error = model.check(actual, model.load_floats(expected), precision=folder.name)
+        error = model.check(actual, model.load_floats(expected), kind=folder.name)
         if self.prefix:
             return Result(error)
         (line,) = _json_lines(
@@ -83,14 +99,14 @@ class Contest:
         )
         return Result(error, json.loads(line)["median_ms"])
 
-    def _measure_peers(self, skeleton: Path, expected: Path) -> None:
+    def _measure_peers(self, module: str, skeleton: Path, expected: Path) -> None:
         name = skeleton.stem
-        peer = [sys.executable, "-m", "benchmarks.gpu.torch_peer"]
-        outcome = self._step(*peer, skeleton, expected, self.device, str(self.runs))
+        peer = [sys.executable, "-m", f"benchmarks.gpu.{module}"]
+        outcome = self._process(*peer, skeleton, expected, self.device, str(self.runs))
         if outcome.failure:
             self.report.failures.append((f"{name}, PyTorch", outcome.explanation()))
         for line in map(json.loads, _json_lines(outcome.output)):
-            precision, engine = line["precision"], PEERS[line["mode"]]
-            self.report.row(precision, name)[engine] = Result(line.get("error"), line.get("ms"))
+            kind, engine = line["kind"], PEERS[line["mode"]]
+            self.report.row(kind, name)[engine] = Result(line.get("error"), line.get("ms"))
             if "failure" in line:
-                self.report.failures.append((f"{name}, {precision}, {engine}", line["failure"]))
+                self.report.failures.append((f"{name}, {kind}, {engine}", line["failure"]))

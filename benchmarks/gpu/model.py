@@ -10,21 +10,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 # The largest error that a result may have, as a fraction of the norm of the float32 one.
-TOLERANCES = {"float32": 1e-4, "bfloat16": 5e-2}
+TOLERANCES = {"float32": 1e-4, "bfloat16": 5e-2, "training": 1e-2}
+PRECISIONS = ["float32", "bfloat16"]
 
-_SAFETENSORS_NAMES = {"float32": "F32", "bfloat16": "BF16", "int64": "I64", "bool": "BOOL"}
+SAFETENSORS_NAMES = {"float32": "F32", "bfloat16": "BF16", "int64": "I64", "bool": "BOOL"}
 
 
-def _draw(tensor: dict[str, Any], rng: np.random.Generator) -> NDArray[Any]:
-    """Floats are cut to what bfloat16 holds, so that both precisions run the same model."""
+def draw(tensor: dict[str, Any], rng: np.random.Generator) -> NDArray[Any]:
     if "values" in tensor:
         value = np.array(tensor["values"], tensor["dtype"])
     else:
         count = int(np.prod(tensor["shape"]))
         value = rng.standard_normal(count, np.float32) * tensor["deviation"] + tensor["mean"]
-    if value.dtype == np.float32:
-        value = (value.view(np.uint32) & np.uint32(0xFFFF0000)).view(np.float32)
     return value.reshape(tensor["shape"])
+
+
+def _draw(tensor: dict[str, Any], rng: np.random.Generator) -> NDArray[Any]:
+    """Floats are cut to what bfloat16 holds, so that both precisions run the same model."""
+    value = draw(tensor, rng)
+    if value.dtype == np.float32:
+        value.view(np.uint32)[...] &= np.uint32(0xFFFF0000)
+    return value
 
 
 def _stored(value: NDArray[Any], precision: str) -> tuple[str, NDArray[Any]]:
@@ -34,6 +40,20 @@ def _stored(value: NDArray[Any], precision: str) -> tuple[str, NDArray[Any]]:
     return precision, np.asarray(value.view(np.uint32) >> np.uint32(16), np.uint16).view("V2")
 
 
+def save_weights(file: Path, weights: dict[str, NDArray[Any]], precision: str) -> None:
+    header, data = {}, bytearray()
+    for name, value in weights.items():
+        dtype, stored = _stored(value, precision)
+        header[name] = {
+            "dtype": SAFETENSORS_NAMES[dtype],
+            "shape": value.shape,
+            "data_offsets": [len(data), len(data) + stored.nbytes],
+        }
+        data += stored.tobytes()
+    text = json.dumps(header).encode()
+    file.write_bytes(len(text).to_bytes(8, "little") + text + data)
+
+
 def load_floats(file: Path) -> NDArray[np.float32]:
     value = np.load(file)
     if value.dtype.kind == "V":
@@ -41,13 +61,13 @@ def load_floats(file: Path) -> NDArray[np.float32]:
     return np.asarray(value, np.float32)
 
 
-def check(actual: NDArray[Any], expected: NDArray[Any], precision: str) -> float:
+def check(actual: NDArray[Any], expected: NDArray[Any], kind: str) -> float:
     """Returns the error, or raises ValueError if it is too large."""
     if actual.shape != expected.shape:
         raise ValueError(f"the result has shape {actual.shape}, not {expected.shape}")
     wide = expected.astype(np.float64)
     error = float(np.linalg.norm(actual - wide) / np.linalg.norm(wide))
-    if not error <= TOLERANCES[precision]:
+    if not error <= TOLERANCES[kind]:
         raise ValueError(f"the result is off by {error:.1e} of its norm")
     return error
 
@@ -76,18 +96,10 @@ class Model:
         def declaration(name: str, dtype: str, value: NDArray[Any]) -> str:
             return f'name: "{name}" dtype: {dtype.upper()} shape: {list(value.shape)}'
 
-        header, data = {}, bytearray()
         for name, value in self.constants.items():
-            dtype, stored = _stored(value, precision)
+            dtype, _ = _stored(value, precision)
             lines.append(f'constants {{ {declaration(name, dtype, value)} key: "{name}" }}')
-            header[name] = {
-                "dtype": _SAFETENSORS_NAMES[dtype],
-                "shape": value.shape,
-                "data_offsets": [len(data), len(data) + stored.nbytes],
-            }
-            data += stored.tobytes()
-        text = json.dumps(header).encode()
-        (folder / "model.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + data)
+        save_weights(folder / "model.safetensors", self.constants, precision)
 
         lines.append("blocks {")
         for name, value in self.inputs.items():

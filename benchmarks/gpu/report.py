@@ -70,20 +70,21 @@ class Report:
     # The command and the machine.
     setting: str = ""
     suites: list[list[str]] = field(default_factory=list)
-    # By precision, then by workload.
+    # By "training" or the precision of inference, then by workload.
     benchmarks: dict[str, dict[str, Row]] = field(default_factory=dict)
     # What failed, and why.
     failures: list[tuple[str, str]] = field(default_factory=list)
 
-    def row(self, precision: str, workload: str) -> Row:
-        return self.benchmarks.setdefault(precision, {}).setdefault(workload, {})
+    def row(self, kind: str, workload: str) -> Row:
+        return self.benchmarks.setdefault(kind, {}).setdefault(workload, {})
 
     def write(self, verdict: str = "Unfinished.") -> None:
         parts = ["# Plait on a device", verdict, f"```\n{self.setting.strip()}\n```", "## Tests"]
         parts.append(_table(["suite", "result", "passed", "failed", "skipped", "s"], self.suites))
-        for precision, rows in self.benchmarks.items():
+        for kind, rows in self.benchmarks.items():
+            title = "Training steps" if kind == "training" else f"Inference in {kind}"
             legend = "Median ms for a call. A ratio above 1 means that Plait is faster."
-            parts += [f"## Inference in {precision}", legend, _benchmarks(rows)]
+            parts += [f"## {title}", legend, _benchmarks(rows)]
         for step, why in self.failures:
             parts += [f"## Failed: {step}", f"```\n{why}\n```"]
         self.file.write_text("\n\n".join(parts) + "\n", encoding="utf-8")

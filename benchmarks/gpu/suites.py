@@ -11,10 +11,18 @@ from benchmarks.gpu import process
 from benchmarks.gpu.report import Report
 
 # Each program, and the share of the whole time that it may take.
-SHARES = {"conformance_test": 0.1, "kernels_test": 0.25, "device_programs_test": 0.15}
+SHARES = {
+    "conformance_test": 0.1,
+    "kernels_test": 0.25,
+    "device_programs_test": 0.15,
+    "gradients_test": 0.25,
+    "device_training_test": 0.1,
+}
 
-# Each conformance case opens the device anew, which a driver does for one process at a time.
-_MOST_SHARDS = {"conformance_test": 1, "kernels_test": 8, "device_programs_test": 1}
+# The others open the device anew for each case, which a driver does for one process at a time.
+_MOST_SHARDS = {"kernels_test": 8}
+# It also has cases for the host alone.
+_FILTERS = {"gradients_test": "*DeviceGradient*"}
 _QUICK_SHARDS = 6
 
 
@@ -23,10 +31,13 @@ def run(name: str, prefix: list[str], deadline: float, report: Report, *, quick:
 
     A quick run is one shard of several.
     """
-    shards = _QUICK_SHARDS if quick else min(_MOST_SHARDS[name], len(os.sched_getaffinity(0)))
+    shards = (
+        _QUICK_SHARDS if quick else min(_MOST_SHARDS.get(name, 1), len(os.sched_getaffinity(0)))
+    )
 
     def run_shard(index: int) -> process.Outcome:
         variables = {"GTEST_TOTAL_SHARDS": str(shards), "GTEST_SHARD_INDEX": str(index)}
+        variables["GTEST_FILTER"] = _FILTERS.get(name, "*")
         return process.run([*prefix, process.ROOT / "bin" / name], deadline, variables)
 
     start = time.monotonic()

@@ -21,7 +21,7 @@ from benchmarks.gpu import model
 
 Call = Callable[..., Any]
 
-_WARM_UP_RUNS = 3
+WARM_UP_RUNS = 3
 
 _PLAIN: dict[str, Call] = {
     "Add": torch.add,
@@ -114,27 +114,38 @@ class Network:
         return lambda: self._forward(self._upload()).cpu()
 
     def graph(self) -> Callable[[], Tensor]:
-        inputs = self._upload()
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        # Libraries set themselves up on first use, which cannot be captured.
-        with torch.cuda.stream(stream):
-            for _ in range(_WARM_UP_RUNS):
-                self._forward(inputs)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=stream):
-            output = self._forward(inputs)
-
-        def replay() -> Tensor:
-            for name, value in self._inputs.items():
-                inputs[name].copy_(value, non_blocking=True)
-            graph.replay()
-            return output.cpu()
-
-        return replay
+        return captured(
+            lambda *values: self._forward(dict(zip(self._inputs, values))),
+            list(self._inputs.values()),
+            self._device,
+        )
 
 
-def _median_ms(run: Callable[[], Tensor], runs: int) -> float:
+def captured(call: Call, on_host: list[Tensor], device: str) -> Callable[[], Tensor]:
+    """Makes the call `WARM_UP_RUNS` times, and returns a replay of it, from host to host."""
+    inputs = [value.to(device) for value in on_host]
+    stream = torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    # Libraries set themselves up on first use, which cannot be captured.
+    with torch.cuda.stream(stream):
+        for _ in range(WARM_UP_RUNS):
+            call(*inputs)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=stream):
+        output = call(*inputs)
+
+    def replay() -> Tensor:
+        for target, value in zip(inputs, on_host):
+            target.copy_(value, non_blocking=True)
+        graph.replay()
+        return output.cpu()
+
+    # The graph holds no reference to the memory that it uses.
+    replay.__dict__["call"] = call
+    return replay
+
+
+def median_ms(run: Callable[[], Tensor], runs: int) -> float:
     """Of `runs` runs, or of as many as fit in a second."""
     times: list[float] = []
     while len(times) < runs and sum(times) < 1:
@@ -144,26 +155,30 @@ def _median_ms(run: Callable[[], Tensor], runs: int) -> float:
     return 1e3 * statistics.median(times)
 
 
-def main() -> None:
-    skeleton, expected, device, runs = sys.argv[1:]
+def set_up(device: str) -> None:
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
     if device.startswith("cuda:"):
         torch.cuda.set_device(device)
+
+
+def main() -> None:
+    skeleton, expected, device, runs = sys.argv[1:]
+    set_up(device)
     source = model.Model(Path(skeleton))
-    for precision in model.TOLERANCES:
+    for precision in model.PRECISIONS:
         for mode in ["eager", "graph"] if device.startswith("cuda") else ["eager"]:
-            line: dict[str, Any] = {"precision": precision, "mode": mode}
+            line: dict[str, Any] = {"kind": precision, "mode": mode}
             try:
                 with torch.inference_mode():
                     run = getattr(Network(source, device, precision), mode)()
-                    for _ in range(_WARM_UP_RUNS):
+                    for _ in range(WARM_UP_RUNS):
                         result = run().float().numpy()
                     line["error"] = model.check(
                         result, model.load_floats(Path(expected)), precision
                     )
-                    line["ms"] = _median_ms(run, int(runs))
+                    line["ms"] = median_ms(run, int(runs))
             except (RuntimeError, ValueError) as error:
                 line["failure"] = str(error)
             print(json.dumps(line), flush=True)

@@ -237,13 +237,15 @@ Cases NormalizationCases() {
                                {op, {"f32[6,2] -inf 1 -inf -inf nan 0 inf 0 900 901 -900 -901"}},
                                {op, {"bf16[5,33]"}}});
   }
-  cases.insert(cases.end(), {{"LayerNormalization", {"f32[3,11,385]", "f32[385]", "f32[385]"}},
-                             {"LayerNormalization", {"f32[300,1]", "f32[1]", "f32[1]"}},
-                             {"LayerNormalization", {"f16[4,5,7]", "f16[4,1,7]"}, {{"axis", 1}}, 3},
-                             {"plait.LayerNormGradient", {"f32[3,11,385]", "f32[385]", "f32[3,11,385]"}, {}, 2},
-                             {"plait.LayerNormGradient", {"f32[70,5,3]", "f32[5,3]", "f32[70,5,3]"}, {{"axis", 1}}, 2},
-                             {"LRN", {"f32[2,7,3,5]"}, {{"size", 4}, {"alpha", 2.0F}}},
-                             {"LRN", {"f32[2,3]"}, {{"size", 9}, {"alpha", 2.0F}}}});
+  cases.insert(
+      cases.end(),
+      {{"LayerNormalization", {"f32[3,11,385]", "f32[385]", "f32[385]"}},
+       {"LayerNormalization", {"f32[300,1]", "f32[1]", "f32[1]"}},
+       {"LayerNormalization", {"f16[4,5,7]", "f16[4,1,7]"}, {{"axis", 1}}, 3},
+       {"plait.LayerNormGradient", {"f32[3,11,385]", "f32[385]", "f32[3,11,385]"}, {}, 2},
+       {"plait.LayerNormGradient", {"f32[70,5,3]", "f32[5,3]", "f32[70,5,3]"}, {{"axis", 1}}, 2},
+       {"LRN", {"f32[2,7,3,5]"}, {{"size", 4}, {"alpha", 2.0F}}},
+       {"LRN", {"f32[2,3]"}, {{"size", 9}, {"alpha", 2.0F}}}});
   return cases;
 }
 
@@ -371,8 +373,12 @@ Cases ConvolutionCases() {
       {"plait.Conv",
        {"f16[1,6,6,8]", "f16[8,1,3,3]", "f16[8]"},
        same.With({{"group", 8}, {"code", "Add(0,1) Relu(2)"}})},
-      {"plait.Conv", {"f32[2,9,11,6]", "f32[4,3,2,3]"}, uneven.With({{"group", 2}, {"weights_last", 1}})},
-      {"plait.Conv", {"f32[2,9,11,5]", "f32[10,3,2,1]"}, uneven.With({{"group", 5}, {"weights_last", 1}})},
+      {"plait.Conv",
+       {"f32[2,9,11,6]", "f32[4,3,2,3]"},
+       uneven.With({{"group", 2}, {"weights_last", 1}})},
+      {"plait.Conv",
+       {"f32[2,9,11,5]", "f32[10,3,2,1]"},
+       uneven.With({{"group", 5}, {"weights_last", 1}})},
       // Its window is not unrolled.
       {"plait.Conv", {"f32[1,8,8,4]", "f32[4,1,7,7]"}, same.With({{"group", 4}})},
   };
@@ -424,9 +430,10 @@ Cases ConvolutionGradientCases() {
     cases.push_back({"plait.ConvInputGradient", {y, w}, attrs});
     // Long sums are of small whole numbers, so that their order cannot matter.
     const bool is_long = window[0].input == wide.input;
-    cases.push_back({"plait.ConvWeightGradient",
-                     {x + (is_long ? " 1 -2 0 3 -1 2 -3" : ""), y + (is_long ? " 2 -1 0 1 -3" : "")},
-                     attrs});
+    cases.push_back(
+        {"plait.ConvWeightGradient",
+         {x + (is_long ? " 1 -2 0 3 -1 2 -3" : ""), y + (is_long ? " 2 -1 0 1 -3" : "")},
+         attrs});
   }
   return cases;
 }
@@ -467,7 +474,7 @@ Cases UpdateCases() {
 }
 
 Cases RequirementCases() {
-  const std::string ones = absl::StrJoin(std::vector(1500, "1"), " ");
+  const std::string ones = absl::StrJoin(std::vector(1500, 1), " ");
   return {
       {"plait.Require", {"bool[3] 1"}},
       {"plait.Require", {"bool[3] 1 1 0"}},

@@ -37,7 +37,8 @@ void AddDropout(std::vector<DeviceKernel>& table);
 inline std::vector<DeviceKernel> AllDeviceKernels() {
   std::vector<DeviceKernel> table;
   for (auto add : {AddElementwise, AddReduction, AddNormalization, AddPooling, AddIndexing,
-                   AddMovement, AddMatMul, AddConvolution, AddAttention, AddWindowGradient, AddRows, AddUpdate, AddRequirement, AddDropout}) {
+                   AddMovement, AddMatMul, AddConvolution, AddAttention, AddWindowGradient, AddRows,
+                   AddUpdate, AddRequirement, AddDropout}) {
     add(table);
   }
   return table;

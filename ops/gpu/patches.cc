@@ -19,10 +19,11 @@ void GatherPatches(Steps& steps, const ConvShape& conv, Operand x, int64_t first
   statements += "const Index pixel = first_pixel + at0;\n";
   statements += PlaceWindow(emitter, conv.window, "pixel");
   statements += FindTap(conv.window, "at", 2);
-  steps.Map(std::move(emitter), patches.AsBits(),
-            {NumElements(shape), std::move(statements),
-             absl::Substitute("inside ? LOAD(x, (tap_pixel * at1_size + at1) * at$0_size + at$0) : 0",
-                              shape.size() - 1)});
+  steps.Map(
+      std::move(emitter), patches.AsBits(),
+      {NumElements(shape), std::move(statements),
+       absl::Substitute("inside ? LOAD(x, (tap_pixel * at1_size + at1) * at$0_size + at$0) : 0",
+                        shape.size() - 1)});
 }
 
 void SumPatches(Steps& steps, const ConvShape& conv, Operand patches, int64_t images, Operand x) {

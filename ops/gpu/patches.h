@@ -20,7 +20,8 @@ inline int64_t MostPatchElements(const GpuLimits& limits) {
 void GatherPatches(Steps& steps, const ConvShape& conv, Operand x, int64_t first, int64_t pixels,
                    Operand patches);
 
-// The reverse, for `images` whole images: each element of `x` is the sum of those that stand for it.
+// The reverse, for `images` whole images: each element of `x` is the sum of those that stand for
+// it.
 void SumPatches(Steps& steps, const ConvShape& conv, Operand patches, int64_t images, Operand x);
 
 }  // namespace plait::gpu

@@ -70,8 +70,8 @@ struct AttentionShape {
 struct Routine {
   const char* library;  // For `inspect`: "cublaslt", "cudnn", "clblast".
   int64_t scratch_bytes = 0;
-  // The operands are the inputs in the order of the formula, then the result. They are aligned only to their
-  // element size, and the scratch to kBufferAlignment.
+  // The operands are the inputs in the order of the formula, then the result. They are aligned only
+  // to their element size, and the scratch to kBufferAlignment.
   std::function<absl::Status(Stream&, absl::Span<const Address> operands, Address scratch)> run;
 };
 
