@@ -59,6 +59,8 @@ cc_library(
         "dependency_order.cc",
         "dependency_order.h",
         "onnx.cc",
+        "onnx_sequences.cc",
+        "onnx_sequences.h",
         "onnx_tensor.cc",
         "onnx_tensor.h",
     ],

@@ -11,6 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "device/error.h"
 #include "formats/dependency_order.h"
+#include "formats/onnx_sequences.h"
 #include "formats/onnx_tensor.h"
 #include "onnx/onnx_pb.h"
 
@@ -124,6 +125,7 @@ class Importer {
     // The specification demands this order, but converters that insert casts often break it.
     RETURN_IF_ERROR(SortByDependencies(block.ops));
     for (const onnx::ValueInfoProto& info : graph.output()) block.outputs.push_back(info.name());
+    SliceSplitSequences(program);
     return program;
   }
 

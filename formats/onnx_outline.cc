@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "device/error.h"
 #include "formats/elements.h"
@@ -48,10 +49,14 @@ std::string ModuleInName(std::string_view name) {
 TorchOrigins FindOrigins(const onnx::ModelProto& model) {
   TorchOrigins origins{.exported = model.producer_name() == "pytorch"};
   const onnx::GraphProto& graph = model.graph();
+  std::map<std::string_view, std::string> placeholders;  // "p_fc_weight" stands for "fc.weight".
   for (std::string_view line :
        absl::StrSplit(Note(graph, "pkg.torch.export.ExportedProgram.graph_signature"), '\n')) {
     if (!absl::StrContains(line, ": PARAMETER target=")) continue;
-    for (const std::string& name : Literals(line)) origins.parameters.insert(name);
+    for (const std::string& name : Literals(line)) {
+      origins.parameters.insert(name);
+      placeholders[absl::StripAsciiWhitespace(line.substr(0, line.find(':')))] = name;
+    }
   }
   for (const onnx::ValueInfoProto& info : graph.value_info()) {
     if (origins.parameters.empty()) break;
@@ -66,6 +71,15 @@ TorchOrigins FindOrigins(const onnx::ModelProto& model) {
   }
   for (const onnx::NodeProto& node : graph.node()) {
     if (node.output().empty()) continue;
+    Strings& arguments = origins.arguments[node.output(0)];
+    // It is imported as a Slice of what was split.
+    if (node.op_type() == "SequenceAt" && !node.input().empty()) {
+      arguments = origins.arguments[node.input(0)];
+    }
+    for (std::string_view word :
+         absl::StrSplit(Note(node, "pkg.torch.onnx.fx_node"), absl::ByAnyChar("%,)] "))) {
+      if (placeholders.contains(word)) arguments.push_back(placeholders[word]);
+    }
     if (const Strings scopes = Literals(Note(node, "pkg.torch.onnx.name_scopes"));
         scopes.size() > 1) {
       origins.modules[node.output(0)] = scopes[scopes.size() - 2];
@@ -76,12 +90,28 @@ TorchOrigins FindOrigins(const onnx::ModelProto& model) {
   return origins;
 }
 
+std::set<std::string> FindDataFiles(const onnx::GraphProto& graph) {
+  std::set<std::string> files;
+  const auto note = [&](const onnx::TensorProto& tensor) {
+    if (tensor.data_location() != onnx::TensorProto::EXTERNAL) return;
+    for (const onnx::StringStringEntryProto& entry : tensor.external_data()) {
+      if (entry.key() == "location") files.insert(entry.value());
+    }
+  };
+  std::ranges::for_each(graph.initializer(), note);
+  for (const onnx::NodeProto& node : graph.node()) {
+    for (const onnx::AttributeProto& attribute : node.attribute()) note(attribute.t());
+  }
+  return files;
+}
+
 void Declare(const Tensor& tensor, onnx::TensorProto& proto) {
   proto.set_data_type(static_cast<int>(tensor.dtype()));
   proto.mutable_dims()->Assign(tensor.shape().begin(), tensor.shape().end());
 }
 
 void UpdateNode(const Op& op, onnx::NodeProto& node) {
+  if (node.domain().empty() || node.domain() == "ai.onnx") node.set_op_type(op.type);
   node.mutable_input()->Assign(op.inputs.begin(), op.inputs.end());
   node.mutable_output()->Assign(op.outputs.begin(), op.outputs.end());
   google::protobuf::erase_if(*node.mutable_attribute(), [&](const onnx::AttributeProto& attribute) {
@@ -110,9 +140,7 @@ void UpdateNodes(const Block& block, onnx::GraphProto& graph) {
   const int old = nodes.size();
   for (const Op& op : block.ops) {
     if (op.outputs.empty() || !ops.contains(op.outputs.front())) continue;
-    onnx::NodeProto& node = *nodes.Add();
-    node.set_op_type(op.type);
-    UpdateNode(op, node);
+    UpdateNode(op, *nodes.Add());
     google::protobuf::erase_if(*graph.mutable_input(), [&](const onnx::ValueInfoProto& input) {
       return input.name() == op.outputs.front();
     });
@@ -144,8 +172,7 @@ absl::StatusOr<OnnxOutline> OnnxOutline::Read(const std::filesystem::path& path)
     return Within(path.string(), NotInFormat("an ONNX model", file.view));
   }
   OnnxOutline outline;
-  outline.external_ = std::ranges::count(model.graph().initializer(), onnx::TensorProto::EXTERNAL,
-                                         &onnx::TensorProto::data_location) > 0;
+  outline.data_files_ = FindDataFiles(model.graph());
   outline.origins_ = FindOrigins(model);
   model.mutable_graph()->clear_initializer();
   outline.encoded_ = model.SerializeAsString();
@@ -161,8 +188,8 @@ absl::StatusOr<std::vector<StagedFile>> OnnxOutline::Stage(
 
   int64_t total = std::ssize(encoded_);
   for (const NamedTensor& constant : program.constants) total += constant.value.bytes();
-  const bool external = external_ || total > kLargestInlineTotal;
-  const std::string location = path.filename().string() + ".data";
+  const bool external = !data_files_.empty() || total > kLargestInlineTotal;
+  const std::string location = DataPath(path.filename());
   std::vector<std::string_view> pieces;
   int64_t offset = 0;
   for (const auto& [name, value] : program.constants) {

@@ -25,6 +25,8 @@ struct TorchOrigins {
   std::map<std::string, std::string> sources;
   // By an op's first output: the path of the module that it is from, such as "encoder.layer.0".
   std::map<std::string, std::string> modules;
+  // By an op's first output: the parameters that were passed to the call that it is from.
+  std::map<std::string, Strings> arguments;
 };
 
 class OnnxOutline {
@@ -33,17 +35,20 @@ class OnnxOutline {
   static absl::StatusOr<OnnxOutline> Read(const std::filesystem::path& path);
 
   const TorchOrigins& origins() const { return origins_; }
+  // The files that hold the model's external data, relative to its folder.
+  const std::set<std::string>& data_files() const { return data_files_; }
 
   // Writes the model as `program` has it. That is its import, with any constants, and with ops that
   // may have other inputs, have lost attributes or later outputs, or be gone. New ops come first,
-  // and have no attributes. If the model had external data, large tensors go in "`path`.data". The
-  // files are to be committed in order.
+  // and have no attributes. If the model had external data, large tensors go in `DataPath(path)`.
+  // The files are to be committed in order.
   absl::StatusOr<std::vector<StagedFile>> Stage(const Program& program,
                                                 const std::filesystem::path& path) const;
+  static std::string DataPath(const std::string& path) { return path + ".data"; }
 
  private:
   std::string encoded_;
-  bool external_ = false;
+  std::set<std::string> data_files_;
   TorchOrigins origins_;
 };
 

@@ -54,9 +54,8 @@ absl::StatusOr<Program> Load(const std::filesystem::path& path) {
 }
 
 // The weights file that an earlier save to `path` wrote, if any. One that the user named is theirs.
-std::string OwnWeightsName(const std::filesystem::path& path, Encoding encoding) {
-  const absl::StatusOr<Bytes> file = MapMessage(path);
-  const std::string name = file.ok() ? DecodeWeightsName(file->view, encoding) : "";
+std::string OwnWeightsName(const std::filesystem::path& path) {
+  const std::string name = WeightsNameOf(path);
   return IsWeightsNameFor(path.filename().native(), name) ? name : "";
 }
 
@@ -91,7 +90,7 @@ absl::Status SaveProgram(const Program& program, const std::string& path) {
   ASSIGN_OR_RETURN(const EncodedProgram encoded,
                    EncodeProgram(program, *encoding, destination.filename().native()),
                    Within(path, _));
-  const std::string old_weights = OwnWeightsName(destination, *encoding);
+  const std::string old_weights = OwnWeightsName(destination);
 
   // New weights have a new name, so the program's own rename is the one step that switches both.
   ASSIGN_OR_RETURN(StagedFile file, StagedFile::Write(destination, {encoded.contents}));
@@ -107,6 +106,12 @@ absl::Status SaveProgram(const Program& program, const std::string& path) {
     std::filesystem::remove(folder / old_weights, ignored);
   }
   return absl::OkStatus();
+}
+
+std::string WeightsNameOf(const std::string& path) {
+  const std::optional<Encoding> encoding = EncodingOf(path);
+  const absl::StatusOr<Bytes> file = MapMessage(path);
+  return encoding && file.ok() ? DecodeWeightsName(file->view, *encoding) : "";
 }
 
 }  // namespace plait

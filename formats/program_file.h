@@ -44,6 +44,10 @@ absl::StatusOr<Program> ParseProgramText(std::string_view text);
 // already loaded from it are unaffected. Weights that an earlier save to `path` wrote are removed.
 absl::Status SaveProgram(const Program& program, const std::string& path);
 
+// The name of the weights file beside the .pb or .pbtxt file `path`. Empty if it names none, or is
+// no such file.
+std::string WeightsNameOf(const std::string& path);
+
 }  // namespace plait
 
 #endif  // PLAIT_FORMATS_PROGRAM_FILE_H_

@@ -186,6 +186,7 @@ void RegisterReductionOps(std::vector<OpDef>& ops) {
     ops.push_back({.name = name,
                    .attrs = {{"axis", 0}, {"keepdims", 1}, {"select_last_index", 0}},
                    .infer = InferArgExtreme,
+                   .stops_gradient = true,
                    .cost = CostOfReduction});
   }
   ops.push_back({.name = "CumSum",

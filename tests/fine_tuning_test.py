@@ -84,7 +84,29 @@ def tied(torch):
     return Network(), torch.randint(3, (12, 5))
 
 
-@pytest.mark.parametrize("make", [convolutional, attentive, tied])
+def cloned(torch):
+    """Its layers start out equal, and are small enough for an exporter to merge."""
+    nn = torch.nn
+    layer = nn.TransformerEncoderLayer(16, 2, 32, dropout=0, batch_first=True)
+    nn.init.normal_(layer.self_attn.out_proj.bias)
+    encoder = nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
+    return nn.Sequential(encoder, nn.Flatten(), nn.Linear(80, 3)), torch.randn(12, 5, 16)
+
+
+def chunked(torch):
+    """Has a constant matrix too."""
+
+    class Network(torch.nn.Linear):
+        def forward(self, x):
+            a, b = super().forward(x @ self.dft).chunk(2, 1)
+            return a * torch.cat(b.split([1, 2], -1)[::-1], 1)
+
+    network = Network(4, 6)
+    network.register_buffer("dft", torch.randn(4, 4))
+    return network, torch.randn(12, 4)
+
+
+@pytest.mark.parametrize("make", [convolutional, attentive, tied, cloned, chunked])
 @pytest.mark.parametrize("exporter", ["script", "script training", "dynamo", "dynamo plain"])
 def test_an_export_learns_what_its_module_does(make, exporter):
     import torch
@@ -117,6 +139,34 @@ def test_an_export_learns_what_its_module_does(make, exporter):
         losses.append(loss.item())
     assert figures(result, "loss") == pytest.approx(losses, rel=1e-4)
     np.testing.assert_allclose(predict(x=x.numpy()), module.eval()(x).detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+def test_two_layers_that_are_tied_stay_tied(optimize):
+    import torch
+
+    first, second = torch.nn.Linear(4, 4), torch.nn.Linear(4, 4)
+    second.weight, second.bias = first.weight, first.bias
+    module = torch.nn.Sequential(first, torch.nn.Tanh(), second).eval()
+    torch.onnx.export(module, (torch.ones(2, 3, 4),), "m.onnx", dynamo=True, optimize=optimize)
+    assert "to train: 20 values in 2 tensors" in train("--list").stdout
+
+
+def test_refuses_a_matrix_that_may_have_been_tied_or_merged():
+    import copy
+
+    import torch
+
+    class Layer(torch.nn.Linear):
+        def forward(self, x):
+            return x @ self.weight.T
+
+    layer = Layer(4, 4, bias=False)
+    module = torch.nn.Sequential(layer, torch.nn.Tanh(), copy.deepcopy(layer)).eval()
+    torch.onnx.export(module, (torch.ones(2, 3, 4),), "m.onnx", dynamo=True)
+    assert "export with optimize=False" in train("--list", status=1).stderr
+    torch.onnx.export(module, (torch.ones(2, 3, 4),), "m.onnx", dynamo=True, optimize=False)
+    assert listed(train("--list")) == {"0.weight": "train", "2.weight": "train"}
 
 
 def test_says_which_parameters_an_export_has_lost():

@@ -216,6 +216,8 @@ def test_data_in_any_form_gives_the_same_weights():
         ({"labels": ONE_HOT * np.nan}, ["--loss", "mse"], "the value nan"),
         ({"x": X[:, :3]}, [], 'input "x" is f64[?,4], but ./x.npy is f64[10,3]'),
         ({"x": np.where(X[7, 1] == X, np.nan, X)}, [], "sample 7 has the value nan"),
+        ({"x": np.where(X[7, 1] == X, -np.inf, X)}, [], "sample 7 has the value -inf"),
+        ({"labels": np.full(10, -100)}, [], "every label to train on is -100"),
         ({"x": X[:0]}, [], "no samples"),
         ({}, ["--val-split", 0.01], "leaves none to validate on"),
         ({}, ["--val-labels", "labels.npy"], "--val-input x=FILE.npy"),
@@ -398,6 +400,126 @@ def test_replaces_nothing_unless_told_to():
     assert "is the model" in train("--overwrite", model="out/trained.onnx", status=1).stderr
     assert contents("out") == before
     assert_one_step(train(*ONE_SGD_STEP, "--overwrite"))
+
+
+def test_never_replaces_a_file_that_it_reads():
+    def assert_safe(*flags, **places):
+        before = contents("out")
+        assert "is read by this run" in train("--overwrite", *flags, status=1, **places).stderr
+        assert contents("out") == before
+
+    x, _ = network()
+    Path("out").mkdir()
+    external = {"save_as_external_data": True, "location": "trained.onnx.data"}
+    onnx.save(onnx.load("m.onnx"), "out/first.onnx", **external)
+    assert_safe(model="out/first.onnx")
+    assert "trained.onnx.data exists" in train(status=1).stderr
+    write_safetensors("out/weights.safetensors", x=x)
+    assert_safe("--input", "x=out/weights.safetensors")
+    assert_safe("--val-input", "x=out/weights.safetensors", "--val-labels", "labels.npy")
+
+    train("--save-program", "out/trained.pb", out="other")
+    assert list(Path("out").glob("trained.pb.*.safetensors"))
+    Path("out/copy.pb").write_bytes(Path("out/trained.pb").read_bytes())
+    assert_safe(model="out/copy.pb")
+    assert_safe("--save-program", "out/trained.pb", model="out/copy.pb", out="other")
+
+
+def test_a_saved_program_replaces_a_file_only_if_told_to():
+    linear()
+    Path("step.pb").write_bytes(b"mine")
+    assert_refused("--save-program", "step.pb", saying="step.pb exists")
+    assert "left as it is" in train("--save-program", "step.pb", "--resume").stderr
+    assert Path("step.pb").read_bytes() == b"mine"
+    train("--save-program", "step.pb", "--overwrite")
+    train(model="step.pb", out="again")
+
+
+@pytest.mark.parametrize("kept", range(3))
+@pytest.mark.parametrize("accumulate", [1, 3])
+def test_a_batch_of_ignored_labels_counts_for_nothing(kept, accumulate):
+    linear()
+    flags = ["--batch-size", 1, "--weight-decay", 0.1, "--epochs", 2]
+    save(x=X[kept : kept + 1], labels=[2])
+    alone = train(*flags, out="alone")
+    save(x=X[:3], labels=np.where(np.arange(3) == kept, 2, -100))
+    assert figures(train(*flags, "--accumulate", accumulate), "loss") == figures(alone, "loss")
+    np.testing.assert_equal(read_safetensors(), read_safetensors("alone/weights.safetensors"))
+
+
+def test_an_overflow_in_the_last_step_is_not_saved():
+    network()
+    result = train("--optimizer", "sgd", "--lr", 3e38, "--weight-decay", 100, status=1)
+    assert "is no longer finite" in result.stderr
+    assert os.listdir("out") == []
+
+
+@pytest.mark.parametrize(
+    ("ending", "opset", "axis"),
+    [
+        ("y = Softmax <axis = 1> (z)", 21, 1),
+        ("y = Softmax(z)", 21, 2),
+        ("y = Softmax <axis = 2> (z)", 11, 2),
+        ("s = Softmax(z) y = Transpose <perm = [0, 2, 1]> (s)", 21, 1),
+        ("y = Softmax(z)", 11, None),
+        ("y = Softmax <axis = 0> (z)", 21, None),
+    ],
+)
+def test_the_classes_lie_along_the_axis_of_a_final_softmax(ending, opset, axis):
+    model(f"(double[N, 3, 4] x) => (double[N, 3, 3] y) {{ z = MatMul(x, w) {ending} }}", opset, w=W)
+    x, labels = X[:9].reshape(3, 3, 4), CLASSES[:9].reshape(3, 3)
+    save(x=x, labels=labels)
+    if axis is None:
+        assert_refused(saying="not along one axis")
+        return
+    assert_refused("--class-axis", 3 - axis, saying=f"ends in Softmax along axis {axis}")
+    chances = np.take_along_axis(predict("m.onnx", x=x), np.expand_dims(labels, axis), axis)
+    assert figures(train(), "loss") == [pytest.approx(-np.log(chances).mean(), rel=1e-5)]
+
+
+def test_refuses_labels_that_fit_only_another_axis_than_the_softmax():
+    body = "z = MatMul(x, w) y = Softmax <axis = 1> (z)"
+    model(f"(double[N, 2, 4] x) => (double[N, 2, 3] y) {{ {body} }}", w=W)
+    save(x=X.reshape(5, 2, 4), labels=CLASSES.reshape(5, 2))
+    assert_refused(saying="ends in Softmax along axis 1")
+
+
+@pytest.mark.parametrize(
+    "op", ["Floor", "Ceil", "Round", "Sign", "Cast <to = 7>", "ArgMax <axis = 1>"]
+)
+def test_a_weight_that_no_gradient_reaches_is_not_trained(op):
+    body = f"h = MatMul(x, v) k = {op} (h) c = Cast <to = 11> (k) p = MatMul(x, w) y = Add(p, c)"
+    model(f"(double[N, 4] x) => (double[N, 3] y) {{ {body} }}", v=W, w=W)
+    assert listed(train("--list")) == {"w": "train"}
+
+
+def test_knows_which_operands_are_weights():
+    body = """u = ConvTranspose(x, a, b) g = GroupNormalization <num_groups = 1> (u, c, d)
+              r = Resize(g, , scale_bias) n = RMSNormalization(r, e)
+              y = Einsum <equation = "nct,tk->nck"> (n, f)"""
+    shapes = {"a": (2, 2, 1), "b": 2, "c": 2, "d": 2, "e": 4, "f": (4, 3)}
+    weights = {name: np.full(shape, 0.5, np.float32) for name, shape in shapes.items()}
+    text = f"(float[N, 2, 2] x) => (float[N, 2, 3] y) {{ {body} }}"
+    model(text, 23, scale_bias=np.float32([1, 1, 2]), **weights)
+    assert listed(train("--list")) == dict.fromkeys(shapes, "train")
+
+
+@pytest.mark.parametrize(("sizes", "last"), [(3, 1), ([3, 1], 1), ([3, 1], -1)])
+def test_a_split_into_a_sequence_is_trained_and_written_as_slices(sizes, last):
+    body = """pieces = SplitToSequence <axis = -1> (x, sizes) first = Constant <value_int = 0> ()
+              head = SequenceAt(pieces, first) tail = SequenceAt(pieces, last)
+              whole = Concat <axis = 1> (head, tail) y = Gemm(whole, w, b)"""
+    model(f"(double[N, 4] x) => (double[N, 3] y) {{ {body} }}", w=W, b=B, sizes=sizes, last=last)
+    save(x=X, labels=CLASSES)
+    assert_one_step(train(*ONE_SGD_STEP))
+    weights = read_safetensors()
+    np.testing.assert_allclose(predict(x=X), X @ weights["w"] + weights["b"])
+
+
+def test_a_sequence_that_is_read_in_another_way_is_refused():
+    body = "s = SplitToSequence(x, size) c = ConcatFromSequence <axis = 0> (s) y = MatMul(c, w)"
+    model(f"(double[N, 4] x) => (double[N, 3] y) {{ {body} }}", w=W, size=1)
+    assert_refused(saying="SplitToSequence")
 
 
 def test_divergence_stops_with_the_last_checkpoint_whole():

@@ -45,9 +45,10 @@ class StopSignals {
   struct sigaction old_interrupt_{}, old_terminate_{};
 };
 
-// `prefix` is that of the flags that gave `files`: "--" or "--val-".
+// `prefix` is that of the flags that gave `files`: "--" or "--val-". Each file joins `read`.
 absl::StatusOr<std::vector<Column>> ReadColumns(absl::Span<const Input> inputs,
-                                                const DataFiles& files, const std::string& prefix) {
+                                                const DataFiles& files, const std::string& prefix,
+                                                Strings& read) {
   ASSIGN_OR_RETURN(PerInput paths, FindFiles(inputs, files.inputs, files.input_dir, prefix));
   if (!files.labels.empty() && !paths.empty()) paths.back() = files.labels;
   std::vector<Column> columns(inputs.size());
@@ -58,7 +59,8 @@ absl::StatusOr<std::vector<Column>> ReadColumns(absl::Span<const Input> inputs,
                      i + 1 == inputs.size() ? "labels " : "input " + name + "=", "FILE.npy, or ",
                      prefix, "input-dir, or ", prefix, "data");
     }
-    ASSIGN_OR_RETURN(columns[i], ReadColumn(paths[i].value_or(files.data), name,
+    read.push_back(paths[i].value_or(files.data));
+    ASSIGN_OR_RETURN(columns[i], ReadColumn(read.back(), name,
                                             /*or_only=*/paths[i].has_value()));
   }
   return columns;
@@ -69,20 +71,35 @@ bool Exists(const std::filesystem::path& path) {
   return std::filesystem::exists(path, ignored);
 }
 
-absl::Status CheckNotTheModel(const std::string& path, const CliOptions& options) {
-  std::error_code ignored;
-  if (!std::filesystem::equivalent(path, options.model, ignored)) return absl::OkStatus();
-  return Invalid(path, " is the model to train, and would be replaced: write somewhere else");
+// Refuses to write `path` if that would destroy a file of `read`, whose first is the model.
+absl::Status CheckNotRead(const std::filesystem::path& path, const Strings& read) {
+  Strings doomed = {path};
+  // Saving a program removes the weights that the last save to its path wrote.
+  if (const std::string name = WeightsNameOf(path); name.starts_with(path.filename().native())) {
+    doomed.push_back(path.parent_path() / name);
+  }
+  for (const std::string& file : doomed) {
+    const auto found = std::ranges::find_if(read, [&](const std::string& source) {
+      std::error_code ignored;
+      return std::filesystem::equivalent(file, source, ignored);
+    });
+    if (found == read.end()) continue;
+    return Invalid(file, found == read.begin() ? " is the model to train" : " is read by this run",
+                   ", and would be replaced: write somewhere else");
+  }
+  return absl::OkStatus();
 }
 
 // Makes sure, before any time is spent, that the results can be written and will destroy nothing.
-absl::Status ClaimFolder(const Trainee& trainee, const CliOptions& options, bool resuming) {
+absl::Status ClaimFolder(const Trainee& trainee, const CliOptions& options, bool resuming,
+                         const Strings& read) {
   const std::filesystem::path folder = options.output_dir;
   Strings names = trainee.ResultNames();
+  if (trainee.outline) names.push_back(OnnxOutline::DataPath(names.back()));
   names.insert(names.begin(), kCheckpointName);
   for (const std::string& name : names) {
     const std::string path = folder / name;
-    RETURN_IF_ERROR(CheckNotTheModel(path, options));
+    RETURN_IF_ERROR(CheckNotRead(path, read));
     if (resuming || options.train.overwrite || !Exists(path)) continue;
     return Invalid(path, " exists: pass ",
                    name == kCheckpointName ? "--resume to go on from it, " : "",
@@ -95,6 +112,13 @@ absl::Status ClaimFolder(const Trainee& trainee, const CliOptions& options, bool
     RETURN_IF_ERROR(StagedFile::Write(folder / name, {}).status());
   }
   return absl::OkStatus();
+}
+
+absl::Status ClaimProgramFile(const TrainFlags& flags, const Strings& read) {
+  RETURN_IF_ERROR(CheckNotRead(flags.program_path, read));
+  if (flags.overwrite || flags.resume || !Exists(flags.program_path)) return absl::OkStatus();
+  return Invalid(flags.program_path,
+                 " exists: pass --overwrite to replace it, or another --save-program");
 }
 
 int64_t LastStep(const Task& task, const CliOptions& options) {
@@ -118,24 +142,30 @@ absl::Status TakeSteps(Trainer& trainer, const CliOptions& options, const std::s
     if (checkpoint.empty() || saved == 0) return std::string("Nothing has been saved.");
     return absl::StrCat(checkpoint, " holds step ", saved, ", which --resume goes on from.");
   };
+  const auto failure = [&](int64_t step, const absl::Status& status) -> absl::Status {
+    return {status.code(),
+            absl::StrCat("step ", step, " failed: ", status.message(), "\n",
+                         absl::StrContains(status.message(), "finite")
+                             ? "If training has diverged, try a lower --lr, or --clip-norm. "
+                             : "",
+                         outlook())};
+  };
   const StopSignals stop;
   ProgressReport report(trainer, last);
   while (trainer.steps() < last) {
-    if (const absl::Status status = trainer.Step(); !status.ok()) {
-      return {status.code(),
-              absl::StrCat("step ", trainer.steps() + 1, " failed: ", status.message(), "\n",
-                           absl::StrContains(status.message(), "finite")
-                               ? "If training has diverged, try a lower --lr, or --clip-norm. "
-                               : "",
-                           outlook())};
-    }
+    const int64_t step = trainer.steps() + 1;
+    if (const absl::Status status = trainer.Step(); !status.ok()) return failure(step, status);
     report.AfterStep();
-    const int64_t step = trainer.steps();
     const bool epoch_ends = step % task.steps_per_epoch() == 0 || step == last;
     const bool stopping = stop.received() && step < last;
     const std::optional<int64_t>& every = options.train.checkpoint_every;
-    if (!checkpoint.empty() &&
-        (stopping || step == last || (every ? step % *every == 0 : epoch_ends))) {
+    const bool saving = !checkpoint.empty() &&
+                        (stopping || step == last || (every ? step % *every == 0 : epoch_ends));
+    if (saving || step == last) {
+      if (const absl::Status status = trainer.CheckFinite(); !status.ok())
+        return failure(step, status);
+    }
+    if (saving) {
       RETURN_IF_ERROR(trainer.Save(checkpoint));
       saved = step;
     }
@@ -150,13 +180,13 @@ absl::Status TakeSteps(Trainer& trainer, const CliOptions& options, const std::s
   return absl::OkStatus();
 }
 
-absl::StatusOr<Task> ReadTask(const Trainee& trainee, const CliOptions& options) {
+absl::StatusOr<Task> ReadTask(const Trainee& trainee, const CliOptions& options, Strings& read) {
   const TrainFlags& flags = options.train;
   const std::vector<Input> inputs = trainee.Inputs();
-  ASSIGN_OR_RETURN(std::vector<Column> training, ReadColumns(inputs, flags.training, "--"));
+  ASSIGN_OR_RETURN(std::vector<Column> training, ReadColumns(inputs, flags.training, "--", read));
   std::vector<Column> validation;
   if (flags.validation != DataFiles()) {
-    ASSIGN_OR_RETURN(validation, ReadColumns(inputs, flags.validation, "--val-"));
+    ASSIGN_OR_RETURN(validation, ReadColumns(inputs, flags.validation, "--val-", read));
   }
   return Task::Create(trainee, std::move(training), std::move(validation), flags.task,
                       options.session);
@@ -170,17 +200,19 @@ absl::Status TrainCommand(const CliOptions& options) {
                    Trainee::Load(options.model, {options.entry, flags.output, flags.freezing}));
   PrintWeights(trainee);
   if (flags.list) return absl::OkStatus();
-  ASSIGN_OR_RETURN(Task task, ReadTask(trainee, options));
+  Strings read = trainee.SourceFiles();
+  ASSIGN_OR_RETURN(Task task, ReadTask(trainee, options, read));
   ASSIGN_OR_RETURN(const auto trainer, Trainer::Create(std::move(task)));
   PrintTask(trainee, trainer->task());
 
   const std::filesystem::path folder = options.output_dir;
   const std::string checkpoint = folder.empty() ? "" : folder / kCheckpointName;
   const bool resuming = flags.resume && Exists(checkpoint);
+  if (!flags.program_path.empty()) RETURN_IF_ERROR(ClaimProgramFile(flags, read));
   if (folder.empty()) {
     PrintNote("note: without --output-dir, nothing will be saved");
   } else {
-    RETURN_IF_ERROR(ClaimFolder(trainee, options, resuming));
+    RETURN_IF_ERROR(ClaimFolder(trainee, options, resuming, read));
   }
   if (resuming) {
     RETURN_IF_ERROR(trainer->Resume(checkpoint));
@@ -189,8 +221,10 @@ absl::Status TrainCommand(const CliOptions& options) {
     PrintNote(
         absl::StrCat("note: there is no ", checkpoint, ", so this starts from the beginning"));
   }
-  if (!flags.program_path.empty()) {
-    RETURN_IF_ERROR(CheckNotTheModel(flags.program_path, options));
+  if (flags.resume && Exists(flags.program_path)) {
+    PrintNote(
+        absl::StrCat("note: ", Printable(flags.program_path), " exists, and is left as it is"));
+  } else if (!flags.program_path.empty()) {
     RETURN_IF_ERROR(SaveProgram(trainer->task().program, flags.program_path));
   }
 

@@ -10,7 +10,10 @@ cc_library(
         "optimizer.h",
         "variables.h",
     ],
-    deps = ["//formats:program"],
+    deps = [
+        "//formats:program",
+        "//ops",
+    ],
 )
 
 cc_library(

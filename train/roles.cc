@@ -19,11 +19,14 @@ constexpr struct {
 } kLayers[] = {
     {"MatMul", {kMatrix, kMatrix}},
     {"Gemm", {kMatrix, kMatrix, kBias}},
+    {"Einsum", {kMatrix, kMatrix, kMatrix, kMatrix, kMatrix}},
     {"Conv", {kPlain, kMatrix, kBias}},
     {"ConvTranspose", {kPlain, kMatrix, kBias}},
     {"Gather", {kMatrix}},
     {"PRelu", {kPlain, kScale}},
     {"LayerNormalization", {kPlain, kScale, kBias}},
+    {"RMSNormalization", {kPlain, kScale}},
+    {"GroupNormalization", {kPlain, kScale, kBias}},
     {"InstanceNormalization", {kPlain, kScale, kBias}},
     {"BatchNormalization", {kPlain, kScale, kBias, kMean, kVariance}},
 };
@@ -118,7 +121,10 @@ class RoleFinder {
     if (op.inputs.empty()) return Stage::kOther;
     if (Carries(op, 0) || op.type == "Reciprocal") return stages_[op.inputs[0]];
     if (op.type == "Sqrt") return Stage::kDeviation;
-    if (op.type == "InstanceNormalization") return Stage::kNormalized;  // As in a group norm.
+    // A group norm may be exported as either, with its own scale and bias in later ops.
+    if (op.type == "InstanceNormalization" || op.type == "GroupNormalization") {
+      return Stage::kNormalized;
+    }
     if (op.type == "Div" && reads(Stage::kDeviation, 1)) {
       return varying_.contains(op.inputs[0]) ? Stage::kNormalized : Stage::kDeviation;
     }

@@ -20,11 +20,16 @@ constexpr double kDefaultAdamWDecay = 1e-2;
 
 // Fits the columns that `block` has inputs for. A model's labels are left as they are.
 absl::StatusOr<DataSet> FitInputs(std::vector<Column> columns, const Block& block) {
-  const bool expects_nan = std::ranges::count(block.ops, "IsNaN", &Op::type) > 0;
+  // A model that tests for such values is taken to expect them.
+  const bool takes_nan = std::ranges::count(block.ops, "IsNaN", &Op::type) > 0;
+  const bool takes_infinity = std::ranges::count(block.ops, "IsInf", &Op::type) > 0;
+  const auto allowed = [&](double x) {
+    return std::isfinite(x) || (std::isnan(x) ? takes_nan : takes_infinity);
+  };
   for (size_t i = 0; i < block.inputs.size(); ++i) {
     RETURN_IF_ERROR(Fit(columns[i], block.inputs[i]));
-    if (expects_nan || !IsFloat(columns[i].values.dtype())) continue;
-    RETURN_IF_ERROR(CheckValues(columns[i], [](double x) { return !std::isnan(x); }, "a number"));
+    if (!IsFloat(columns[i].values.dtype())) continue;
+    RETURN_IF_ERROR(CheckValues(columns[i], allowed, "a finite number"));
   }
   return DataSet::Of(std::move(columns));
 }
@@ -34,14 +39,22 @@ DataSet FirstColumns(DataSet set, size_t count) {
   return set;
 }
 
-// The type of `output` for a few samples of `set`, whose first columns are the entry's inputs.
+int64_t ProbeSize(const Block& entry) { return FixedBatchSize(entry).value_or(2); }
+
+// The type of `variable` for a few samples of `set`, whose first columns are the entry's inputs.
+absl::StatusOr<TensorType> ProbeType(Session& session, const Block& entry,
+                                     const std::string& variable, const DataSet& set) {
+  ASSIGN_OR_RETURN(const auto batch,
+                   FirstColumns(set, entry.inputs.size()).Probe(ProbeSize(entry)));
+  ASSIGN_OR_RETURN(Function * function, session.GetFunction(entry.name, {variable}));
+  ASSIGN_OR_RETURN(const std::vector<Tensor> results, function->Run(batch));
+  return results[0].type();
+}
+
 absl::StatusOr<TensorType> ProbeOutput(Session& session, const Block& entry,
                                        const std::string& output, const DataSet& set) {
-  const int64_t count = FixedBatchSize(entry).value_or(2);
-  ASSIGN_OR_RETURN(const auto batch, FirstColumns(set, entry.inputs.size()).Probe(count));
-  ASSIGN_OR_RETURN(Function * function, session.GetFunction(entry.name, {output}));
-  ASSIGN_OR_RETURN(const std::vector<Tensor> results, function->Run(batch));
-  const TensorType& type = results[0].type();
+  const int64_t count = ProbeSize(entry);
+  ASSIGN_OR_RETURN(const TensorType type, ProbeType(session, entry, output, set));
   if (IsFloat(type.dtype) && type.rank() > 0 && type.shape[0] == count) return type;
   return Invalid("output \"", output, "\" is ", type.ToString(), " for ", count, " samples, but a ",
                  "loss needs floating-point values with the samples along the first axis");
@@ -57,14 +70,28 @@ absl::StatusOr<Loss> ChooseLoss(const Head& head, std::optional<Loss> asked) {
 }
 
 // Of the labels, only the class axis and the rank are the model's to fix.
-absl::StatusOr<LossSite> BindLabels(Session& session, const Block& block, const std::string& output,
-                                    const TaskOptions& options, DataSet& set) {
+absl::StatusOr<LossSite> BindLabels(Session& session, const Program& model,
+                                    const std::string& output, const TaskOptions& options,
+                                    DataSet& set) {
+  const Block& block = model.blocks.front();
   const Head head = Head::Of(block, output);
   ASSIGN_OR_RETURN(const Loss loss, ChooseLoss(head, options.loss));
   ASSIGN_OR_RETURN(const TensorType type, ProbeOutput(session, block, output, set));
   Column& labels = set.columns.back();
   LossSite site{output, type.rank()};
-  ASSIGN_OR_RETURN(site.objective, MatchLabels(loss, type, labels, options.class_axis));
+  std::optional<int> axis = options.class_axis;
+  std::string context;
+  if (loss == Loss::kCrossEntropy && !head.activation.empty()) {
+    ASSIGN_OR_RETURN(axis, head.ClassAxis(model.opset, [&](const std::string& variable) {
+      return ProbeType(session, block, variable, set);
+    }));
+    context = absl::StrCat("the model ends in ", head.activation, " along axis ", *axis);
+    if (options.class_axis.value_or(*axis) != *axis) {
+      return Invalid(context, ", so leave out --class-axis ", *options.class_axis);
+    }
+  }
+  ASSIGN_OR_RETURN(site.objective, MatchLabels(loss, type, labels, axis),
+                   context.empty() ? _ : Within(context, _));
   RETURN_IF_ERROR(FitLabels(site.objective, type, labels));
   if (head.activation == "Sigmoid") site.objective.threshold = 0.5;
   site.labels = {"labels", labels.dtype, Shape(labels.values.rank(), kAnySize)};
@@ -96,13 +123,12 @@ absl::Status SetUpModel(const Trainee& trainee, const TaskOptions& options, Task
   if (inputs.columns.empty()) return Invalid("the model has no inputs");
   const Program model = WithAnyBatchSize(trainee.program, trainee.output, inputs, task.session)
                             .value_or(trainee.program);
-  const Block& block = model.blocks.front();
   ASSIGN_OR_RETURN(const auto session, Session::Create(model, task.session));
   ASSIGN_OR_RETURN(const LossSite site,
-                   BindLabels(*session, block, trainee.output, options, task.training));
+                   BindLabels(*session, model, trainee.output, options, task.training));
   if (task.validation) {
     ASSIGN_OR_RETURN(const LossSite other,
-                     BindLabels(*session, block, trainee.output, options, *task.validation));
+                     BindLabels(*session, model, trainee.output, options, *task.validation));
     if (other.objective != site.objective) {
       return Invalid(task.validation->columns.back().source, " and ",
                      task.training.columns.back().source, " hold different kinds of labels");
@@ -215,6 +241,16 @@ absl::Status ChooseBatchSize(std::optional<int64_t> asked, Task& task) {
                  " samples, and --accumulate for larger steps");
 }
 
+absl::Status CheckSomeLabelCounts(const Task& task, const DataSet& set, std::string_view purpose) {
+  const Column& labels = set.columns.back();
+  const auto counts = [&](int64_t row) {
+    return task.CountTerms(labels.values.Slice(0, row, 1)) > 0;
+  };
+  if (std::ranges::any_of(set.rows, counts)) return absl::OkStatus();
+  return Invalid(labels.source, ": every label to ", purpose, " on is ", task.objective->ignored,
+                 ", which is ignored");
+}
+
 absl::StatusOr<Task> MakeTask(const Trainee& trainee, std::vector<Column> training,
                               std::vector<Column> validation, const TaskOptions& options,
                               const SessionOptions& session) {
@@ -229,6 +265,8 @@ absl::StatusOr<Task> MakeTask(const Trainee& trainee, std::vector<Column> traini
     ASSIGN_OR_RETURN(task.validation, HoldOut(task.training, *options.held_out, session.seed));
     task.settings["--val-split"] = ExactText(*options.held_out);
   }
+  RETURN_IF_ERROR(CheckSomeLabelCounts(task, task.training, "train"));
+  if (task.validation) RETURN_IF_ERROR(CheckSomeLabelCounts(task, *task.validation, "validate"));
   RETURN_IF_ERROR(ChooseBatchSize(options.batch_size, task));
   task.settings.merge(Fingerprints(trainee, task.training));
   task.settings.merge(Metadata{{"--batch-size", absl::StrCat(task.batch_size)},
@@ -247,6 +285,11 @@ absl::StatusOr<Task> Task::Create(const Trainee& trainee, std::vector<Column> tr
   // A session's errors name the file already.
   if (task.ok() || task.status().message().starts_with(source + ": ")) return task;
   return Within(source, task.status());
+}
+
+int64_t Task::CountTerms(const Tensor& labels) const {
+  if (!objective || !objective->labels_are_classes) return labels.shape()[0];
+  return labels.elements() - std::ranges::count(labels.ToDoubles(), objective->ignored);
 }
 
 int64_t Task::steps_per_epoch() const {

@@ -39,6 +39,9 @@ struct Task {
                                      const SessionOptions& session);
 
   int64_t steps_per_epoch() const;
+  // What the loss of a batch with these labels is a mean over: the class labels that are not
+  // ignored, or else the samples.
+  int64_t CountTerms(const Tensor& labels) const;
 
   Program program;  // Its first block is a step.
   DataSet training;

@@ -120,6 +120,17 @@ Strings Trainee::LostParameters() const {
   return {lost.begin(), lost.end()};
 }
 
+Strings Trainee::SourceFiles() const {
+  const std::filesystem::path folder = std::filesystem::path(program.source).parent_path();
+  Strings files = {program.source};
+  if (outline) {
+    for (const std::string& name : outline->data_files()) files.push_back(folder / name);
+  } else if (const std::string name = WeightsNameOf(program.source); !name.empty()) {
+    files.push_back(folder / name);
+  }
+  return files;
+}
+
 Strings Trainee::ResultNames() const {
   return {"weights.safetensors", outline ? "trained.onnx" : "trained.pb"};
 }

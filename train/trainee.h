@@ -32,7 +32,11 @@ struct Trainee {
   // The parameters that the exporter saw, and that no weight stands for.
   Strings LostParameters() const;
 
+  // The model's file, and those that hold its weights.
+  Strings SourceFiles() const;
+
   // The files that `Save` writes: the weights, and then the model or program with them in it.
+  // The latter may have a file of weights beside it.
   Strings ResultNames() const;
   // `state` is that of the program that trained it.
   absl::Status Save(absl::Span<const NamedTensor> state, const std::filesystem::path& folder) const;

@@ -1,6 +1,7 @@
 #include "train/trainer.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <string_view>
 #include <utility>
@@ -23,6 +24,13 @@ constexpr char kSettingPrefix[] = "plait.train.setting.";
 double MeanOf(const Tensor& loss) {
   const std::vector<double> values = loss.ToDoubles();
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+bool IsAllFinite(const Tensor& tensor) {
+  return !IsFloat(tensor.dtype()) || Visit(tensor.dtype(), [&]<typename T>() {
+    return std::all_of(tensor.data<T>(), tensor.data<T>() + tensor.elements(),
+                       [](T x) { return std::isfinite(static_cast<double>(x)); });
+  });
 }
 
 }  // namespace
@@ -76,17 +84,40 @@ absl::Status Trainer::Step() {
     Shuffle(order_, task_.session.seed, steps_ / task_.steps_per_epoch());
     batches_.emplace(task_.training, absl::MakeSpan(order_).subspan(position), task_.batch_size);
   }
+  // The last batch that has a label to learn from makes the update, so each waits for the next.
+  std::vector<Tensor> waiting;
   for (int64_t left = task_.accumulate; left > 0 && position < samples; --left) {
     ASSIGN_OR_RETURN(std::vector<Tensor> batch, batches_->Next());
-    const int64_t size = batch[0].shape()[0];
-    position += size;
-    Function& function = left == 1 || position == samples ? *train_ : *accumulate_;
-    ASSIGN_OR_RETURN(batch, Arrange(function, std::move(batch)));
-    ASSIGN_OR_RETURN(const std::vector<Tensor> results, function.Run(batch));
-    loss_sum_ += MeanOf(results[0]) * static_cast<double>(size);
-    loss_samples_ += size;
+    position += batch[0].shape()[0];
+    if (task_.CountTerms(batch.back()) == 0) continue;
+    if (!waiting.empty()) RETURN_IF_ERROR(Learn(*accumulate_, waiting));
+    waiting = std::move(batch);
   }
+  if (!waiting.empty()) RETURN_IF_ERROR(Learn(*train_, waiting));
   ++steps_;
+  return absl::OkStatus();
+}
+
+absl::Status Trainer::Learn(Function& function, const std::vector<Tensor>& batch) {
+  ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, Arrange(function, batch));
+  ASSIGN_OR_RETURN(const std::vector<Tensor> results, function.Run(inputs));
+  const int64_t terms = task_.CountTerms(batch.back());
+  loss_sum_ += MeanOf(results[0]) * static_cast<double>(terms);
+  loss_samples_ += terms;
+  return absl::OkStatus();
+}
+
+absl::Status Trainer::CheckFinite() const {
+  ASSIGN_OR_RETURN(const std::vector<NamedTensor> state, session_->Snapshot());
+  const std::vector<StateVariable>& variables = task_.program.state;
+  for (const auto& [name, value] : state) {
+    if (IsAllFinite(value)) continue;
+    // A mask, for one, may have been infinite all along.
+    const auto variable = std::ranges::find(variables, name, &StateVariable::name);
+    if (variable != variables.end() && variable->initial && !IsAllFinite(*variable->initial))
+      continue;
+    return Invalid("\"", name, "\" is no longer finite");
+  }
   return absl::OkStatus();
 }
 
@@ -99,11 +130,8 @@ absl::StatusOr<Score> Trainer::Validate() {
     ASSIGN_OR_RETURN(const std::vector<Tensor> batch, batches.Next());
     ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, Arrange(*evaluate_, batch));
     ASSIGN_OR_RETURN(const std::vector<Tensor> results, evaluate_->Run(inputs));
-    // A batch's loss is a mean over the labels that are not ignored.
-    const int64_t before = tally.answers;
     if (task_.objective) CountRight(*task_.objective, results[1], batch.back(), tally);
-    const bool counted = task_.objective && task_.objective->labels_are_classes;
-    const auto weight = static_cast<double>(counted ? tally.answers - before : batch[0].shape()[0]);
+    const auto weight = static_cast<double>(task_.CountTerms(batch.back()));
     if (weight > 0) sum += MeanOf(results[0]) * weight;
     total += weight;
   }

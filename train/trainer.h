@@ -32,11 +32,15 @@ class Trainer {
 
   // How many steps have been taken, over all epochs.
   int64_t steps() const { return steps_; }
-  // The mean over the samples that the last step's epoch has had.
+  // The mean over the samples, or class labels, that the last step's epoch has had.
   double epoch_loss() const { return loss_sum_ / static_cast<double>(loss_samples_); }
 
-  // Updates the weights once. After a failure, the trainer is good only for `Resume`.
+  // Updates the weights once, from the step's batches but for those whose labels are all ignored.
+  // After a failure, the trainer is good only for `Resume`.
   absl::Status Step();
+
+  // Fails if state has overflowed. A step sees that only of the updates before its own.
+  absl::Status CheckFinite() const;
 
   // Over the validation set, which the task must have, in inference mode.
   absl::StatusOr<Score> Validate();
@@ -50,6 +54,7 @@ class Trainer {
 
   absl::Status Open();
   absl::Status Plan(Function& function, const DataSet& set);
+  absl::Status Learn(Function& function, const std::vector<Tensor>& batch);
   absl::StatusOr<std::vector<Tensor>> Arrange(const Function& function, std::vector<Tensor> batch);
 
   Task task_;

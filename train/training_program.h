@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "formats/program.h"
 #include "train/labels.h"
@@ -20,9 +21,16 @@ namespace plait {
 struct Head {
   static Head Of(const Block& block, const std::string& output);
 
+  // The axis of the output that a Softmax or LogSoftmax has normalized. It is an error if there is
+  // no one such axis, or if it is that of the samples.
+  absl::StatusOr<int> ClassAxis(
+      int opset, absl::FunctionRef<absl::StatusOr<TensorType>(const std::string&)> type_of) const;
+
   std::string activation;  // The op's type, or empty.
   std::string logits;      // The output itself if there is no activation.
   std::vector<Op> tail;    // What rearranges the activation's result into the output.
+  std::string result;      // The activation's.
+  Attributes attrs;        // The activation's.
 };
 
 struct LossSite {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -12,6 +13,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "device/error.h"
 #include "formats/elements.h"
 #include "train/roles.h"
 #include "train/variables.h"
@@ -124,16 +126,20 @@ class Separator {
       const auto source = origins.sources.find(constant.name);
       if (source != origins.sources.end()) taken_.insert(source->second);
     }
+    for (const std::string& name : origins.parameters) {
+      if (!taken_.contains(name)) lost_.insert(name);
+    }
   }
 
-  void Separate() {
+  absl::Status Separate() {
     auto uses = FindUses(model_);
     for (const NamedTensor& constant : std::vector(model_.constants)) {
       const std::vector<Use>& readers = uses[constant.name];
       if (readers.size() < 2 || constant.value.rank() == 0) continue;
       const bool uniform = IsUniform(constant.value);
       const Use* keeper = &*std::ranges::max_element(readers, {}, [&](const Use& use) {
-        return std::pair(Owns(use, constant.name), IsWeight(use.role));
+        return std::tuple(WasPassed(use, constant.name), Owns(use, constant.name),
+                          IsWeight(use.role));
       });
       for (const Use& use : readers) {
         if (&use == keeper) continue;
@@ -141,17 +147,56 @@ class Separator {
         if (IsStatistic(use.role) || IsStatistic(keeper->role)) {
           if (uniform || use.role != keeper->role) name = Copy(constant, NameFor(use), "");
         } else if (!origins_.parameters.empty()) {
-          if (uniform || IsVectorLike(constant.value.shape())) name = ByModule(constant, use);
+          if (ParameterOf(constant.name).empty() || WasPassed(use, constant.name)) continue;
+          name = ByArgument(constant, use);
+          if (!name && (uniform || IsVectorLike(constant.value.shape()))) {
+            name = ByModule(constant, use);
+          } else if (!name) {
+            RETURN_IF_ERROR(CheckTie(constant.name, use, readers));
+          }
         } else if (uniform && IsWeight(keeper->role) && !IsWeight(use.role)) {
           name = Copy(constant, NameFor(use), "");
         }
         if (name) ops()[use.op].inputs[use.operand] = *name;
       }
     }
+    return absl::OkStatus();
   }
 
  private:
   std::vector<Op>& ops() { return model_.blocks.front().ops; }
+
+  // The parameter that the constant `name` is or was folded from, or nothing.
+  std::string ParameterOf(const std::string& name) const {
+    if (origins_.parameters.contains(name)) return name;
+    const auto source = origins_.sources.find(name);
+    return source == origins_.sources.end() ? "" : source->second;
+  }
+
+  const Strings& ArgumentsOf(const Use& use) {
+    return origins_.arguments[ops()[use.op].outputs[0]];
+  }
+
+  // Whether the call that `use` is from read the very parameter that `name` stands for.
+  bool WasPassed(const Use& use, const std::string& name) {
+    return std::ranges::count(ArgumentsOf(use), ParameterOf(name)) > 0;
+  }
+
+  static bool Suits(const std::string& parameter, const Use& use) {
+    return absl::StrContains(parameter, "bias") == (use.role == Role::kBias);
+  }
+
+  // The parameters of the module of `use` that the export has lost, and that it may have read.
+  Strings LostInModule(const Use& use) {
+    const std::string* module = ModuleOf(ops()[use.consumer], origins_);
+    Strings names;
+    for (const std::string& name : lost_) {
+      if (module != nullptr && name.starts_with(*module + ".") && Suits(name, use)) {
+        names.push_back(name);
+      }
+    }
+    return names;
+  }
 
   // Whether `name` is, or comes from, something of the module that `use` is in.
   bool Owns(const Use& use, const std::string& name) {
@@ -171,24 +216,51 @@ class Separator {
                                                       : ".constant");
   }
 
-  // The dynamo exporter lists all the parameters that there were. A reader in another module had
-  // one of those that are missing, or else a plain constant.
+  // A reader whose call was passed a parameter that is now missing had that one.
+  std::optional<std::string> ByArgument(const NamedTensor& constant, const Use& use) {
+    if (use.role == Role::kPlain && IsUniform(constant.value)) return std::nullopt;
+    for (const std::string& parameter : ArgumentsOf(use)) {
+      if (!lost_.contains(parameter) || !Suits(parameter, use)) continue;
+      std::string& copy = restored_[{constant.name, parameter}];
+      if (!copy.empty()) return copy;
+      if (!taken_.contains(parameter)) return copy = Restore(constant, parameter);
+    }
+    return std::nullopt;
+  }
+
+  // A folded matrix may be transposed, so it does not get the parameter's own name.
+  std::string Restore(const NamedTensor& constant, const std::string& parameter) {
+    const bool folded = IsAnonymous(constant.name) && !IsVectorLike(constant.value.shape());
+    std::string name = Copy(constant, folded ? constant.name : parameter, parameter);
+    taken_.insert(parameter);
+    return name;
+  }
+
+  // Failing that, a reader in another module had one of that module's missing parameters, or else a
+  // plain constant.
   std::optional<std::string> ByModule(const NamedTensor& constant, const Use& use) {
     const std::string* module = ModuleOf(ops()[use.consumer], origins_);
-    const auto source = origins_.sources.find(constant.name);
-    const bool is_parameter = origins_.parameters.contains(constant.name) ||
-                              (source != origins_.sources.end() && !source->second.empty());
-    if (!is_parameter || module == nullptr || Owns(use, constant.name)) return std::nullopt;
-    const bool is_bias = use.role == Role::kBias;
-    std::string& copy = copies_[{constant.name, *module, is_bias}];
+    if (module == nullptr || Owns(use, constant.name)) return std::nullopt;
+    std::string& copy = copies_[{constant.name, *module, use.role == Role::kBias}];
     if (!copy.empty()) return copy;
-    for (auto lost = origins_.parameters.lower_bound(*module + ".");
-         lost != origins_.parameters.end() && lost->starts_with(*module + "."); ++lost) {
-      if (taken_.contains(*lost) || absl::StrContains(*lost, "bias") != is_bias) continue;
-      return copy = Copy(constant, *lost, *lost);
+    for (const std::string& parameter : LostInModule(use)) {
+      if (taken_.contains(parameter)) continue;
+      return copy = restored_[{constant.name, parameter}] = Restore(constant, parameter);
     }
     if (!IsUniform(constant.value)) return std::nullopt;
     return copy = Copy(constant, NameFor(use), "");
+  }
+
+  // An embedding table that another module reads is its output head. For any other matrix, nothing
+  // says whether that module's own was this one or only equal to it.
+  absl::Status CheckTie(const std::string& name, const Use& use, absl::Span<const Use> readers) {
+    const auto looks_up = [&](const Use& other) { return ops()[other.consumer].type == "Gather"; };
+    const Strings lost = LostInModule(use);
+    const bool is_head =
+        std::ranges::any_of(readers, looks_up) && !std::ranges::all_of(readers, looks_up);
+    if (lost.empty() || is_head || Owns(use, name)) return absl::OkStatus();
+    return Invalid("the export does not show whether \"", lost.front(), "\" was tied to \"",
+                   ParameterOf(name), "\" or only equal to it: export with optimize=False");
   }
 
   std::string Copy(const NamedTensor& constant, const std::string& wish, std::string source) {
@@ -201,16 +273,19 @@ class Separator {
   Program& model_;
   TorchOrigins& origins_;
   NameSet taken_;
+  std::set<std::string> lost_;  // The parameters that no constant of the export stands for.
+  std::map<std::pair<std::string, std::string>, std::string>
+      restored_;  // By constant and one such.
   // By constant, module and whether it is a bias there: a module may be called many times.
   std::map<std::tuple<std::string, std::string, bool>, std::string> copies_;
 };
 
 }  // namespace
 
-void Untie(Program& model, TorchOrigins& origins) {
+absl::Status Untie(Program& model, TorchOrigins& origins) {
   ResolveAliases(model, origins);
   if (origins.exported) Retie(model, origins);
-  Separator(model, origins).Separate();
+  return Separator(model, origins).Separate();
 }
 
 const std::string* ModuleOf(const Op& op, const TorchOrigins& origins) {

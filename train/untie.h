@@ -5,6 +5,7 @@
 #ifndef PLAIT_TRAIN_UNTIE_H_
 #define PLAIT_TRAIN_UNTIE_H_
 
+#include "absl/status/status.h"
 #include "formats/onnx_outline.h"
 #include "formats/program.h"
 
@@ -13,7 +14,8 @@ namespace plait {
 // Gives a constant of its own to each reader that evidently had one before the export, and has ops
 // read constants directly, not through an Identity. Copies of one weight are computed from it.
 // Any other sharing stays, and so do the model's results. The new constants are noted in `origins`.
-void Untie(Program& model, TorchOrigins& origins);
+// It refuses a matrix that may as well have been merged as tied.
+absl::Status Untie(Program& model, TorchOrigins& origins);
 
 // The module that `op` is from, or null if that is not known.
 const std::string* ModuleOf(const Op& op, const TorchOrigins& origins);

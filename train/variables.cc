@@ -1,20 +1,22 @@
 #include "train/variables.h"
 
 #include <algorithm>
+#include <optional>
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
+#include "ops/registry.h"
 
 namespace plait {
 namespace {
 
-// The inputs of `op` that a gradient passes back to.
-absl::Span<const std::string> DifferentiableInputs(const Op& op) {
-  constexpr std::string_view kOpaque[] = {
-      "plait.StopGradient", "Shape", "Size",        "ArgMax", "ArgMin", "Equal", "Greater",
-      "GreaterOrEqual",     "Less",  "LessOrEqual", "IsInf",  "IsNaN"};
-  if (std::ranges::count(kOpaque, op.type) > 0) return {};
-  return absl::MakeSpan(op.inputs).subspan(0, op.type == "CastLike" ? 1 : op.inputs.size());
+// Whether a gradient passes back through `op` to its input `i`.
+bool PassesGradient(const Op& op, int i) {
+  const int64_t* to = op.type == "Cast" ? std::get_if<int64_t>(op.attrs.Find("to")) : nullptr;
+  const std::optional<DType> dtype = to != nullptr ? DTypeFromNumber(*to) : std::nullopt;
+  if (dtype && !IsFloat(*dtype)) return false;
+  const OpDef* def = FindOp(op.type);
+  return def == nullptr || (!def->stops_gradient && def->ReadsAtRunTime(i));
 }
 
 }  // namespace
@@ -43,8 +45,8 @@ NameSet Influences(const Block& block, const std::string& result) {
     size_t wanted = 0;
     for (const std::string& output : op->outputs) wanted += live.erase(output);
     if (wanted == 0) continue;
-    for (const std::string& input : DifferentiableInputs(*op)) {
-      if (!input.empty()) live.insert(input);
+    for (int i = 0; i < std::ssize(op->inputs); ++i) {
+      if (!op->inputs[i].empty() && PassesGradient(*op, i)) live.insert(op->inputs[i]);
     }
   }
   return live;

@@ -49,7 +49,11 @@ bool IsParameter(const NamedTensor& constant, Role role, const TorchOrigins& ori
   if (const auto source = origins.sources.find(constant.name); source != origins.sources.end()) {
     return !source->second.empty() && (constant.value.elements() > 1 || IsWeight(role));
   }
-  if (role == Role::kMatrix) return true;
+  if (role == Role::kMatrix) {
+    // The TorchScript exporter writes buffers as it does parameters, so only their names can tell.
+    const bool may_be_buffer = origins.exported && origins.parameters.empty();
+    return !may_be_buffer || IsAnonymous(constant.name) || IsNamedAsWeight(constant.name);
+  }
   return (IsWeight(role) || (constant.value.rank() > 0 && IsNamedAsWeight(constant.name))) &&
          !LooksLikeMask(constant.value, role);
 }
@@ -152,7 +156,7 @@ void FreezeBatchNorms(const Block& block, std::vector<Weight>& weights) {
 absl::StatusOr<std::vector<Weight>> ChooseWeights(Program& model, const std::string& output,
                                                   TorchOrigins origins, const Freezing& freezing) {
   LiftConstantOps(model);
-  Untie(model, origins);
+  RETURN_IF_ERROR(Untie(model, origins));
   std::vector<Candidate> candidates = FindCandidates(model, output, origins);
   for (const std::string& glob : freezing.freeze) RETURN_IF_ERROR(Apply(glob, true, candidates));
   for (const std::string& glob : freezing.unfreeze) RETURN_IF_ERROR(Apply(glob, false, candidates));
