@@ -31,8 +31,9 @@ ConvShape ConvOf(const OpContext& op, int64_t channels, int64_t filters,
 
 bool ByVendor(Steps& steps, const OpContext& op, const ConvShape& conv) {
   std::optional<Routine> routine = VendorConvolution(steps, conv);
-  if (routine) steps.Call(*std::move(routine), {Input(op, 0), Input(op, 1), Output(op)});
-  return routine.has_value();
+  if (!routine) return false;
+  steps.Call(*std::move(routine), {Input(op, 0), Input(op, 1), Output(op)});
+  return true;
 }
 
 void DepthwiseInputGradient(Steps& steps, const OpContext& op, const ConvShape& conv) {
