@@ -38,6 +38,8 @@ OptimizerOptions ToOptimizer(nb::handle optimizer) {
   OptimizerOptions options{.kind = OrRaise(ParseOptimizerKind(TextField(optimizer, "kind"))),
                            .accumulate = nb::cast<bool>(optimizer.attr("accumulate")),
                            .check_finite = nb::cast<bool>(optimizer.attr("check_finite"))};
+  options.batch_input = nb::cast<size_t>(optimizer.attr("batch_input"));
+  options.batch_axis = nb::cast<size_t>(optimizer.attr("batch_axis"));
   for (nb::handle group : optimizer.attr("groups")) options.groups.push_back(ToGroup(group));
   if (const nb::object norm = optimizer.attr("max_gradient_norm"); !norm.is_none()) {
     options.max_gradient_norm = nb::cast<double>(norm);

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -54,6 +55,26 @@ def without_gradient(net, x):
     return net.second(gate * net.first(x))
 
 
+def view_without_gradient(net, x):
+    hidden = net.first(x)
+    with torch.no_grad():
+        column = hidden[:, :1]
+    return net.second(hidden * column)
+
+
+def detached_in_place(net, x):
+    hidden = net.first(x)
+    gate = hidden + 1
+    gate.detach_()
+    return net.second(hidden * gate)
+
+
+def constructed(net, x):
+    hidden = net.first(x)
+    with warnings.catch_warnings(action="ignore"):
+        return net.second(hidden * torch.tensor(hidden) * x.new_tensor(hidden))
+
+
 def moving_average(net, x):
     hidden = net.first(x)
     net.norm.running_mean.data.mul_(0.9).add_(hidden.detach().mean(0), alpha=0.1)
@@ -71,6 +92,9 @@ def moving_average(net, x):
         pytest.param(lambda m, x: m.second(m.first(x).detach()), id="no_gradient_at_all"),
         pytest.param(lambda m, x: m.second(x), id="unused_layer"),
         without_gradient,
+        view_without_gradient,
+        detached_in_place,
+        constructed,
         moving_average,
     ],
 )
@@ -271,6 +295,115 @@ def test_ops_that_the_exporter_spells_with_rare_ones():
     assert_trains_alike(two_layers(function), functional.cross_entropy, *samples(4, 2, 4))
 
 
+def test_interpolation():
+    def function(net, x):
+        y = functional.interpolate(net.first(x), scale_factor=2, mode="nearest")
+        y = functional.interpolate(y.tanh(), size=(5, 7), mode="bilinear")
+        y = functional.interpolate(y.tanh(), size=(3, 4), mode="bilinear", align_corners=True)
+        return net.second(y.tanh().mean((1, 2)))
+
+    assert_trains_alike(two_layers(function), functional.cross_entropy, *samples(2, 3, 4))
+
+
+def test_group_and_rms_norms():
+    model = nn.Sequential(nn.GroupNorm(2, 4), nn.RMSNorm(3), nn.Flatten(), nn.Linear(12, 3))
+    assert_trains_alike(model, functional.cross_entropy, *samples(4, 3))
+
+
+def test_gradients_at_a_bound():
+    def function(net, x):
+        gate, low, high = net.gate, net.bounds[0], net.bounds[1]
+        forms = [
+            *(gate.clamp(0, 6), gate.clamp(max=6), gate.clamp_min(0), gate.clamp_max(6.0)),
+            *(gate.clip(0, 6), (gate * 1).clamp_(0, 6), gate.clamp(low, high)),
+            *(gate.clamp_min(low), gate.clamp_max(high), torch.clip(gate, max=high)),
+            *(functional.relu6(gate), functional.hardtanh(gate, 0, 6)),
+        ]
+        # Unequal weights keep errors from cancelling.
+        return net.head(x * sum(form * 0.8**index for index, form in enumerate(forms)) / 20)
+
+    model = Net(
+        function,
+        gate=nn.Parameter(torch.tensor([-1.0, 0, 3, 6, 7])),
+        bounds=nn.Parameter(torch.tensor([0.0, 6])),
+        head=nn.Linear(5, 3),
+    )
+    assert_trains_alike(model, functional.cross_entropy, *samples(5))
+
+
+@pytest.mark.parametrize(
+    ("condition", "message"),
+    [
+        (lambda batch, length: batch > 7, 'axis 0 of "x" has size 8'),
+        (lambda batch, length: batch > 1, 'axis 0 of "x" has size 1'),
+        (lambda batch, length: batch % 5 == 1, 'axis 0 of "x" has size [57]'),
+        (lambda batch, length: length > 8, 'axis 1 of "x" has size 9'),
+        (lambda batch, length: length == 77, 'axis 1 of "x" has size 77'),
+        (lambda batch, length: batch * length > 1000, 'of "x" has size'),
+    ],
+)
+def test_branch_on_a_size_is_refused(condition, message):
+    model = two_layers(lambda m, x: m.second(x if condition(*x.shape[:2]) else -x).mean(1))
+    with pytest.raises(plait.Error, match=message):
+        export(model, *samples(3, 4), dynamic_axes={"x": [0, 1]})
+
+
+def test_size_that_changes_nothing_is_accepted():
+    def function(net, x):
+        assert x.shape[1] <= 8
+        return net.second(x.mean(1) if x.shape[0] > 1 else x.sum(1) / x.shape[1])
+
+    model, x = two_layers(function), torch.randn(1, 8, 4)
+    session = plait.Session(export(model, *samples(3, 4), dynamic_axes={"x": [0, 1]}))
+    predicted = session.run({"x": x}, entry="predict")["output"]
+    torch.testing.assert_close(torch.from_numpy(predicted), model(x))
+
+
+def reassigning(net, x):
+    net.kept = 0.5 * net.kept + x.mean(0)
+    return net.second(x - net.kept)
+
+
+def writing(net, x):
+    return net.second(x - net.kept[:].add_(x.mean(0)))
+
+
+def replacing_data(net, x):
+    net.kept.data = net.kept + x.mean(0)
+    return net.second(x - net.kept)
+
+
+def carrying(net, x):
+    hidden = net.first(x) + net.memory.get("hidden", 0)
+    net.memory["hidden"] = hidden.detach()
+    return net.second(hidden)
+
+
+@pytest.mark.parametrize("function", [reassigning, writing, replacing_data, carrying])
+def test_state_in_a_plain_attribute_is_refused(function):
+    model = two_layers(function, kept=torch.zeros(4), memory={})
+    with pytest.raises(
+        plait.Error, match=r'attribute "(kept|memory\[.hidden.\])".*register_buffer'
+    ):
+        export(model, *samples(4))
+    assert not model.kept.any()
+    assert not model.memory
+
+
+def test_attributes_that_are_not_state():
+    def function(net, x):
+        if net.cache is None:
+            net.cache = torch.arange(4)
+        net.last = net.first(x) * net.scale + net.cache
+        net.log.append(net.last.detach())
+        return net.second(net.last)
+
+    model = two_layers(function, cache=None, scale=torch.rand(4), last=torch.ones(1), log=[])
+    assert_trains_alike(model, functional.cross_entropy, *samples(4))
+    export(model, *samples(4))
+    assert (model.cache, model.last, model.log) == (None, 1, [])
+
+
 class Reverse(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):
@@ -314,7 +447,6 @@ def clamping(net, x):
             "scale_grad_by_freq",
         ),
         (lambda m, x: m.second(x if x.sum() > 0 else -x), {}, "PyTorch cannot export"),
-        (lambda m, x: m.second(x if x.shape[0] > 4 else -x), {}, 'first axis of "x"'),
         (lambda m, x: m.second(m.first(x).sort().values), {}, "unsupported ops:\n +TopK"),
         (lambda m, x: m.second(x[:, :2]), {}, "PyTorch itself fails"),
     ],
@@ -342,6 +474,21 @@ def test_check_names_a_wrong_gradient(monkeypatch):
     with pytest.raises(plait.Error, match=r"first\.weight\.grad is off") as refusal:
         export(model, *samples(4))
     assert "second" not in str(refusal.value)
+
+
+def test_check_sees_behind_a_layer_of_zeros():
+    def function(net, x):
+        hidden = net.first(x) + 1
+        with torch.no_grad():
+            hidden.mul_(3)
+        return net.second(hidden)
+
+    model = two_layers(function)
+    nn.init.zeros_(model.second.weight)
+    with pytest.raises(plait.Error, match=r"all zeros:\s+first\.weight\.grad is off"):
+        export(model, *samples(4))
+    model.function = lambda m, x: m.second(m.first(x))
+    assert_trains_alike(model, functional.cross_entropy, *samples(4))
 
 
 def test_check_names_a_wrong_buffer(monkeypatch):

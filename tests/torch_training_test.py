@@ -81,6 +81,52 @@ def test_clipping_and_accumulation(model):
     assert min(norms) < 0.3 < max(norms)
 
 
+class SequenceFirst(nn.Linear):
+    def forward(self, x):
+        return super().forward(x).tanh().mean(0)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"dynamic_axes": {"x": [1]}},
+        {"dynamic_axes": {"x": [0, 1]}},
+        {"dynamic_axes": {"x": [1]}, "batch_axis": ("labels", 0)},
+    ],
+)
+def test_accumulation_counts_samples_and_not_time(options):
+    model = SequenceFirst(4, 3).double()
+    x, labels = torch.randn(3, 8, 4, dtype=torch.float64), torch.randint(3, (8,))
+    optimizer = optim.SGD(model.parameters(), lr=1)
+    session = plait.Session(
+        plait.torch.export_training(
+            model, cross_entropy, optimizer, x, labels, accumulate=True, **options
+        )
+    )
+    session.run({"x": x[:, :7].contiguous(), "labels": labels[:7]}, entry="accumulate")
+    session.run({"x": x[:, 7:].contiguous(), "labels": labels[7:]})
+    backward(model, x, labels)
+    optimizer.step()
+    assert_same_state(session, model)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "options", "message"),
+    [
+        (torch.float32, {}, "cannot tell which axis"),
+        (torch.float32, {"batch_axis": ("x", 3)}, "batch_axis: expected"),
+        (torch.float16, {"dynamic_axes": {"x": [1]}}, '"weight" has 16 bits'),
+    ],
+)
+def test_accumulation_is_refused(dtype, options, message):
+    model, x = SequenceFirst(4, 3).to(dtype), torch.randn(3, 8, 4, dtype=dtype)
+    optimizer, labels = optim.SGD(model.parameters()), torch.randint(3, (8,))
+    with pytest.raises(plait.Error, match=message):
+        plait.torch.export_training(
+            model, cross_entropy, optimizer, x, labels, accumulate=True, **options
+        )
+
+
 def test_parameters_outside_the_optimizer_stay(model):
     optimizer = optim.Adam(model[2].parameters(), weight_decay=0.5, decoupled_weight_decay=True)
     session = plait.Session(export(model, optimizer, size=1))

@@ -87,6 +87,11 @@ class OptimizerWriter {
                             : assigned.contains(name)      ? "is assigned by the entry \"train\""
                                                            : nullptr;
         if (fault != nullptr) return Invalid("parameter \"", name, "\" ", fault);
+        const DType dtype = type->second.dtype;
+        if (options_.accumulate && (dtype == DType::kFloat16 || dtype == DType::kBFloat16)) {
+          return Invalid("parameter \"", name,
+                         "\" has 16 bits, too few to accumulate gradients in: make it float32");
+        }
         parameters_.push_back({name, type->second, group, used.contains(name)});
       }
     }
@@ -108,9 +113,10 @@ class OptimizerWriter {
 
   // Both entries add their batch to the totals. "train" goes on to take them, and leave zeros.
   void AddAccumulation() {
-    const std::string shape = Compute("shape", "Shape", {train().inputs.front().name});
-    const std::string size =
-        Compute("size", "Gather", {shape, Constant("axis", Tensor::Scalar<int64_t>(0))});
+    const std::string shape =
+        Compute("shape", "Shape", {train().inputs[options_.batch_input].name});
+    const Tensor axis = Tensor::Scalar(static_cast<int64_t>(options_.batch_axis));
+    const std::string size = Compute("size", "Gather", {shape, Constant("axis", axis)});
     const std::string weight =
         Compute("weight", "Cast", {size}, {{"to", static_cast<int64_t>(DType::kFloat64)}});
     const std::string samples = State("accumulated", {DType::kFloat64});
@@ -241,8 +247,11 @@ absl::Status AddOptimizer(Program& program, const OptimizerOptions& options) {
   }
   if (options.accumulate) {
     const std::vector<Input>& inputs = program.blocks.front().inputs;
-    if (inputs.empty() || inputs.front().shape == Shape{}) {
-      return Invalid("accumulating needs a first input whose first axis counts the samples");
+    const size_t batch = options.batch_input;
+    if (batch >= inputs.size() ||
+        (inputs[batch].shape && options.batch_axis >= inputs[batch].shape->size())) {
+      return Invalid("accumulating counts the samples on axis ", options.batch_axis, " of input ",
+                     batch, ", which the entry \"train\" does not have");
     }
     if (std::ranges::count(program.blocks, "accumulate", &Block::name) > 0) {
       return Invalid("the program has an entry \"accumulate\" already");

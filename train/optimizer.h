@@ -4,6 +4,7 @@
 #ifndef PLAIT_TRAIN_OPTIMIZER_H_
 #define PLAIT_TRAIN_OPTIMIZER_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -46,6 +47,9 @@ struct OptimizerOptions {
   bool accumulate = false;
   // Whether a loss or gradient that is not finite fails the step.
   bool check_finite = true;
+  // The input of "train", by position, and the axis of it that counts a micro-batch's samples.
+  size_t batch_input = 0;
+  size_t batch_axis = 0;
 };
 
 // `program`'s first block must be named "train", and compute "loss" without assigning to any
@@ -61,7 +65,8 @@ struct OptimizerOptions {
 //
 // The entry "accumulate" has the inputs and outputs of "train". It adds up a micro-batch's
 // gradients, and updates no parameter. "train" then updates with the mean over those micro-batches
-// and its own, each weighted by the size of its first input's first axis.
+// and its own, each weighted by its number of samples. 16-bit parameters cannot accumulate: their
+// totals would overflow, or lose small terms.
 //
 // As in PyTorch, a parameter that the loss does not depend on is left alone, even by weight decay.
 // It is an error if the program uses one of the added names. An error leaves it unchanged.

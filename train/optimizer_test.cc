@@ -86,6 +86,34 @@ TEST_F(OptimizerTest, AStepThatIsNotFiniteChangesNothing) {
   EXPECT_EQ(State("step"), 0);
 }
 
+TEST(AddOptimizer, CountsSamplesOnTheChosenAxis) {
+  Program program = ProgramOf(R"(
+    input scale: f64[], x: f64[-1,-1]
+    state a: f64[]
+    terms = Mul(x, a)
+    loss = ReduceMean(terms) {keepdims=0}
+    return loss)");
+  program.blocks[0].name = "train";
+  OptimizerOptions options{.groups = {{{"a"}}}, .accumulate = true, .batch_axis = 1};
+  EXPECT_THAT(AddOptimizer(program, options).message(), HasSubstr("axis 1 of input 0"));
+  options.batch_input = 1;
+  ASSERT_EQ(AddOptimizer(program, options), absl::OkStatus());
+  const std::unique_ptr<Session> session = Session::Create(program).value();
+  const Tensor x = Tensor::Zeros({DType::kFloat64, {3, 7}}).value();
+  ASSERT_EQ(session->GetFunction("accumulate").value()->Run({Tensor::Scalar(1.0), x}).status(),
+            absl::OkStatus());
+  EXPECT_EQ(session->GetState("accumulated").value().ToDoubles()[0], 7);
+}
+
+TEST(AddOptimizer, DoesNotAccumulateIn16Bits) {
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    Program program = LinearStep();
+    program.state[0].type.dtype = dtype;
+    EXPECT_THAT(AddOptimizer(program, {.groups = {{{"a"}}}, .accumulate = true}).message(),
+                HasSubstr("\"a\" has 16 bits"));
+  }
+}
+
 TEST(AddOptimizer, RefusesByNameAndChangesNothing) {
   const auto refusal = [](const ParameterGroup& group, const std::string& input = "x") {
     Program program = LinearStep();

@@ -129,7 +129,8 @@ def resnet18(batch: int) -> Task:
 
     model = torchvision.models.resnet18(num_classes=10)
     # At the usual rate this is chaotic: PyTorch's own losses change by 10% within 20 steps if the
-    # weights are merely laid out channels-last. The rate does not change a step's work.
+    # weights are merely laid out channels-last, and at 1e-4 still by 0.75%. The rate does not
+    # change a step's work.
     optimizer = functools.partial(torch.optim.Adam, lr=1e-5)
     return Task(model, {"x": _floats(batch, 3, 32, 32), "labels": _indices(10, batch)}, optimizer)
 

@@ -30,6 +30,7 @@ def export_training(
     accumulate: bool = False,
     check_finite: bool = True,
     dynamic_axes: Mapping[str, Sequence[int]] | None = None,
+    batch_axis: tuple[str, int] | None = None,
 ) -> Program:
     """Returns a program whose default entry is one step on `loss_fn(model(*args), labels)`.
 
@@ -42,6 +43,7 @@ def export_training(
         accumulate: adds the entry "accumulate", for micro-batches that update no parameter.
         check_finite: whether a loss or gradient that is not finite fails the step.
         dynamic_axes: for the inputs that it names, the axes of any size, in place of the first.
+        batch_axis: the input and axis whose size weights a micro-batch, where that is not evident.
     """
     objective = Objective(model, loss_fn, args, labels)
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
@@ -54,6 +56,11 @@ def export_training(
             check_finite=check_finite,
         )
         entries = _entries.export(objective, dynamic_axes or {})
+        if accumulate:
+            axis = batch_axis or entries[0].sizes.batch_axis(
+                objective.argument_names, objective.feeds
+            )
+            settings = _optimizer.counting_samples(settings, objective.feeds, axis)
         program = training_program(entries, objective.state, settings)
         _check.check(program, objective, entries, settings.parameters)
     return program

@@ -1,6 +1,8 @@
-"""Compares a program with eager PyTorch on the example batch."""
+"""Compares a program with eager PyTorch on the example batch, and on variations of it."""
 
+import contextlib
 import math
+import warnings
 from collections.abc import Callable
 
 import torch
@@ -12,6 +14,7 @@ from plait.torch._arrays import to_tensor
 from plait.torch._draws import Replay
 from plait.torch._entries import Entry
 from plait.torch._objective import Objective, Tensors
+from plait.torch._sizes import resize
 
 # Relative to a value's norm. Even in float64, ONNX keeps attributes such as epsilon as float32.
 _TOLERANCE = {torch.float64: 1e-6, torch.float32: 1e-3, torch.float16: 2e-2, torch.bfloat16: 1e-1}
@@ -62,14 +65,15 @@ def _differences(actual: Tensors, eager: Callable[[float], Tensors], weights: Te
     ]
 
 
-def _check_entry(
+def _compare(
     session: Session, objective: Objective, entry: Entry, parameters: list[str]
-) -> None:
+) -> list[str]:
     """Only "train" has `parameters` to differentiate."""
     training = bool(parameters)
     buffers = list(objective.buffers) if training else []
     fetch = [*entry.outputs, *(f"{name}.grad" for name in parameters)]
     fetch += [draw.variable for draw in entry.draws]
+    session.state.update(objective.state)
     arrays = session.run(objective.feeds, fetch=fetch, entry=entry.name)
     arrays |= {name: session.state[name] for name in buffers}
     actual = {name: to_tensor(array) for name, array in arrays.items()}
@@ -91,11 +95,63 @@ def _check_entry(
         )
         return {name: value.detach() for name, value in values.items()}
 
-    if differences := _differences(actual, eager, objective.parameters):
-        if (rest := len(differences) - _MOST_LISTED) > 1:
-            differences[_MOST_LISTED:] = [f"and {rest} more"]
-        heading = f'the entry "{entry.name}" differs from eager PyTorch on the example batch:'
-        raise Error("\n  ".join([heading, *differences, *sorted(lost)]))
+    differences = _differences(actual, eager, objective.parameters)
+    if (rest := len(differences) - _MOST_LISTED) > 1:
+        differences[_MOST_LISTED:] = [f"and {rest} more"]
+    return differences and [*differences, *sorted(lost)]
+
+
+def _without_zeros(objective: Objective) -> Tensors:
+    """Random values for the parameters that are all zeros, which hide every gradient upstream."""
+    generator = torch.Generator().manual_seed(0)
+    values = {}
+    for name in objective.parameters:
+        zeros = objective.state[name]
+        if zeros.is_floating_point() and zeros.numel() and not zeros.any():
+            uniform = torch.rand(zeros.shape, generator=generator)
+            # A matrix as `nn.Linear` starts. A scale or a rate may have to be positive.
+            matrix = zeros.dim() > 1
+            value = (2 * uniform - 1) / zeros[0].numel() ** 0.5 if matrix else (1 + uniform) / 10
+            values[name] = value.to(zeros.dtype)
+    return values
+
+
+def _is_defined(objective: Objective, *, training: bool) -> bool:
+    try:
+        outcome = objective(*_eager.copies(objective), training=training)
+        gradients = _eager.gradients(objective, outcome) if training else {}
+    except Exception:
+        return False
+    return all(gradient.isfinite().all() for gradient in gradients.values())
+
+
+def _check_entry(
+    session: Session, objective: Objective, entry: Entry, parameters: list[str]
+) -> None:
+    def refuse(differences: list[str], where: str, *advice: str) -> None:
+        if differences:
+            heading = f'the entry "{entry.name}" differs from eager PyTorch {where}:'
+            raise Error("\n  ".join([heading, *differences, *advice]))
+
+    def compare_at(state: Tensors, feeds: Tensors) -> list[str]:
+        """Nothing is silently wrong where either side fails."""
+        variation = objective.at(state, feeds)
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(Error):
+            if _is_defined(variation, training=bool(parameters)):
+                return _compare(session, variation, entry, parameters)
+        return []
+
+    refuse(_compare(session, objective, entry, parameters), "on the example batch")
+    state = objective.state | (replaced := _without_zeros(objective))
+    if replaced:
+        refuse(compare_at(state, objective.feeds), "once no parameter is all zeros")
+    for resizing in entry.sizes.doubtful():
+        sizes = [f'axis {axis} of "{name}" has size {n}' for (name, axis), n in resizing.items()]
+        refuse(
+            compare_at(state, resize(objective.feeds, resizing)),
+            f"when {' and '.join(sizes)}",
+            "a branch on a size cannot be exported: remove it, or fix the size with dynamic_axes",
+        )
 
 
 def check(

@@ -1,11 +1,13 @@
 """Runs the user's step in eager PyTorch, on copies of its tensors."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from plait._plait import Error
+from plait.torch._attributes import refuse_state
 from plait.torch._objective import Objective, Outcome, Tensors
 
 
@@ -53,6 +55,10 @@ def rehearse(objective: Objective) -> set[str]:
         if tracks and getattr(module, "momentum", 0) is None:
             raise Error(f'module "{name}" has momentum=None, which cannot be exported')
     try:
+        # It may take a first call to create an attribute.
+        modes = (True, True, False, False)
+        calls = (partial(objective.run, *copies(objective), training=mode) for mode in modes)
+        refuse_state(objective.whole, calls)
         outcome = objective(*copies(objective), training=True)
         custom = sorted(set(_custom_backwards(outcome.loss)))
         trained = set(gradients(objective, outcome))

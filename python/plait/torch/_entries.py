@@ -9,6 +9,7 @@ from onnx import helper
 
 from plait.torch._draws import Draw, expose_draws, is_random
 from plait.torch._objective import Objective
+from plait.torch._sizes import Sizes
 from plait.torch._trace import OPSET, Trace, trace
 
 STATE_DICT = "state_dict"
@@ -23,6 +24,7 @@ class Entry:
     # The variable that each of these state variables takes its value from at the end.
     assignments: dict[str, str] = field(default_factory=dict)
     draws: list[Draw] = field(default_factory=list)
+    sizes: Sizes = field(default_factory=lambda: Sizes({}))
 
 
 def _serialize(
@@ -79,7 +81,7 @@ def _entry(name: str, traced: Trace, inputs: Iterable[str], outputs: dict[str, i
         {output: value.name for output, value in outputs.items()},
     )
     assignments = {buffer: value.name for buffer, value in changed.items()}
-    return Entry(name, model, list(outputs), assignments, draws)
+    return Entry(name, model, list(outputs), assignments, draws, traced.sizes)
 
 
 def _state_dict_entry(objective: Objective) -> Entry:

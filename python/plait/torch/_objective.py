@@ -1,8 +1,8 @@
 """The user's model and loss, as one pure function of named tensors."""
 
-import contextlib
+import copy
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from plait._plait import Error
+from plait.torch._attributes import restoring
 
 Tensors = dict[str, Tensor]
 
@@ -69,18 +70,6 @@ def _unique(name: str, taken: set[str]) -> str:
     return name
 
 
-@contextlib.contextmanager
-def _restoring(root: nn.Module) -> Iterator[None]:
-    """Undoes assignments to the modules' attributes, such as their modes or a cached tensor."""
-    saved = [(vars(module), vars(module).copy()) for module in root.modules()]
-    try:
-        yield
-    finally:
-        for attributes, before in saved:
-            attributes.clear()
-            attributes.update(before)
-
-
 class Objective:
     """Every input, output and state variable has a name of its own."""
 
@@ -90,7 +79,7 @@ class Objective:
         if not callable(loss_fn):
             raise Error(f"loss_fn: expected a function, got {type(loss_fn).__name__}")
         self.model = model
-        self._whole = _Whole(model, loss_fn)
+        self.whole = _Whole(model, loss_fn)
         self.parameters: Tensors = dict(model.named_parameters())
         self.buffers: Tensors = dict(model.named_buffers())
         self.state = {n: t.detach().cpu() for n, t in (self.parameters | self.buffers).items()}
@@ -111,19 +100,29 @@ class Objective:
     def _name(self, names: list[str], values: list[Any]) -> dict[str, Any]:
         return {_unique(n, self._taken): value for n, value in zip(names, values, strict=True)}
 
+    def at(self, state: Tensors, feeds: Tensors) -> "Objective":
+        """The same function, with another example."""
+        other = copy.copy(self)
+        other.state, other.feeds = state, feeds
+        return other
+
     def __call__(self, state: Tensors, feeds: Mapping[str, Tensor], *, training: bool) -> Outcome:
         """May write to the tensors that it is given. Training leaves each module in its mode."""
+        with restoring(self.whole):
+            return self.run(state, feeds, training=training)
+
+    def run(self, state: Tensors, feeds: Mapping[str, Tensor], *, training: bool) -> Outcome:
+        """A call that leaves its marks on the modules' attributes."""
         args, labels = (
             [feeds.get(name, fixed) for name, fixed in values.items()]
             for values in (self._args, self._labels)
         )
         # This also receives the buffers that the model replaces.
         scoped = {f"model.{name}": value for name, value in state.items()}
-        with _restoring(self._whole):
-            for module in self._whole.modules():
-                # An override of `eval` might rewrite the user's weights.
-                module.training &= training
-            loss, output = torch.func.functional_call(self._whole, scoped, (args, labels))
+        for module in self.whole.modules():
+            # An override of `eval` might rewrite the user's weights.
+            module.training &= training
+        loss, output = torch.func.functional_call(self.whole, scoped, (args, labels))
         if not isinstance(loss, Tensor) or loss.numel() != 1 or not loss.is_floating_point():
             raise Error("loss_fn must return a floating-point tensor of one element")
         taken = set(self._taken)

@@ -1,7 +1,7 @@
 """Reads the settings and the state of a `torch.optim` optimizer."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -41,6 +41,8 @@ class Optimizer:
     check_finite: bool
     # The first values of the variables that the optimizer adds, where it has already stepped.
     state: Tensors
+    batch_input: int = 0
+    batch_axis: int = 0
 
     @property
     def parameters(self) -> list[str]:
@@ -121,3 +123,13 @@ def read(
         raise Error("optimizer: none of its parameters gets a gradient from the loss")
     state = _carried_state(histories)
     return Optimizer(kind, groups, max_gradient_norm, bool(accumulate), bool(check_finite), state)
+
+
+def counting_samples(optimizer: Optimizer, feeds: Tensors, batch_axis: object) -> Optimizer:
+    match batch_axis:
+        case (str(name), int(axis)) if name in feeds and 0 <= axis < feeds[name].dim():
+            return replace(optimizer, batch_input=list(feeds).index(name), batch_axis=axis)
+    raise Error(
+        f"batch_axis: expected one of the inputs {', '.join(feeds)} and an axis that it has, "
+        f"got {batch_axis!r}"
+    )

@@ -30,6 +30,18 @@ def _stop_gradient(input: Tensor) -> Tensor:
     return _plait_op("StopGradient", input, shape=input.shape)
 
 
+def _detach_in_place(input: Tensor) -> Tensor:
+    stopped = _stop_gradient(input)
+    return stopped if input.is_leaf and input.requires_grad else input.copy_(stopped)
+
+
+def _copy_of_data(*args: Any, **kwargs: Any) -> Any:
+    """A tensor that is constructed from another has no history."""
+    if not args or not isinstance(args[-1], Tensor) or "data" in kwargs:
+        return NotImplemented
+    return _stop_gradient(args[-1]).to(kwargs.get("dtype") or args[0].dtype, copy=True)
+
+
 def _reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
     if size_average is None and reduce is None:
         return reduction
@@ -204,10 +216,42 @@ def _binary_cross_entropy(
     return _reduce(losses if weight is None else losses * weight, reduction)
 
 
+def _clamp(input: Tensor, min: Any = None, max: Any = None, out: Tensor | None = None) -> Any:
+    """The gradient at a bound is Clip's for a number, and that of Max or Min for a tensor.
+
+    The exporter chooses between them by the function's name.
+    """
+    if not input.is_floating_point():
+        return NotImplemented
+    if isinstance(min, Tensor) or isinstance(max, Tensor):
+        result = input if min is None else torch.maximum(input, min)
+        result = result if max is None else torch.minimum(result, max)
+    else:
+        bounds = [b if b is None else torch.scalar_tensor(b, dtype=input.dtype) for b in (min, max)]
+        result = torch.onnx.ops.symbolic(
+            "Clip", (input, *bounds), dtype=input.dtype, shape=input.shape
+        )
+    return result if out is None else out.copy_(result)
+
+
+def _clamp_max(input: Tensor, max: Any, out: Tensor | None = None) -> Any:
+    return _clamp(input, None, max, out)
+
+
+def _in_place(rewrite: Callable[..., Any], input: Tensor, *args: Any, **kwargs: Any) -> Any:
+    return rewrite(input, *args, **kwargs, out=input)
+
+
 def _register_hook(self: Tensor, hook: object) -> None:
     raise Error("a gradient hook (Tensor.register_hook) cannot be exported")
 
 
+_CLAMPS: dict[str, Callable[..., Any]] = {
+    "clamp": _clamp,
+    "clip": _clamp,
+    "clamp_min": _clamp,
+    "clamp_max": _clamp_max,
+}
 _REWRITES: dict[object, Callable[..., Any]] = {
     functional.embedding: _embedding,
     functional.batch_norm: _batch_norm,
@@ -216,11 +260,21 @@ _REWRITES: dict[object, Callable[..., Any]] = {
     functional.cross_entropy: _cross_entropy,
     functional.binary_cross_entropy: _binary_cross_entropy,
     functional.binary_cross_entropy_with_logits: _binary_cross_entropy_with_logits,
+    Tensor.detach_: _detach_in_place,
+    torch.detach_: _detach_in_place,
+    Tensor.new_tensor: _copy_of_data,
+    torch.tensor: _copy_of_data,
     Tensor.register_hook: _register_hook,
     torch.gru: functools.partial(unroll, torch.gru_cell),
     torch.lstm: functools.partial(unroll, torch.lstm_cell),
     torch.rnn_relu: functools.partial(unroll, torch.rnn_relu_cell),
     torch.rnn_tanh: functools.partial(unroll, torch.rnn_tanh_cell),
+    **{
+        getattr(owner, name + suffix): functools.partial(_in_place, rewrite) if suffix else rewrite
+        for name, rewrite in _CLAMPS.items()
+        for owner in (torch, Tensor)
+        for suffix in ("", "_")
+    },
 }
 
 
@@ -233,6 +287,11 @@ class Rewrites(torch.overrides.TorchFunctionMode):
     def __init__(self, buffers: list[Tensor]) -> None:
         super().__init__()
         self._buffers = buffers
+        # Those made under `no_grad`, by id. Their gradient is stopped where they are read.
+        self._views: dict[int, Tensor] = {}
+
+    def _read(self, tensor: Tensor) -> Tensor:
+        return _stop_gradient(tensor) if id(tensor) in self._views else tensor
 
     def __torch_function__(
         self,
@@ -246,6 +305,8 @@ class Rewrites(torch.overrides.TorchFunctionMode):
             return args[0] if any(args[0] is b for b in self._buffers) else _stop_gradient(args[0])
         if not torch.is_grad_enabled():
             args = (*args[:1], *pytree.tree_map_only(Tensor, _stop_gradient, args[1:]))
+        elif self._views:
+            args, kwargs = pytree.tree_map_only(Tensor, self._read, (args, kwargs))
         result = _REWRITES[func](*args, **kwargs) if func in _REWRITES else NotImplemented
         if result is NotImplemented:
             result = func(*args, **kwargs)
@@ -253,9 +314,12 @@ class Rewrites(torch.overrides.TorchFunctionMode):
             return result
         operands = [leaf for leaf in pytree.tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
 
-        def is_fresh(tensor: Tensor) -> bool:
-            return not any(torch._C._is_alias_of(tensor, operand) for operand in operands)
+        def stop(tensor: Tensor) -> Tensor:
+            if not any(torch._C._is_alias_of(tensor, operand) for operand in operands):
+                return _stop_gradient(tensor)
+            of_buffer = any(torch._C._is_alias_of(tensor, buffer) for buffer in self._buffers)
+            if not of_buffer and not any(tensor is operand for operand in operands):
+                self._views[id(tensor)] = tensor
+            return tensor
 
-        return pytree.tree_map_only(
-            Tensor, lambda tensor: _stop_gradient(tensor) if is_fresh(tensor) else tensor, result
-        )
+        return pytree.tree_map_only(Tensor, stop, result)

@@ -12,17 +12,10 @@ from plait._plait import Error
 from plait.torch import _eager
 from plait.torch._objective import Objective, Tensors
 from plait.torch._rewrites import Rewrites
+from plait.torch._sizes import Sizes
 from plait.torch._translations import TRANSLATIONS
 
 OPSET = 20
-# PyTorch can spell these with simpler ops than the exporter chooses.
-_DECOMPOSED = (
-    torch.ops.aten.einsum.default,
-    torch.ops.aten.pixel_shuffle.default,
-    torch.ops.aten.pixel_unshuffle.default,
-)
-# PyTorch's own kernels put bounds above this on sizes, which say nothing about the model.
-_LARGE_BATCH = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -33,6 +26,7 @@ class Trace:
     loss: ir.Value
     outputs: dict[str, ir.Value]
     new_buffers: dict[str, ir.Value]
+    sizes: Sizes
 
 
 class _Function(nn.Module):
@@ -51,20 +45,6 @@ def _axes(feeds: Tensors, chosen: Mapping[str, Sequence[int]]) -> dict[str, Sequ
         if any(axis not in range(feeds[name].dim()) for axis in axes):
             raise Error(f'dynamic_axes: input "{name}" has {feeds[name].dim()} axes, not {axes}')
     return {name: chosen.get(name, range(min(1, value.dim()))) for name, value in feeds.items()}
-
-
-def _refuse_bounded_batch(program: torch.export.ExportedProgram, names: list[str]) -> None:
-    """ONNX drops the condition under which a trace holds, as when a model branches on a size."""
-    placeholders = program.graph.find_nodes(op="placeholder")[-len(names) :]
-    for name, node in zip(names, placeholders, strict=True):
-        for size in node.meta["val"].shape[:1]:
-            bounds = program.range_constraints.get(getattr(size, "node", None) and size.node.expr)
-            if bounds is not None and (bounds.lower > 2 or bounds.upper < _LARGE_BATCH):
-                raise Error(
-                    f'the model depends on the size of the first axis of "{name}", so its trace '
-                    f"holds only from {bounds.lower} to {bounds.upper}: fix that size with "
-                    f'dynamic_axes={{"{name}": []}}'
-                )
 
 
 def _read_sizes_from(arguments: list[ir.Value], graph: ir.Graph) -> None:
@@ -106,10 +86,9 @@ def trace(
             program = torch.export.export(
                 _Function(step), ([*examples.values()],), dynamic_shapes=(shapes,), strict=False
             )
-            if used := {node.target for node in program.graph.nodes}.intersection(_DECOMPOSED):
-                table = torch.export.default_decompositions()
-                program = program.run_decompositions({op: table[op] for op in used})
-        _refuse_bounded_batch(program, list(examples))
+        placeholders = program.graph.find_nodes(op="placeholder")[-len(examples) :]
+        traced = {name: node.meta["val"] for name, node in zip(examples, placeholders, strict=True)}
+        sizes = Sizes({name: traced[name] for name in objective.feeds})
         model = torch.onnx.export(
             program,
             dynamo=True,
@@ -133,4 +112,5 @@ def trace(
         loss=next(results),
         outputs={name: next(results) for name in output_names},
         new_buffers=dict(zip(buffers, results, strict=True)),
+        sizes=sizes,
     )
