@@ -68,11 +68,11 @@ absl::StatusOr<Graph> AssignTypes(Graph graph, absl::Span<const Tensor> inputs) 
 
 absl::Status Lower(Graph& graph, bool fuse, absl::FunctionRef<bool(const OpContext&)> has_kernel) {
   if (fuse) RETURN_IF_ERROR(RunPasses(graph, {RecognizeLayerNorm, RecognizeGelu, CropFilters}));
-  RETURN_IF_ERROR(RunPasses(graph, {Differentiate, KeepRowsSparse}));
+  RETURN_IF_ERROR(RunPasses(graph, {Differentiate, SkipZeros}));
   if (!fuse) return Decompose(graph, has_kernel);
   RETURN_IF_ERROR(RecognizeAttention(graph, has_kernel));
   RETURN_IF_ERROR(Decompose(graph, has_kernel));
-  RETURN_IF_ERROR(KeepRowsSparse(graph));
+  RETURN_IF_ERROR(SkipZeros(graph));
   // The first round of epilogues gives each product its own bias before a region can take it. The
   // second takes the regions that read a product more than once, such as x * sigmoid(x).
   RETURN_IF_ERROR(

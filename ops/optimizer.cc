@@ -82,6 +82,9 @@ Values DecomposeOptimizer(std::string_view type, Factors factors, OpBuilder& b, 
                           const OpCall& call) {
   const Value list = b.Op("Concat", factors(b, op, Numbers(b, call)), {{"axis", 0}});
   Values inputs(call.inputs.begin(), call.inputs.begin() + op.num_outputs + 1);
+  if (op.attrs.Int("check_finite") != 0) {
+    b.Op("plait.RequireFinite", {inputs.back()}, {{"message", "its gradient is not finite"}});
+  }
   inputs.push_back(b.Cast(list, Widened(op.dtype(0))));
   b.Op("plait.RequireFinite", {inputs.back()},
        {{"message", "the learning rate, or another of the optimizer's numbers, is out of range"}});
@@ -89,12 +92,12 @@ Values DecomposeOptimizer(std::string_view type, Factors factors, OpBuilder& b, 
 }
 
 OpDef Optimizer(std::string_view name, int updated, Arity numbers, std::string_view type,
-                Factors factors, Attributes attrs = {}) {
+                Factors factors, const Attributes& attrs = {}) {
   return {.name = name,
           .is_public = true,
           .inputs = {updated + 1 + numbers.min, updated + 1 + numbers.max},
           .outputs = {updated},
-          .attrs = std::move(attrs),
+          .attrs = attrs.With({{"check_finite", 1}}),
           .infer = InferOptimizer,
           .decompose = std::bind_front(DecomposeOptimizer, type, factors)};
 }

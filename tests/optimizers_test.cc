@@ -153,6 +153,18 @@ TEST(Adam, TakesAFirstStepOfTheLearningRateAndNeedsAnEpsilon) {
   EXPECT_THAT(run("0").status().message(), HasSubstr("epsilon must be above 0"));
 }
 
+TEST(AnOptimizer, ChecksAGradientThatTheCallerSupplies) {
+  const auto session = Session::Create(ProgramOf(R"(
+    input g: f32[2]
+    state w: f32[2]
+    w = plait.Sgd(w, g, 1, 0)
+    return g)"))
+                           .value();
+  EXPECT_THAT(session->GetFunction().value()->Run({TensorOf("f32[2]{1, nan}")}).status().message(),
+              HasSubstr("op \"w\" (plait.Sgd): its gradient is not finite"));
+  EXPECT_THAT(session->GetState("w").value().ToDoubles(), testing::Each(0));
+}
+
 TEST(AFrozenLayer, GetsNoBackwardPass) {
   const auto session = Session::Create(ProgramOf(R"(
     input x: f32[1,2,5,5]

@@ -118,17 +118,8 @@ class BackwardPass {
     return gradient;
   }
 
-  // Zeros that were only added around it need no look.
   void RequireFinite(Value value, std::string_view what) {
-    if (site_.attrs.Int("check_finite") == 0 || !rewriter_.status().ok()) return;
-    if (const OpHandle* table = rewriter_.Producer(value, "plait.SpreadRows"))
-      value = table->inputs[1];
-    if (const OpHandle* pad = rewriter_.Producer(value, "Pad");
-        pad && pad->inputs.size() == 2 &&
-        std::ranges::all_of(graph_.constant(pad->inputs[1])->ToInts(),
-                            [](int64_t n) { return n >= 0; })) {
-      value = pad->inputs[0];
-    }
+    if (site_.attrs.Int("check_finite") == 0) return;
     rewriter_.Op("plait.RequireFinite", {value},
                  {{"message", absl::StrCat(what, " is not finite")}});
   }

@@ -30,16 +30,17 @@ std::vector<Value> Representatives(const Graph& graph) {
 struct Expression {
   template <typename H>
   friend H AbslHashValue(H state, const Expression& e) {
-    return H::combine(std::move(state), e.op->def, e.inputs, e.op->waits, e.op->attrs.Hash());
+    return H::combine(std::move(state), e.op->def, e.inputs, e.op->waits, e.attrs.Hash());
   }
   friend bool operator==(const Expression& a, const Expression& b) {
-    return a.op->def == b.op->def && a.inputs == b.inputs && a.op->attrs == b.op->attrs &&
+    return a.op->def == b.op->def && a.inputs == b.inputs && a.attrs == b.attrs &&
            a.op->outputs.size() == b.op->outputs.size() && a.op->waits == b.op->waits &&
            a.op->place == b.op->place;
   }
 
   const OpHandle* op;
   Values inputs;
+  Attributes attrs;
 };
 
 }  // namespace
@@ -49,10 +50,10 @@ absl::Status EliminateCommonSubexpressions(Graph& graph) {
   absl::flat_hash_set<Expression> computed;
   computed.reserve(graph.ops.size());
   return Rewriter::Run(graph, [&](Rewriter&, const OpHandle& op) -> Values {
-    // A check is the one effect that is no different for being had twice.
-    const bool unique = op.def->has_effect && !op.def->name.starts_with("plait.Require");
-    if (unique || op.Is("plait.Done")) return {};
-    Expression expression{&op, op.inputs};
+    // A check is the one effect that need not be had twice, whatever its message.
+    const bool check = op.def->has_effect && op.def->name.starts_with("plait.Require");
+    if ((op.def->has_effect && !check) || op.Is("plait.Done")) return {};
+    Expression expression{&op, op.inputs, check ? Attributes() : op.attrs};
     for (Value& input : expression.inputs) {
       if (input != kNoValue) input = representatives[input];
     }

@@ -38,8 +38,9 @@ absl::Status CropFilters(Graph& graph);
 // Reverse-mode autodiff: replaces each "plait.Gradient" with the ops that compute it.
 absl::Status Differentiate(Graph& graph);
 
-// Gives a gradient that is a list of rows, as it is, to the ops that can take one.
-absl::Status KeepRowsSparse(Graph& graph);
+// Where a gradient is a list of rows, or is padded, gives the ops that can do without its zeros the
+// rest.
+absl::Status SkipZeros(Graph& graph);
 
 // Replaces each composite op that `has_kernel` refuses with its decomposition.
 absl::Status Decompose(Graph& graph, absl::FunctionRef<bool(const OpContext&)> has_kernel);
