@@ -138,6 +138,14 @@ def test_batch_norms():
     assert_trains_alike(model, functional.cross_entropy, *samples(2, 4, 5))
 
 
+def test_a_batch_of_one_leaves_the_running_statistics_alone():
+    model, (x, labels) = nn.Sequential(nn.Linear(4, 3), nn.BatchNorm1d(3)).double(), samples(4)
+    session = plait.Session(export(model, x.double(), labels))
+    session.run(dict(zip(session.input_names, (x[:1].double(), labels[:1]), strict=True)))
+    assert session.state["1.running_mean"].tolist() == [0, 0, 0]
+    assert session.state["1.running_var"].tolist() == [1, 1, 1]
+
+
 def test_float64_numbers_are_not_rounded():
     def function(net, x):
         x = net.first(x * 1000.1).masked_fill(x > 0, 100.1).clamp(-200.3, 200.7)

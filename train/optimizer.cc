@@ -99,9 +99,13 @@ class OptimizerWriter {
     return Invalid("there is nothing to train: the loss depends on no parameter");
   }
 
+  Attributes Checking() const {
+    return options_.check_finite ? Attributes() : Attributes{{"check_finite", int64_t{0}}};
+  }
+
   void AddGradients() {
     Op op{.type = "plait.Gradient", .name = "gradients", .inputs = {"loss"}};
-    if (!options_.check_finite) op.attrs = {{"check_finite", int64_t{0}}};
+    op.attrs = Checking();
     for (Parameter& parameter : parameters_) {
       parameter.gradient = Claim(parameter.name + ".grad");
       op.inputs.push_back(parameter.name);
@@ -123,7 +127,7 @@ class OptimizerWriter {
     Emit("Add", {samples, weight}, {samples});
     for (Parameter& parameter : parameters_) {
       const std::string total = State(parameter.name + ".accumulated", parameter.type);
-      Emit("plait.Accumulate", {total, parameter.gradient, weight}, {total});
+      Emit("plait.Accumulate", {total, parameter.gradient, weight}, {total}, Checking());
       parameter.gradient = total;
     }
     Block entry = train();
@@ -178,6 +182,7 @@ class OptimizerWriter {
     for (const Parameter& parameter : parameters_) {
       if (parameter.group != index) continue;
       Op op = rule;
+      op.attrs = op.attrs.With(Checking());
       op.name = "update " + parameter.name;
       op.outputs = {parameter.name};
       for (const std::string& slot : slots) {

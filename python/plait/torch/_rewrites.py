@@ -123,9 +123,12 @@ def _batch_norm(
     if running_mean is not None and running_var is not None:
         count = torch.scalar_tensor(input.numel() // channels, dtype=torch.float64)
         mean, variance = _scale(mean, 1 / stretch), _scale(variance, stretch**-2)
-        unbiased = variance * (count / (count - 1)).to(wide)
+        # One value to a channel has no variance, and leaves the statistics alone.
+        alone = count == 1
+        rate = torch.where(alone, 0 * count, torch.full_like(count, momentum)).to(wide)
+        unbiased = variance * (count / torch.where(alone, count, count - 1)).to(wide)
         for running, current in ((running_mean, mean), (running_var, unbiased)):
-            running.copy_(running * (1 - momentum) + _stop_gradient(current) * momentum)
+            running.copy_(running * (1 - rate) + _stop_gradient(current) * rate)
     return normalized
 
 
