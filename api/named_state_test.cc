@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "api/trainee_testing.h"
-#include "formats/safetensors.h"
+#include "formats/checkpoint.h"
 
 namespace plait {
 namespace {
@@ -205,8 +205,7 @@ TEST_F(Checkpoints, AreRefusedIfAnyByteIsChangedOrLost) {
     changed[i] ^= 1;
     for (const std::string& damaged : {changed, whole.substr(0, i)}) {
       Overwrite(damaged);
-      ASSERT_THAT(fresh.session->LoadState(path_).status().message(),
-                  testing::StartsWith(path_ + ": "))
+      ASSERT_THAT(fresh.session->LoadState(path_), FailsWith(StatusCode::kDataLoss, path_ + ": "))
           << i;
     }
   }
@@ -219,12 +218,43 @@ TEST_F(Checkpoints, AreRefusedIfAnyByteIsChangedOrLost) {
 
 TEST_F(Checkpoints, AreRefusedIfNewerOrForeign) {
   Overwrite(absl::StrReplaceAll(Contents(), {{"version\":\"1\"", "version\":\"2\""}}));
+  EXPECT_THAT(t_.session->LoadState(path_), FailsWith(StatusCode::kDataLoss, "its header"));
+  Overwrite(absl::StrReplaceAll(Contents(), {{"crc32c", "sha256"}}));
   EXPECT_THAT(t_.session->LoadState(path_),
               FailsWith(StatusCode::kUnimplemented, "has format version 2"));
   ASSERT_TRUE(SaveSafetensors(t_.session->Snapshot().value(), {}, path_).ok());
   EXPECT_THAT(t_.session->LoadState(path_),
               FailsWith(StatusCode::kInvalidArgument, "not a checkpoint"));
   EXPECT_THAT(t_.session->LoadState(path_ + "x"), FailsWith(StatusCode::kNotFound, path_ + "x"));
+}
+
+TEST_F(Checkpoints, OnceReadDoNotDependOnTheFile) {
+  const Checkpoint loaded = LoadCheckpoint(path_).value();
+  std::filesystem::resize_file(path_, 0);
+  EXPECT_EQ(loaded.tensors.back().value.ToDoubles(), t_.Weights());
+}
+
+TEST_F(Checkpoints, GoThroughLinksAndKeepTheirPermissions) {
+  namespace fs = std::filesystem;
+  const std::string link = folder_ + "/link";
+  fs::create_symlink("middle", link);
+  fs::create_symlink("last.safetensors", folder_ + "/middle");
+  for (const int mode : {0666, 0664, 0400}) {
+    fs::permissions(path_, static_cast<fs::perms>(mode));
+    const Metadata note = {{"mode", absl::StrCat(mode)}};
+    ASSERT_EQ(t_.session->SaveState(link, note), absl::OkStatus());
+    EXPECT_EQ(t_.session->LoadState(path_).value(), note);
+    EXPECT_EQ(fs::status(path_).permissions(), static_cast<fs::perms>(mode));
+  }
+  fs::remove(path_);
+  ASSERT_EQ(StagedFile::Write(link, {"new"}).value().Commit(), absl::OkStatus());
+  EXPECT_EQ(Contents(), "new");
+  EXPECT_TRUE(fs::is_symlink(link));
+
+  fs::remove(path_);
+  fs::create_symlink("link", path_);
+  EXPECT_THAT(t_.session->SaveState(link).message(), testing::StartsWith(link + ": cannot write"));
+  EXPECT_EQ(Files(), 3);
 }
 
 TEST_F(Checkpoints, AreRefusedIfTheyDoNotFit) {

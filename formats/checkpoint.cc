@@ -1,9 +1,16 @@
 #include "formats/checkpoint.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
+#include <memory>
 #include <string>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/crc/crc32c.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
@@ -45,21 +52,57 @@ absl::Status Damaged(const Pieces&... pieces) {
   return absl::DataLossError(absl::StrCat("the checkpoint is damaged: ", pieces...));
 }
 
+// A mapping would follow a file that is being overwritten, and fault if it were cut short.
+absl::StatusOr<Bytes> CopyOfFile(const std::filesystem::path& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return absl::ErrnoToStatus(errno, "cannot open");
+  const absl::Cleanup closer = [descriptor] { close(descriptor); };
+  struct stat about{};
+  if (fstat(descriptor, &about) != 0) return absl::ErrnoToStatus(errno, "cannot read");
+  if (!S_ISREG(about.st_mode)) return Invalid("is a directory, a pipe or a device, not a file");
+
+  ASSIGN_OR_RETURN(const Tensor copy, Tensor::Allocate({DType::kUint8, {about.st_size}}));
+  char* const data = static_cast<char*>(copy.data());
+  int64_t filled = 0;
+  while (filled < about.st_size) {
+    const ssize_t got = read(descriptor, data + filled, about.st_size - filled);
+    if (got == 0) break;
+    if (got < 0 && errno != EINTR) return absl::ErrnoToStatus(errno, "cannot read");
+    if (got > 0) filled += got;
+  }
+  return Bytes{std::string_view(data, filled), std::make_shared<Tensor>(copy)};
+}
+
+bool IsOwn(const SafetensorsMetadata::value_type& pair) {
+  return pair.first.starts_with(kOwnKeyPrefix);
+}
+
 absl::StatusOr<Checkpoint> ReadAndVerify(const std::filesystem::path& path) {
-  ASSIGN_OR_RETURN(const Bytes bytes, MapFile(path));
+  ASSIGN_OR_RETURN(const Bytes bytes, CopyOfFile(path));
+  if (bytes.view.empty()) return Damaged("the file is empty");
   Checkpoint file;
-  ASSIGN_OR_RETURN(file.tensors, ParseSafetensors(bytes, &file.metadata));
-  int version = 0;
-  if (!absl::SimpleAtoi(file.metadata[kVersionKey], &version)) {
+  absl::StatusOr<std::vector<NamedTensor>> tensors = ParseSafetensors(bytes, &file.metadata);
+  if (!tensors.ok()) {
+    const bool other_cause =
+        absl::IsResourceExhausted(tensors.status()) || !RecognizeFormat(bytes.view).empty();
+    return other_cause ? tensors.status() : Damaged(tensors.status().message());
+  }
+  file.tensors = *std::move(tensors);
+  if (std::ranges::none_of(file.metadata, IsOwn)) {
     return Invalid("it is a safetensors file, but not a checkpoint: it has no format version");
   }
-  if (version > kCheckpointVersion) {
+  // A header that is sound with this version in it is of this version, whatever it now says.
+  const std::string current = absl::StrCat(kCheckpointVersion);
+  const std::string stated = std::exchange(file.metadata[kVersionKey], current);
+  const bool sound = file.metadata[kHeaderSumKey] == SumOfHeader(file);
+  if (int version = 0;
+      !sound && absl::SimpleAtoi(stated, &version) && version > kCheckpointVersion) {
     return Unsupported("the checkpoint has format version ", version,
                        ", and this Plait reads up to version ", kCheckpointVersion);
   }
   const std::vector<std::string> sums =
       absl::StrSplit(file.metadata[kTensorSumsKey], ' ', absl::SkipEmpty());
-  if (file.metadata[kHeaderSumKey] != SumOfHeader(file) || sums.size() != file.tensors.size()) {
+  if (!sound || stated != current || sums.size() != file.tensors.size()) {
     return Damaged("its header does not match its checksum");
   }
   for (size_t i = 0; i < sums.size(); ++i) {
@@ -67,7 +110,7 @@ absl::StatusOr<Checkpoint> ReadAndVerify(const std::filesystem::path& path) {
       return Damaged("\"", file.tensors[i].name, "\" does not match its checksum");
     }
   }
-  std::erase_if(file.metadata, [](const auto& m) { return m.first.starts_with(kOwnKeyPrefix); });
+  std::erase_if(file.metadata, IsOwn);
   return file;
 }
 

@@ -20,7 +20,8 @@ struct Checkpoint {
 absl::Status SaveCheckpoint(Checkpoint checkpoint, const std::filesystem::path& path);
 
 // Checks every name, type, element and piece of metadata against the checksums. The tensors are
-// sorted by name, and map the file. Errors name it, and any tensor that is damaged.
+// sorted by name, and share a copy of the file, so nothing can change what was checked. Errors name
+// the file. Any damage is DataLoss.
 absl::StatusOr<Checkpoint> LoadCheckpoint(const std::filesystem::path& path);
 
 }  // namespace plait

@@ -7,7 +7,9 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <optional>
 #include <random>
+#include <tuple>
 
 #include "device/error.h"
 
@@ -35,6 +37,12 @@ class OpenFile {
   bool IsRemoved() const {
     struct stat about{};
     return fstat(descriptor_, &about) == 0 && about.st_nlink == 0;
+  }
+
+  // As far as it can: the group may not be ours to give, and some file systems have neither.
+  void TakePermissionsOf(const struct stat& other) const {
+    std::ignore = fchown(descriptor_, -1, other.st_gid);
+    fchmod(descriptor_, other.st_mode & 0777);
   }
 
   bool WriteAndSync(absl::Span<const std::string_view> pieces) const {
@@ -66,15 +74,28 @@ std::filesystem::path TemporaryBeside(const std::filesystem::path& path, std::st
   return FolderOf(path) / absl::StrCat(prefix, random(), "-", random(), kTemporarySuffix);
 }
 
-// Whatever would make the commit fail is found here, while nothing has been replaced.
-absl::StatusOr<mode_t> ModeFor(const std::filesystem::path& destination) {
+// The file that is there, if any. Whatever would make the commit fail, such as a loop of links, is
+// found here, while nothing has been replaced.
+absl::StatusOr<std::optional<struct stat>> OldFileAt(const std::filesystem::path& destination) {
   struct stat old{};
   if (stat(destination.c_str(), &old) != 0) {
     if (errno != ENOENT) return CannotWrite(destination);
-    return 0666;
+    return std::nullopt;
   }
-  if (S_ISREG(old.st_mode)) return old.st_mode & 0777;
+  if (S_ISREG(old.st_mode)) return old;
   return Invalid(destination.string(), ": cannot write: it exists, and is not a regular file");
+}
+
+// Unlike `weakly_canonical`, it also follows a link to a file that is not there yet.
+std::filesystem::path FollowLinks(std::filesystem::path path) {
+  constexpr int kMostLinks = 40;  // Linux's limit.
+  for (int links = 0; links < kMostLinks; ++links) {
+    std::error_code no_link;
+    const std::filesystem::path next = std::filesystem::read_symlink(path, no_link);
+    if (no_link) break;
+    path = path.parent_path() / next;
+  }
+  return path;
 }
 
 void RemoveAbandonedFiles(const std::filesystem::path& folder) {
@@ -92,13 +113,30 @@ void RemoveAbandonedFiles(const std::filesystem::path& folder) {
 
 absl::StatusOr<StagedFile> StagedFile::Write(const std::filesystem::path& destination,
                                              absl::Span<const std::string_view> pieces) {
-  ASSIGN_OR_RETURN(const mode_t mode, ModeFor(destination));
-  std::filesystem::path temporary = TemporaryBeside(destination, kStagedPrefix);
-  const OpenFile file(temporary, O_WRONLY | O_CREAT | O_EXCL, mode);
-  if (!file.is_open()) return CannotWrite(destination);
-  StagedFile staged(std::move(temporary), destination);
-  if (!file.WriteAndSync(pieces)) return CannotWrite(destination);
-  return staged;
+  return Stage(destination, pieces, /*commit=*/false);
+}
+
+absl::StatusOr<StagedFile> StagedFile::Stage(const std::filesystem::path& destination,
+                                             absl::Span<const std::string_view> pieces,
+                                             bool commit) {
+  ASSIGN_OR_RETURN(const std::optional<struct stat> old, OldFileAt(destination));
+  const std::filesystem::path target = FollowLinks(destination);
+  if (commit) RemoveAbandonedFiles(FolderOf(target));
+  // Its owner must be able to open it again, to find that it is abandoned.
+  const mode_t mode = old ? S_IRUSR | S_IWUSR : 0666;
+  while (true) {
+    std::filesystem::path temporary =
+        TemporaryBeside(target, commit ? kLockedPrefix : kStagedPrefix);
+    const OpenFile file(temporary, O_WRONLY | O_CREAT | O_EXCL, mode);
+    if (!file.is_open()) return CannotWrite(destination);
+    StagedFile staged(std::move(temporary), target, destination);
+    // Until it is locked, another writer may take it for abandoned.
+    if (commit && (file.TryLock() ? file.IsRemoved() : errno == EWOULDBLOCK)) continue;
+    if (!file.WriteAndSync(pieces)) return CannotWrite(destination);
+    if (old) file.TakePermissionsOf(*old);
+    if (commit) RETURN_IF_ERROR(staged.Commit());
+    return staged;
+  }
 }
 
 StagedFile::~StagedFile() {
@@ -106,29 +144,17 @@ StagedFile::~StagedFile() {
 }
 
 absl::Status StagedFile::Commit() {
-  if (std::rename(temporary_.c_str(), destination_.c_str()) != 0) return CannotWrite(destination_);
+  if (std::rename(temporary_.c_str(), target_.c_str()) != 0) return CannotWrite(destination_);
   temporary_.clear();
   // A folder may be writable but not readable, and not every file system can sync one.
-  const OpenFile folder(FolderOf(destination_), O_RDONLY | O_DIRECTORY);
+  const OpenFile folder(FolderOf(target_), O_RDONLY | O_DIRECTORY);
   if (folder.is_open() && !folder.Sync() && errno != EINVAL) return CannotWrite(destination_);
   return absl::OkStatus();
 }
 
 absl::Status ReplaceFile(const std::filesystem::path& destination,
                          absl::Span<const std::string_view> pieces) {
-  ASSIGN_OR_RETURN(const mode_t mode, ModeFor(destination));
-  RemoveAbandonedFiles(FolderOf(destination));
-  while (true) {
-    std::filesystem::path temporary = TemporaryBeside(destination, kLockedPrefix);
-    // Its owner must be able to open it again, to find that it is abandoned.
-    const OpenFile file(temporary, O_WRONLY | O_CREAT | O_EXCL, mode | S_IWUSR);
-    if (!file.is_open()) return CannotWrite(destination);
-    StagedFile staged(std::move(temporary), destination);
-    // Until it is locked, another writer may take it for abandoned.
-    if (file.TryLock() ? file.IsRemoved() : errno == EWOULDBLOCK) continue;
-    if (!file.WriteAndSync(pieces)) return CannotWrite(destination);
-    return staged.Commit();
-  }
+  return StagedFile::Stage(destination, pieces, /*commit=*/true).status();
 }
 
 }  // namespace plait

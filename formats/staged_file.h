@@ -14,6 +14,7 @@ namespace plait {
 
 // A complete file under a temporary name beside its destination, removed unless it is committed.
 // To write several files or none, stage them all and then commit each. Errors name the destination.
+// If that is a symbolic link, the file that it leads to is replaced. Permissions are kept.
 class StagedFile {
  public:
   // Writes the concatenation of `pieces`, through to the disk.
@@ -22,6 +23,7 @@ class StagedFile {
 
   StagedFile(StagedFile&& other) noexcept
       : temporary_(std::exchange(other.temporary_, {})),
+        target_(std::move(other.target_)),
         destination_(std::move(other.destination_)) {}
   StagedFile& operator=(StagedFile&&) = delete;
   ~StagedFile();
@@ -34,10 +36,18 @@ class StagedFile {
   friend absl::Status ReplaceFile(const std::filesystem::path& destination,
                                   absl::Span<const std::string_view> pieces);
 
-  StagedFile(std::filesystem::path temporary, std::filesystem::path destination)
-      : temporary_(std::move(temporary)), destination_(std::move(destination)) {}
+  StagedFile(std::filesystem::path temporary, std::filesystem::path target,
+             std::filesystem::path destination)
+      : temporary_(std::move(temporary)),
+        target_(std::move(target)),
+        destination_(std::move(destination)) {}
+
+  // With `commit`, the file is locked from its making until it has been committed.
+  static absl::StatusOr<StagedFile> Stage(const std::filesystem::path& destination,
+                                          absl::Span<const std::string_view> pieces, bool commit);
 
   std::filesystem::path temporary_;  // Empty once there is nothing to remove.
+  std::filesystem::path target_;     // Where the destination leads.
   std::filesystem::path destination_;
 };
 
