@@ -22,7 +22,9 @@ cc_library(
         "session_core.h",
     ],
     hdrs = [
+        "catching.h",
         "custom_op.h",
+        "extent.h",
         "session.h",
     ],
     deps = [

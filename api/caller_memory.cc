@@ -6,6 +6,7 @@
 #include <thread>
 #include <utility>
 
+#include "api/extent.h"
 #include "device/error.h"
 
 namespace plait {
@@ -35,16 +36,10 @@ bool HandleIsAddress(const Tensor& tensor) {
   return tensor.buffer().place.kind != DeviceKind::kOpenCl;
 }
 
-std::pair<uintptr_t, uintptr_t> ExtentOf(const Tensor& tensor) {
-  const int64_t width = SizeOf(tensor.dtype());
-  uintptr_t begin =
+ByteExtent ExtentOf(const Tensor& tensor) {
+  const uintptr_t origin =
       HandleIsAddress(tensor) ? reinterpret_cast<uintptr_t>(tensor.data()) : tensor.offset();
-  uintptr_t end = begin + width;
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    const int64_t stride = tensor.strides()[axis];
-    (stride < 0 ? begin : end) += (tensor.shape()[axis] - 1) * stride * width;
-  }
-  return {begin, end};
+  return ExtentFrom(origin, tensor.type(), tensor.strides());
 }
 
 }  // namespace

@@ -27,7 +27,8 @@ struct CustomOp {
   // What programs call it, such as "com.example.Lookup". It is not the name of a built-in op, and
   // does not begin with "plait.".
   std::string type;
-  // How many operands every use has. None may be left out.
+  // How many operands every use has. None may be left out. Uses may have different attributes, but
+  // all that have one must give it the same kind of value.
   int inputs = 1;
   int outputs = 1;
 

@@ -145,7 +145,7 @@ TEST(CustomOps, ThatFailOrThrowFailTheStepCleanly) {
               FailsWith(StatusCode::kUnavailable, "m.pb: op #6 (test.Hook): the table is away"));
   t.hook = []() -> absl::Status { throw std::runtime_error("no luck"); };
   EXPECT_THAT(t.train->RunAsync(Batch()).value().result.get(),
-              FailsWith(StatusCode::kUnknown, "(test.Hook): it threw an exception: no luck"));
+              FailsWith(StatusCode::kUnknown, "(test.Hook): an exception was thrown: no luck"));
   int calls = 0;
   t.hook = [&] {
     ++calls;

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
-#include <exception>
 #include <memory>
 #include <utility>
 
+#include "api/catching.h"
 #include "device/error.h"
 #include "ops/gradient.h"
 #include "ops/kernel.h"
@@ -17,18 +17,6 @@ namespace {
 constexpr int kMostCustomOperands = 1024;
 
 using CustomBody = std::function<absl::Status(const CustomCall&)>;
-
-// The embedder's code must not unwind a run.
-template <typename Call>
-auto Guarded(Call call) -> decltype(call()) {
-  try {
-    return call();
-  } catch (const std::exception& error) {
-    return absl::UnknownError(absl::StrCat("it threw an exception: ", error.what()));
-  } catch (...) {
-    return absl::UnknownError("it threw an exception");
-  }
-}
 
 std::vector<TensorType> InputTypesOf(const OpContext& op) {
   std::vector<TensorType> types;
@@ -49,13 +37,13 @@ std::unique_ptr<Kernel> KernelCalling(CustomBody body, const OpContext& op, int 
           Tensor::Wrap(types[i], i < inputs ? args.input(i) : args.output(i - inputs)));
     }
     const absl::Span<const Tensor> all = tensors;
-    return Guarded([&] { return body({all.first(inputs), all.subspan(inputs), attrs}); });
+    return Catching([&] { return body({all.first(inputs), all.subspan(inputs), attrs}); });
   });
 }
 
 absl::StatusOr<Types> InferCustomTypes(const CustomOp& custom, const OpContext& op) {
   ASSIGN_OR_RETURN(const std::vector<TensorType> given,
-                   Guarded([&] { return custom.shape(InputTypesOf(op), op.attrs); }));
+                   Catching([&] { return custom.shape(InputTypesOf(op), op.attrs); }));
   if (std::ssize(given) != custom.outputs) {
     return Invalid("its shape rule gave ", given.size(), " types, not ", custom.outputs);
   }

@@ -76,7 +76,9 @@ TEST(ReleaseMemory, KeepsOnlyStateAndWhatRunsAreUsing) {
 TEST(Allocators, MayFailAtAnyPointOfAStep) {
   struct Failing final : Allocator {
     void* Allocate(size_t bytes, size_t alignment) override {
-      return left-- == 0 ? nullptr : memory.Allocate(bytes, alignment);
+      if (left == 0) return nullptr;
+      --left;
+      return memory.Allocate(bytes, alignment);
     }
     void Deallocate(void* handle, size_t bytes) override { memory.Deallocate(handle, bytes); }
     CountingAllocator memory;
@@ -88,6 +90,7 @@ TEST(Allocators, MayFailAtAnyPointOfAStep) {
     const Training t({.host_allocator = allocator});
     allocator->left = failures;
     const RunResult result = t.train->Run({Batch()[0], Slope({4, 3}).Transpose({1, 0})});
+    allocator->left = -1;
     if (result.ok()) break;
     EXPECT_THAT(result, FailsWith(StatusCode::kResourceExhausted, "out of memory"));
     ExpectOnlyStepsTaken(t, 0);
@@ -138,6 +141,29 @@ TEST(GivenOutputs, AreCheckedBeforeAnythingRuns) {
               FailsWith(StatusCode::kInvalidArgument, "cpu has none"));
   ExpectOnlyStepsTaken(t, 0);
   EXPECT_EQ(run({fine, at(144, {3, 4})}).status(), absl::OkStatus());
+}
+
+TEST(Exhaustion, IdleArenasMakeWayButNoOpRunsTwice) {
+  const std::vector<Tensor> batch = Batch(4000);
+  const Training uncapped;
+  uncapped.Predict();  // Its packed weights count too, since plans are kept.
+  ASSERT_TRUE(uncapped.train->Run(batch).ok());
+  const size_t cap = uncapped.session->Memory()[0].bytes.peak;
+
+  // The step's arena and the prediction's result do not fit together.
+  Training t({.memory_cap = cap});
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_EQ(t.train->Run(batch).status(), absl::OkStatus());
+    EXPECT_GT(HostBytes(t) + batch[1].bytes(), cap);
+    EXPECT_EQ(t.predict->Run({batch[0]}).status(), absl::OkStatus());
+  }
+  int calls = 0;
+  t.hook = [&] {
+    ++calls;
+    return absl::ResourceExhaustedError("the table is full");
+  };
+  EXPECT_THAT(t.train->Run(batch), FailsWith(StatusCode::kResourceExhausted, "the table is full"));
+  EXPECT_EQ(calls, 1);
 }
 
 class OnADevice : public testing::Test {
@@ -215,21 +241,27 @@ TEST_F(OnADevice, AFailureAtAnyCallLeavesTheStateWholeOrACheckpointRestoresIt) {
   ASSERT_TRUE(Training().session->SaveState(path).ok());
   int losses = 0;
   for (int calls = 0;; ++calls) {
-    const Training t(options_);
+    bool made_room = false;
+    SessionOptions logged = options_;
+    logged.log_level = LogLevel::kDebug;
+    logged.log = [&](LogLevel, std::string_view text) {
+      made_room |= text.ends_with("workspaces");
+    };
+    const Training t(logged);
     const std::vector<Tensor> inputs = {Queued(Batch()[0]), Batch()[1]};
     const RunOptions options = {.outputs = {Blank({DType::kFloat32, {}}), {}},
                                 .stream = stream_.get()};
     adversary_->FailAfter(calls, Adversary::Failure::kOnce);
     const RunResult result = t.train->Run(inputs, options);
     if (!adversary_->has_failed()) break;
-    ASSERT_FALSE(result.ok()) << calls;
+    ASSERT_EQ(result.ok(), made_room) << calls;
     ASSERT_TRUE(stream_->Synchronize().ok());
     if (!t.session->Snapshot().ok()) {
       ++losses;
       EXPECT_THAT(t.train->Run(Batch()), FailsWith(StatusCode::kInternal, "the state is lost"));
       EXPECT_TRUE(t.session->LoadState(path).ok());
     }
-    ExpectOnlyStepsTaken(t, 0, on_host_);
+    ExpectOnlyStepsTaken(t, result.ok() ? 1 : 0, on_host_);
   }
   EXPECT_EQ(losses, 2) << "only the commit's two kernels can lose it";
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <new>
 #include <optional>
 #include <utility>
 
@@ -10,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "api/caller_memory.h"
+#include "api/catching.h"
 #include "api/plan_reports.h"
 #include "device/error.h"
 
@@ -39,8 +39,9 @@ class PlannedFunction::AsyncRun {
 
   // From the release of the inputs on, the embedder's code may destroy the session.
   void Finish(PlannedFunction& function) {
-    RunResult result = Attempt(function);
-    if (!result.ok()) result = function.Report(result.status());
+    // Even the report of a failure may throw, and this thread has nobody else to catch it.
+    RunResult result =
+        Catching([&] { return function.RunAfter(mark_.get(), inputs_, outputs_, interrupt_); });
     mark_ = nullptr;
     inputs_.clear();
     outputs_.clear();
@@ -49,14 +50,6 @@ class PlannedFunction::AsyncRun {
   }
 
  private:
-  RunResult Attempt(PlannedFunction& function) {
-    try {
-      return function.RunAfter(mark_.get(), inputs_, outputs_, interrupt_);
-    } catch (const std::bad_alloc&) {
-      return absl::ResourceExhaustedError("the heap is out of memory");
-    }
-  }
-
   std::vector<Tensor> inputs_;
   std::vector<std::optional<Tensor>> outputs_;
   std::unique_ptr<Event> mark_;
@@ -80,23 +73,19 @@ PlannedFunction::PlannedFunction(SessionCore& core, Graph graph,
 RunResult PlannedFunction::Run(absl::Span<const Tensor> inputs, const RunOptions& options) {
   ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
   ASSIGN_OR_RETURN(const std::unique_ptr<Event> mark, MarkStream(options.stream), Report(_));
-  RunResult result =
-      RunAfter(mark.get(), inputs, options.outputs, {options.stop, options.deadline});
-  if (!result.ok()) result = Report(result.status());
-  return result;
+  return RunAfter(mark.get(), inputs, options.outputs, {options.stop, options.deadline});
 }
 
-absl::StatusOr<PendingRun> PlannedFunction::RunAsync(std::vector<Tensor> inputs, RunOptions options,
-                                                     Completion done) {
+absl::Status PlannedFunction::Enqueue(std::vector<Tensor> inputs, RunOptions options,
+                                      Completion done, PendingRun& handle) {
   ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
   ASSIGN_OR_RETURN(std::unique_ptr<Event> mark, MarkStream(options.stream), Report(_));
   const auto deadline = options.deadline;
   auto run = std::make_unique<AsyncRun>(std::move(inputs), std::move(options), std::move(mark),
                                         std::move(done));
-  PendingRun pending = run->Handle();
-  RETURN_IF_ERROR(core_.queue.Submit({writes_state(), pending.stop, deadline,
-                                      [this, run = std::move(run)] { run->Finish(*this); }}));
-  return pending;
+  handle = run->Handle();
+  return core_.queue.Submit({writes_state(), handle.stop, deadline,
+                             [this, run = std::move(run)] { run->Finish(*this); }});
 }
 
 absl::StatusOr<std::unique_ptr<Event>> PlannedFunction::MarkStream(void* stream) const {
@@ -104,16 +93,31 @@ absl::StatusOr<std::unique_ptr<Event>> PlannedFunction::MarkStream(void* stream)
   return core_.runtime.devices.context(core_.options.device).MarkNativeStream(stream);
 }
 
+template <typename Attempt>
+auto PlannedFunction::MakingRoom(Attempt attempt) {
+  return Catching([&] {
+    bool begun = false;
+    auto result = attempt(begun);
+    if (begun || !absl::IsResourceExhausted(result.status())) return result;
+    core_.release_idle_memory();
+    return attempt(begun);
+  });
+}
+
 RunResult PlannedFunction::RunAfter(const Event* mark, absl::Span<const Tensor> inputs,
                                     GivenOutputs outputs, const Interrupt& interrupt) {
-  RETURN_IF_ERROR(interrupt.Check());
-  if (mark != nullptr) RETURN_IF_ERROR(AwaitEvent(*mark, interrupt));
-  absl::Span<const Tensor> dense = inputs;
-  std::vector<Tensor> copies;
-  ASSIGN_OR_RETURN(const std::shared_ptr<const Executor> executor,
-                   Prepare(dense, outputs, Reads::kAllInputs, copies));
-  if (!outputs.empty()) RETURN_IF_ERROR(CheckOutputs(inputs, outputs, executor->output_types()));
-  return executor->Run(dense, outputs, interrupt);
+  RunResult result = MakingRoom([&](bool& begun) -> RunResult {
+    RETURN_IF_ERROR(interrupt.Check());
+    if (mark != nullptr) RETURN_IF_ERROR(AwaitEvent(*mark, interrupt));
+    absl::Span<const Tensor> dense = inputs;
+    std::vector<Tensor> copies;
+    ASSIGN_OR_RETURN(const std::shared_ptr<const Executor> executor,
+                     Prepare(dense, outputs, Reads::kAllInputs, copies));
+    if (!outputs.empty()) RETURN_IF_ERROR(CheckOutputs(inputs, outputs, executor->output_types()));
+    return executor->Run(dense, outputs, interrupt, &begun);
+  });
+  if (!result.ok()) result = Report(result.status());
+  return result;
 }
 
 absl::Status PlannedFunction::Report(const absl::Status& failure) const {
@@ -127,10 +131,14 @@ template <typename Result, typename Use>
 absl::StatusOr<Result> PlannedFunction::Inspect(absl::Span<const Tensor> inputs,
                                                 GivenOutputs outputs, Reads reads, Use use) {
   ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
-  std::vector<Tensor> copies;
-  ASSIGN_OR_RETURN(const std::shared_ptr<const Executor> executor,
-                   Prepare(inputs, outputs, reads, copies), Within(source(), _));
-  absl::StatusOr<Result> result = use(*executor, inputs);
+  absl::StatusOr<Result> result = MakingRoom([&](bool& begun) -> absl::StatusOr<Result> {
+    absl::Span<const Tensor> dense = inputs;
+    std::vector<Tensor> copies;
+    ASSIGN_OR_RETURN(const std::shared_ptr<const Executor> executor,
+                     Prepare(dense, outputs, reads, copies));
+    begun = reads == Reads::kAllInputs;  // It reads them to run the ops.
+    return use(*executor, dense);
+  });
   if (!result.ok()) return Within(source(), result.status());
   return result;
 }
@@ -249,6 +257,13 @@ std::string PlannedFunction::OutputLabel(size_t i) const {
 
 std::string PlannedFunction::EntryLabel() const {
   return block_.name.empty() ? "the first entry" : absl::StrCat("entry \"", block_.name, "\"");
+}
+
+absl::StatusOr<PendingRun> Function::RunAsync(std::vector<Tensor> inputs, RunOptions options,
+                                              Completion done) {
+  PendingRun handle;
+  RETURN_IF_ERROR(Enqueue(std::move(inputs), std::move(options), std::move(done), handle));
+  return handle;
 }
 
 absl::StatusOr<std::vector<Tensor>> Function::Arrange(absl::Span<const NamedTensor> feeds) const {

@@ -23,8 +23,8 @@ class PlannedFunction final : public Function {
   bool writes_state() const override { return !plans_.graph().commits.empty(); }
 
   RunResult Run(absl::Span<const Tensor> inputs, const RunOptions& options) override;
-  absl::StatusOr<PendingRun> RunAsync(std::vector<Tensor> inputs, RunOptions options,
-                                      Completion done) override;
+  absl::Status Enqueue(std::vector<Tensor> inputs, RunOptions options, Completion done,
+                       PendingRun& handle) override;
   absl::StatusOr<std::vector<TensorType>> Warm(absl::Span<const Tensor> inputs,
                                                const RunOptions& options) override;
   absl::StatusOr<PlanStats> Stats(absl::Span<const Tensor> inputs) override;
@@ -39,10 +39,16 @@ class PlannedFunction final : public Function {
 
   // Null if the caller gave no stream.
   absl::StatusOr<std::unique_ptr<Event>> MarkStream(void* stream) const;
+  // Reports any failure.
   RunResult RunAfter(const Event* mark, absl::Span<const Tensor> inputs, GivenOutputs outputs,
                      const Interrupt& interrupt);
   // Logs a run's failure, and puts the file's name on it.
   absl::Status Report(const absl::Status& failure) const;
+
+  // Calls `attempt(begun)`, which sets that before it runs any op. If memory ran out before then,
+  // gives back what is idle and calls it once more.
+  template <typename Attempt>
+  auto MakingRoom(Attempt attempt);
 
   // Calls `use(executor, dense inputs)` inside the gate, and puts the file's name on any error.
   template <typename Result, typename Use>

@@ -4,9 +4,11 @@
 #include <cmath>
 #include <ctime>
 #include <future>
+#include <stdexcept>
 #include <thread>
 
 #include "api/trainee_testing.h"
+#include "executor/state.h"
 
 namespace plait {
 namespace {
@@ -202,6 +204,31 @@ TEST(Destruction, WaitsForACallOnAnotherThread) {
   });
   t.session = nullptr;
   EXPECT_THAT(call.get().value()[1].ToInts(), ElementsAre(1));
+}
+
+TEST(Exceptions, FailTheRunWhoeverThrowsThem) {
+  LogLevel last_to_throw = LogLevel::kInfo;
+  const Training t({.log = [&](LogLevel level, std::string_view) {
+    if (level <= last_to_throw) throw std::runtime_error("no luck");
+  }});
+  // Each new size of batch logs a plan.
+  const auto fails = FailsWith(StatusCode::kUnknown, "no luck");
+  EXPECT_THAT(t.train->Run(Batch(3)), fails);
+  EXPECT_THAT(t.train->Warm(Batch(4)), fails);
+  EXPECT_THAT(t.train->RunAsync(Batch(5)).value().result.get(), fails);
+  last_to_throw = LogLevel::kError;
+  EXPECT_THAT(t.train->RunAsync(Batch(6)).value().result.get(), fails);
+  ExpectOnlyStepsTaken(t, 0);
+}
+
+TEST(Exceptions, InACommitLeaveNoHalfStepToBeSeen) {
+  State state;
+  const auto write = []() -> absl::Status { throw std::runtime_error("no worker"); };
+  EXPECT_THROW(state.Commit({}, {}, write).IgnoreError(), std::runtime_error);
+  EXPECT_THAT(state.LeaseToRead().status(), FailsWith(StatusCode::kInternal, "the state is lost"));
+  EXPECT_EQ(state.version(), 0);
+  EXPECT_EQ(state.Write({}, {}), absl::OkStatus());
+  EXPECT_EQ(state.LeaseToRead().status(), absl::OkStatus());
 }
 
 TEST(Destruction, MayComeFromACallback) {

@@ -75,7 +75,9 @@ class ProgramSession final : public Session {
   ProgramSession(std::shared_ptr<const Program> program, SessionOptions options, CustomDefs custom)
       : core_(std::move(program), std::move(options)),
         custom_(std::move(custom)),
-        state_(*core_.program, core_.runtime.state) {}
+        state_(*core_.program, core_.runtime.state) {
+    core_.release_idle_memory = [this] { ReleaseMemory(/*plans=*/false); };
+  }
 
   // The queue goes before the wait, since a call may be waiting for its turn behind a queued step.
   ~ProgramSession() override {

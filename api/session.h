@@ -57,7 +57,8 @@ struct SessionOptions {
   int max_async_readers = 2;
 
   // The most bytes to hold in each of the accounts that `Session::Memory` lists, or 0 for all that
-  // the device has. Past it, calls fail with ResourceExhausted and change nothing.
+  // the device has. A run that would pass it first has idle memory given back, as by
+  // `ReleaseMemory`. If that is not enough, it fails with ResourceExhausted and changes nothing.
   size_t memory_cap = 0;
   // Where those bytes come from, if not null: on the host, on `device` if that is not the host, and
   // in pinned host memory for `device`. Each is kept until the last of its blocks is given back.
@@ -85,7 +86,7 @@ struct RunOptions {
   // A run ends with Cancelled once a stop is requested, and with DeadlineExceeded once the deadline
   // has passed. It notices while it waits for its turn or for `stream`, between kernels, and last
   // just before it commits; from then on it succeeds. Making a plan is not interrupted, and nor is
-  // work that a device has been given.
+  // waiting while another thread makes one, or work that a device has been given.
   std::stop_token stop;
   std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
 
@@ -154,24 +155,31 @@ class Function {
 
   // Each result is the tensor in `options.outputs`, or else dense, on the host, in a buffer of its
   // own, which may outlive the session. A run that fails or is cancelled leaves all state, the
-  // generator included, as it was, and the session usable. The one exception is a device that fails
-  // during the commit: state is then refused until `LoadState` has replaced it.
+  // generator included, as it was, and the session usable. The one exception is a failure during
+  // the commit, of a device or to start a thread: state is then refused until `LoadState` has
+  // replaced it.
   //
   // Steps go one at a time, in the order that they came. Other runs go alongside them and each
   // other, and see the state from before a step or after it, never a mixture.
   virtual RunResult Run(absl::Span<const Tensor> inputs, const RunOptions& options = {}) = 0;
 
   // Queues a run for the session's own threads, which are started on demand and sleep when idle.
-  // Asynchronous steps run in the order of these calls; other runs do not wait for them.
+  // Asynchronous steps run in the order of these calls; other runs do not wait for them. The queue
+  // has no bound, so it is for the caller to limit how many are pending.
   //
   // The run holds the inputs and `options.outputs` until it ends, and lets go of the inputs before
-  // it calls `done`. It calls that exactly once, whatever the outcome, and never within this call.
+  // it calls `done`. It calls that exactly once, whatever the outcome, and never from this call.
   // `done` may start other runs and may destroy the session. It must not throw or wait for an
-  // asynchronous run, and the next step does not start until it returns.
+  // asynchronous run, and may be called before this returns. If the run is a step that had its
+  // turn, the next asynchronous step does not start until `done` returns. Synchronous steps do not
+  // wait for it, and nor do the callbacks of runs that are cancelled or late while queued.
   //
   // This call fails only if the run could not be queued, and then `done` is never called.
-  virtual absl::StatusOr<PendingRun> RunAsync(std::vector<Tensor> inputs, RunOptions options = {},
-                                              Completion done = nullptr) = 0;
+  absl::StatusOr<PendingRun> RunAsync(std::vector<Tensor> inputs, RunOptions options = {},
+                                      Completion done = nullptr);
+  // Likewise, but sets `handle` before the run is queued, so that `done` may use or destroy it.
+  virtual absl::Status Enqueue(std::vector<Tensor> inputs, RunOptions options, Completion done,
+                               PendingRun& handle) = 0;
 
   // Does ahead of time what the first such run would: makes the plan, allocates arenas and packs
   // weights. It runs no op, changes no state, and returns the types of the results. Only the places
@@ -256,12 +264,14 @@ class Session {
   // "plait.generator", `metadata`, a format version and checksums. Steps wait only while state is
   // copied in memory. On success the file is on the disk. Whatever happens, even if the process is
   // killed or the disk is full, `path` is the old file or the new one, whole; the temporary file of
-  // a killed save is removed by the next save to that folder.
+  // a killed save is removed by the next save to that folder. A symbolic link is followed, and the
+  // old file's permissions are kept.
   virtual absl::Status SaveState(const std::string& path, const Metadata& metadata = {}) const = 0;
 
   // Replaces all state and the generator, so that later steps give the bits that they would have
-  // given after the save, and returns the metadata. A file that is damaged or of a newer format, or
-  // whose variables are not exactly the program's, is refused by name and changes nothing.
+  // given after the save, and returns the metadata. A file that is damaged (DataLoss) or of a newer
+  // format, or whose variables do not have exactly the program's names and types, is refused by
+  // name and changes nothing. Nothing else ties it to a program. It is read whole, then verified.
   virtual absl::StatusOr<Metadata> LoadState(const std::string& path) = 0;
 
   // The host's account first, and then two for each other device in use.

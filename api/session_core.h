@@ -3,6 +3,7 @@
 #ifndef PLAIT_API_SESSION_CORE_H_
 #define PLAIT_API_SESSION_CORE_H_
 
+#include <functional>
 #include <memory>
 #include <utility>
 
@@ -34,6 +35,8 @@ struct SessionCore {
   const std::shared_ptr<const Program> program;
   const SessionOptions options;
   Runtime runtime;
+  // `Session::ReleaseMemory`, keeping the plans.
+  std::function<void()> release_idle_memory;
   // Every call that may wait or do work passes it.
   mutable Gate gate;
   RunQueue queue;

@@ -63,8 +63,8 @@ absl::StatusOr<Frame*> Executor::ReadyFrame(Workspace& workspace, absl::Span<con
 }
 
 absl::StatusOr<std::vector<Tensor>> Executor::Run(absl::Span<const Tensor> inputs,
-                                                  GivenOutputs outputs,
-                                                  const Interrupt& interrupt) const {
+                                                  GivenOutputs outputs, const Interrupt& interrupt,
+                                                  bool* begun) const {
   State& state = runtime_.state;
   const bool commits = !written_slots_.empty();
   ASSIGN_OR_RETURN(std::vector<Tensor> results, CompleteOutputs(outputs));
@@ -72,6 +72,7 @@ absl::StatusOr<std::vector<Tensor>> Executor::Run(absl::Span<const Tensor> input
                    commits ? state.LeaseToWrite(interrupt) : LeaseToRead(interrupt));
   Spares<Workspace>::Loan workspace(runtime_.workspaces);
   ASSIGN_OR_RETURN(Frame * frame, ReadyFrame(*workspace, inputs, results));
+  if (begun != nullptr) *begun = true;
   RETURN_IF_ERROR(dispatcher_.Run(*frame, interrupt));
   RETURN_IF_ERROR(device_operands_.CopyOut(*frame, *workspace, results));
   if (commits) {

@@ -37,10 +37,12 @@ class Executor {
   const std::vector<TensorType>& output_types() const { return device_operands_.output_types(); }
 
   // Commits to state if it succeeds, and only then. Either way it leaves no work on any device. In
-  // a steady state it allocates nothing but its results.
+  // a steady state it allocates nothing but its results. It sets `begun` once it has all the memory
+  // that it needs, before any op runs.
   absl::StatusOr<std::vector<Tensor>> Run(absl::Span<const Tensor> inputs,
                                           GivenOutputs outputs = {},
-                                          const Interrupt& interrupt = {}) const;
+                                          const Interrupt& interrupt = {},
+                                          bool* begun = nullptr) const;
 
   // Fits a workspace to the plan, and brings packed copies of state up to date.
   absl::Status Warm() const;

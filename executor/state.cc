@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "absl/base/no_destructor.h"
 #include "device/error.h"
 #include "tensor/transfer.h"
 
@@ -75,7 +76,10 @@ absl::Status State::Commit(absl::Span<const int> slots, const Interrupt& interru
                            absl::FunctionRef<absl::Status()> write) {
   ASSIGN_OR_RETURN(const Leases::Lease lease, leases_.ToCommit(interrupt));
   RETURN_IF_ERROR(interrupt.Check());
+  static const absl::NoDestructor<absl::Status> cut_short(
+      absl::InternalError("the state is lost, since a commit was cut short"));
   for (int slot : slots) ++values_[slot].version;
+  health_ = *cut_short;  // It stays if `write` throws.
   health_ = Within("the state is lost, since a commit failed", write());
   if (health_.ok()) ++version_;
   return health_;

@@ -36,8 +36,8 @@ class State {
   absl::StatusOr<Leases::Lease> LeaseToWrite(const Interrupt& interrupt = {});
 
   // With the lease to write: calls `write`, which changes the values in `slots`, while nobody reads
-  // and unless the interrupt has come by then. Only the fault of a device can make `write` fail,
-  // and the state is then lost.
+  // and unless the interrupt has come by then. If `write` fails, as only the fault of a device can
+  // make it, or throws, the state is lost.
   absl::Status Commit(absl::Span<const int> slots, const Interrupt& interrupt,
                       absl::FunctionRef<absl::Status()> write);
 

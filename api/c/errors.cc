@@ -1,10 +1,11 @@
 #include "api/c/errors.h"
 
-#include <exception>
 #include <memory>
 #include <new>
 #include <string>
 #include <string_view>
+
+#include "api/catching.h"
 
 struct plait_error {
   plait_code code;
@@ -32,16 +33,8 @@ plait_error* NewError(plait_code code, std::string_view message) noexcept {
 }  // namespace
 
 plait_error* Guard(absl::FunctionRef<absl::Status()> body) noexcept {
-  try {
-    const absl::Status status = body();
-    return status.ok() ? nullptr : NewError(status.raw_code(), status.message());
-  } catch (const std::bad_alloc&) {
-    return OutOfMemory();
-  } catch (const std::exception& exception) {
-    return NewError(PLAIT_INTERNAL, exception.what());
-  } catch (...) {
-    return NewError(PLAIT_INTERNAL, "a callback threw an exception");
-  }
+  const absl::Status status = Catching(body);
+  return status.ok() ? nullptr : NewError(status.raw_code(), status.message());
 }
 
 absl::Status TakeError(plait_error* error) {

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <future>
 
+#include "absl/cleanup/cleanup.h"
 #include "api/c/arguments.h"
 
 namespace plait::c {
@@ -47,6 +48,33 @@ Function::Completion ReadCompletion(plait_done_callback done, void* user, size_t
     done(user, error, handles.data(), count);
     plait_error_free(error);
   };
+}
+
+RunResult RunRequest(Function& function, const Request& request) {
+  return function.Run(request.inputs, request.options);
+}
+
+RunResult WarmRequest(Function& function, const Request& request) {
+  ASSIGN_OR_RETURN(const std::vector<TensorType> types,
+                   function.Warm(request.inputs, request.options));
+  std::vector<Tensor> placeholders;
+  for (const TensorType& type : types) placeholders.push_back(Placeholder(type));
+  return placeholders;
+}
+
+plait_error* Answer(RunResult (*serve)(Function&, const Request&), bool need_elements,
+                    plait_function* function, plait_tensor* const* inputs, size_t input_count,
+                    const plait_run_options* options, plait_tensor** results, size_t result_count) {
+  return Guard([&]() -> absl::Status {
+    TensorSlots slots(results, result_count);
+    REQUIRE(function);
+    RETURN_IF_ERROR(slots.Reserve(plait_function_output_count(function)));
+    ASSIGN_OR_RETURN(const Request request,
+                     ReadRequest(inputs, input_count, options, need_elements));
+    ASSIGN_OR_RETURN(std::vector<Tensor> tensors, serve(*Unwrap(function), request));
+    slots.Fill(std::move(tensors));
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace
@@ -109,35 +137,15 @@ void plait_canceller_free(plait_canceller* canceller) { delete Unwrap(canceller)
 plait_error* plait_function_run(plait_function* function, plait_tensor* const* inputs,
                                 size_t input_count, const plait_run_options* options,
                                 plait_tensor** results, size_t result_count) {
-  return Guard([&]() -> absl::Status {
-    TensorSlots slots(results, result_count);
-    REQUIRE(function);
-    RETURN_IF_ERROR(slots.Reserve(plait_function_output_count(function)));
-    ASSIGN_OR_RETURN(const Request request,
-                     ReadRequest(inputs, input_count, options, /*need_elements=*/true));
-    ASSIGN_OR_RETURN(std::vector<Tensor> tensors,
-                     Unwrap(function)->Run(request.inputs, request.options));
-    slots.Fill(std::move(tensors));
-    return absl::OkStatus();
-  });
+  return Answer(RunRequest, /*need_elements=*/true, function, inputs, input_count, options, results,
+                result_count);
 }
 
 plait_error* plait_function_warm(plait_function* function, plait_tensor* const* inputs,
                                  size_t input_count, const plait_run_options* options,
                                  plait_tensor** results, size_t result_count) {
-  return Guard([&]() -> absl::Status {
-    TensorSlots slots(results, result_count);
-    REQUIRE(function);
-    RETURN_IF_ERROR(slots.Reserve(plait_function_output_count(function)));
-    ASSIGN_OR_RETURN(const Request request,
-                     ReadRequest(inputs, input_count, options, /*need_elements=*/false));
-    ASSIGN_OR_RETURN(const std::vector<TensorType> types,
-                     Unwrap(function)->Warm(request.inputs, request.options));
-    std::vector<Tensor> placeholders;
-    for (const TensorType& type : types) placeholders.push_back(Placeholder(type));
-    slots.Fill(std::move(placeholders));
-    return absl::OkStatus();
-  });
+  return Answer(WarmRequest, /*need_elements=*/false, function, inputs, input_count, options,
+                results, result_count);
 }
 
 plait_error* plait_function_start(plait_function* function, plait_tensor* const* inputs,
@@ -148,13 +156,16 @@ plait_error* plait_function_start(plait_function* function, plait_tensor* const*
     REQUIRE(function);
     ASSIGN_OR_RETURN(Request request,
                      ReadRequest(inputs, input_count, options, /*need_elements=*/true));
-    // Made first, so that nothing can fail once the run is queued.
-    auto handle = std::make_unique<PendingRun>();
-    ASSIGN_OR_RETURN(*handle,
-                     Unwrap(function)->RunAsync(
-                         std::move(request.inputs), std::move(request.options),
-                         ReadCompletion(done, user, plait_function_output_count(function))));
-    if (run != nullptr) *run = Wrap(handle.release());
+    PendingRun unwanted;
+    if (run != nullptr) *run = NewHandle(PendingRun());
+    absl::Cleanup unless_queued = [run] {
+      if (run != nullptr) plait_run_free(std::exchange(*run, nullptr));
+    };
+    RETURN_IF_ERROR(
+        Unwrap(function)->Enqueue(std::move(request.inputs), std::move(request.options),
+                                  ReadCompletion(done, user, plait_function_output_count(function)),
+                                  run != nullptr ? *Unwrap(*run) : unwanted));
+    std::move(unless_queued).Cancel();
     return absl::OkStatus();
   });
 }

@@ -137,14 +137,42 @@ TEST(FunctionTest, WaitsForTheCallersStreamOnADevice) {
 TEST(FunctionTest, ACallbackMayFreeTheSession) {
   std::optional<Session> session = OpenText(kTotals);
   std::binary_semaphore started(0);
-  const PendingRun run =
-      session->GetFunction().Start({Pair(1, 2)}, {}, [&](const Error*, const Tensors&) {
-        started.acquire();
-        session.reset();
-      });
+  const auto seen = std::make_shared<std::promise<Tensors>>();
+  session->GetFunction().Start({Pair(1, 2)}, {}, [&, seen](const Error*, const Tensors& results) {
+    started.acquire();
+    session.reset();
+    seen->set_value(results);
+  });
   started.release();
-  EXPECT_THAT(Values(run.Wait()[0]), ElementsAre(1, 2));
+  EXPECT_THAT(Values(seen->get_future().get()[0]), ElementsAre(1, 2));
   EXPECT_FALSE(session.has_value());
+}
+
+TEST(FunctionTest, ACallbackFindsItsHandleAndMayFreeIt) {
+  const Function add = OpenText(kTotals).GetFunction("add");
+  const Tensor x = Pair(1, 2);
+  plait_tensor* const input = x.get();
+  static std::binary_semaphore ended(0);
+  const plait_done_callback done = [](void* user, const plait_error*, const plait_tensor* const*,
+                                      size_t) {
+    plait_run* const run = *static_cast<plait_run**>(user);
+    EXPECT_NE(run, nullptr);
+    EXPECT_FALSE(plait_run_is_done(run));
+    plait_run_free(run);
+    ended.release();
+  };
+  for (int round = 0; round < 200; ++round) {
+    plait_run* run = nullptr;
+    ASSERT_EQ(plait_function_start(add.get(), &input, 1, nullptr, done, &run, &run), nullptr);
+    ended.acquire();
+  }
+}
+
+TEST_F(GatedStepTest, APendingRunKeepsItsSessionAlive) {
+  const PendingRun run = step().Start({Pair(1, 2)});
+  session_.reset();
+  open_.release();
+  EXPECT_THAT(Values(run.Wait()[0]), ElementsAre(1, 2));
 }
 
 TEST_F(GatedStepTest, AsynchronousStepsKeepTheirOrder) {
@@ -206,16 +234,13 @@ TEST_F(GatedStepTest, ARunHoldsItsBuffersAndReleasesThemOnceHoweverItEnds) {
 
 TEST_F(GatedStepTest, FreeingTheSessionEndsTheRunsInFlight) {
   std::atomic<int> callbacks = 0;
-  std::vector<PendingRun> runs;
   for (int i = 0; i < 5; ++i) {
-    runs.push_back(
-        step().Start({Pair(1, 2)}, {}, [&](const Error*, const Tensors&) { ++callbacks; }));
+    step().Start({Pair(1, 2)}, {}, [&](const Error*, const Tensors&) { ++callbacks; });
   }
   entered_.acquire();
   const std::jthread opener([&] { open_.release(5); });
   session_.reset();
   EXPECT_EQ(callbacks, 5);
-  for (const PendingRun& run : runs) EXPECT_TRUE(run.done());
 }
 
 }  // namespace

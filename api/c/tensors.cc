@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "api/c/arguments.h"
+#include "api/extent.h"
 
 namespace plait::c {
 namespace {
@@ -22,14 +23,8 @@ absl::StatusOr<TensorType> ReadType(const plait_type& type) {
 bool LiesWithin(const TensorType& type, Dims strides, const plait_buffer& buffer) {
   if (buffer.bytes > INT64_MAX || buffer.offset > buffer.bytes) return false;
   if (type.elements() == 0) return true;
-  // A valid type has fewer than 2^63 bytes, so these cannot overflow.
-  __int128 first = buffer.offset;
-  __int128 end = first + SizeOf(type.dtype);
-  for (int axis = 0; axis < type.rank(); ++axis) {
-    const __int128 reach = __int128{strides[axis]} * (type.shape[axis] - 1) * SizeOf(type.dtype);
-    (reach < 0 ? first : end) += reach;
-  }
-  return first >= 0 && end <= buffer.bytes;
+  const auto [begin, end] = ExtentFrom(buffer.offset, type, strides);
+  return begin >= 0 && end <= buffer.bytes;
 }
 
 absl::StatusOr<Tensor> ReadBuffer(const plait_buffer* given, std::shared_ptr<void> owner) {

@@ -37,7 +37,8 @@ struct RunOptions {
   void* stream = nullptr;
 };
 
-// An asynchronous run. Dropping it neither cancels it nor waits for it.
+// An asynchronous run. It keeps its session alive. Dropping it neither cancels it nor waits for it,
+// unless that frees the session.
 class PendingRun {
  public:
   void Cancel() const { plait_run_cancel(handle_.get()); }
@@ -45,17 +46,18 @@ class PendingRun {
 
   // The results, or else it throws the run's error.
   Tensors Wait() const {
+    const size_t count = plait_function_output_count(function_.get());
     return detail::Collect(
-        outputs_, [&](plait_tensor** out) { return plait_run_wait(handle_.get(), out, outputs_); });
+        count, [&](plait_tensor** out) { return plait_run_wait(handle_.get(), out, count); });
   }
 
  private:
   friend class Function;
-  PendingRun(plait_run* handle, size_t outputs)
-      : handle_(handle, plait_run_free), outputs_(outputs) {}
+  PendingRun(plait_run* handle, std::shared_ptr<plait_function> function)
+      : function_(std::move(function)), handle_(handle, plait_run_free) {}
 
+  std::shared_ptr<plait_function> function_;
   std::shared_ptr<plait_run> handle_;
-  size_t outputs_;
 };
 
 // It keeps its session alive.
@@ -95,12 +97,12 @@ class Function {
   PendingRun Start(const Tensors& inputs, const RunOptions& options = {},
                    Completion done = nullptr) const {
     auto completion = done ? std::make_unique<Completion>(std::move(done)) : nullptr;
-    const size_t outputs = plait_function_output_count(get());
+    std::shared_ptr<plait_function> function = handle_;  // `done` may destroy this object.
     plait_run* run = nullptr;
     detail::Check(Invoke(plait_function_start, inputs, options, completion ? Complete : nullptr,
                          completion.get(), &run));
     static_cast<void>(completion.release());  // `Complete` deletes it.
-    return {run, outputs};
+    return {run, std::move(function)};
   }
 
  private:

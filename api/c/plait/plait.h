@@ -158,7 +158,8 @@ typedef struct plait_parse_options {
   const char* folder;
 } plait_parse_options;
 
-// From a .pb, .pbtxt or .onnx file.
+// From a .pb, .pbtxt or .onnx file. It and its weights' files are mapped: while the program or any
+// session of it lives, they may be removed or renamed over, but must not be rewritten in place.
 plait_error* plait_program_load(const char* path, plait_program** program);
 // From the contents of one.
 plait_error* plait_program_parse(plait_format format, const void* data, size_t bytes,
@@ -175,7 +176,8 @@ enum {
   PLAIT_ATTRIBUTE_TENSORS = 4   // `const plait_tensor*`
 };
 
-// An attribute of an op, as an array. A single value is an array of one.
+// An attribute of an op, as an array. A single value is an array of one. All the uses of one
+// custom op in a program must give an attribute the same kind of value.
 typedef struct plait_attribute {
   const char* name;
   plait_attribute_kind kind;
@@ -272,8 +274,8 @@ typedef struct plait_session_options {
   int32_t max_cached_plans;
   // How many asynchronous runs that are not steps go at once; by default 2.
   int32_t max_async_readers;
-  // The most bytes in each of `plait_session_memory`'s accounts. Past it, calls fail with
-  // PLAIT_RESOURCE_EXHAUSTED.
+  // The most bytes in each of `plait_session_memory`'s accounts. A run that would pass it, even
+  // once idle arenas have been given back, fails with PLAIT_RESOURCE_EXHAUSTED.
   size_t memory_cap;
   // For the host, for `device` if that is not the host, and for its pinned host memory.
   const plait_allocator* host_allocator;
@@ -347,10 +349,11 @@ plait_error* plait_state_set(plait_session* session, const char* const* names,
 typedef struct plait_metadata plait_metadata;
 
 // Writes a checkpoint, with `count` pairs of metadata. Whatever happens, `path` is the old file or
-// the new one, whole.
+// the new one, whole. A symbolic link is followed, and the old file's permissions are kept.
 plait_error* plait_state_save(const plait_session* session, const char* path,
                               const char* const* keys, const char* const* values, size_t count);
-// Refuses one that is damaged, or of another program. `metadata` may be NULL.
+// Refuses one that is damaged, with PLAIT_DATA_LOSS, or whose variables differ from the program's
+// in name or type. Nothing else ties a checkpoint to a program. `metadata` may be NULL.
 plait_error* plait_state_load(plait_session* session, const char* path, plait_metadata** metadata);
 
 void plait_metadata_free(plait_metadata* metadata);
@@ -392,7 +395,8 @@ void plait_canceller_free(plait_canceller* canceller);
 typedef struct plait_run_options {
   size_t size;
   // The run's deadline is this long after the call; 0 is for none. A run notices that, or a cancel,
-  // while it waits and between kernels, until it commits. From then on it succeeds.
+  // while it waits and between kernels, until it commits. From then on it succeeds. Making a plan
+  // is not interrupted, and nor is waiting while another thread makes one.
   uint64_t timeout_ns;
   const plait_canceller* canceller;
   // The caller's own memory for the results: none, or for each output a tensor or NULL. A tensor is
@@ -409,6 +413,9 @@ typedef struct plait_run_options {
 //
 // A run that fails or is cancelled leaves all state as it was. Steps go one at a time. Other runs
 // go alongside them and each other, and see the state from before a step or after it.
+//
+// Only if a device fails, or a thread cannot be started, during the commit itself is the state
+// lost. Calls that need it then fail, until `plait_state_load` has replaced it.
 plait_error* plait_function_run(plait_function* function, plait_tensor* const* inputs,
                                 size_t input_count, const plait_run_options* options,
                                 plait_tensor** results, size_t result_count);
@@ -423,13 +430,17 @@ plait_error* plait_function_warm(plait_function* function, plait_tensor* const* 
 typedef struct plait_run plait_run;
 
 // Gets an error or else the results, which it only borrows; `plait_tensor_share` keeps one. It may
-// start other runs, but not wait for one. The next step does not start until it returns.
+// start other runs, but not wait for one. If the run is a step that had its turn, the next
+// asynchronous step does not start until this returns. Synchronous steps do not wait for it, and
+// nor do the callbacks of runs that are cancelled or late while queued.
 typedef void (*plait_done_callback)(void* user, const plait_error* error,
                                     const plait_tensor* const* results, size_t result_count);
 
 // Queues a run, which holds its tensors, so their handles may be freed at once. Steps run in the
-// order of these calls. Unless this call fails, `done` is called exactly once, and never within it.
-// `done` and `run` may be NULL.
+// order of these calls. The queue has no bound, so it is for the caller to limit it.
+//
+// Unless this call fails, `done` is called exactly once: on another thread, perhaps before this
+// returns, but after `*run` is set. `done` and `run` may be NULL.
 plait_error* plait_function_start(plait_function* function, plait_tensor* const* inputs,
                                   size_t input_count, const plait_run_options* options,
                                   plait_done_callback done, void* user, plait_run** run);
