@@ -1,5 +1,6 @@
 """The archive of `./dev package` as an embedder meets it: unpacked elsewhere, and built against."""
 
+import contextlib
 import http.client
 import json
 import os
@@ -7,6 +8,7 @@ import re
 import shlex
 import shutil
 import signal
+import socket
 import subprocess
 import tarfile
 import threading
@@ -293,15 +295,65 @@ class TestService:
             (good | {"label": [7]}, 400, "not a class"),
             (good | {"label": [0, 1]}, 400, "i64[2]"),
             (b'{"x": ' + b"[" * 40000 + b"]" * 40000 + b"}", 400, "nested too deeply"),
+            (b"[" * 100000, 400, "nested too deeply"),
+            (good | {"x": [{}]}, 400, "only the body itself"),
             (b" " * 100001, 413, "at most 100000 bytes"),
         ]:
             answer = service.request("POST", "/train", body)
             assert (answer[0], words in answer[1]["error"]) == (status, True), answer
         assert service.request("POST", "/train", good, **{"Content-Type": "text/plain"})[0] == 415
         assert service.request("POST", "/train", good, Origin="null")[0] == 403
+        for host in ["rebound.example", "127.0.0.1.example:80", ""]:
+            assert service.request("POST", "/train", good, Host=host)[0] == 403
+        for host in ["localhost:80", "[::1]", "[::1]:80"]:
+            assert service.request("GET", "/metrics", Host=host)[0] == 200
+        for span in ["bytes=9999-", "bytes=0-1"]:
+            assert service.request("POST", "/train", good, Range=span)[0] == 416
         assert service.request("GET", "/train")[0] == 404
         assert service.metrics()["steps"] == 1
         assert scores(service) == before
+
+    def test_takes_one_request_from_a_connection(self, start):
+        service = start()
+        request = b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n"
+        oversized = b"GET /metrics HTTP/1.1\r\nCookie: " + b"a" * 9000 + b"\r\n"
+        for first, status in [(request, b"200"), (oversized, b"400")]:
+            with socket.create_connection(("127.0.0.1", service.port), timeout=120) as connection:
+                connection.sendall(first)
+                with connection.makefile("rb") as replies:
+                    assert replies.readline().split()[1] == status
+                    with contextlib.suppress(ConnectionError):
+                        connection.sendall(request)
+                        assert b"HTTP/1.1" not in replies.read()
+
+    def test_outlives_outliers(self, start):
+        service = start()
+        for step in range(300):
+            service.post("/train", batch(step))
+            if step in (20, 21, 22):
+                service.post("/train", {"x": [[1e30, 1e30]], "label": [step % 2]})
+        assert np.mean(np.argmax(scores(service), 1) == HELD_OUT["label"]) > 0.9
+        status, reply = service.request("POST", "/predict", {"x": [[3e38, 3e38]]})
+        assert (status, reply) == (400, {"error": 'output "scores" is not finite'})
+
+    def test_falls_back_to_the_previous_checkpoint(self, start, checkpoint):
+        service = start("--checkpoint-every=1")
+        service.post("/train", batch(0))
+        before = scores(service)
+        service.post("/train", batch(1))
+        for damage in [checkpoint.read_bytes()[:20], b""]:
+            assert service.stop(signal.SIGTERM) == 0
+            checkpoint.write_bytes(damage)
+            service = start()
+            assert (service.metrics()["steps"], scores(service)) == (1, before)
+            assert checkpoint.with_suffix(".safetensors.damaged").read_bytes() == damage
+
+    def test_saves_through_a_link(self, start, checkpoint, tmp_path):
+        (tmp_path / "link").symlink_to(checkpoint)
+        service = start(checkpoint=tmp_path / "link")
+        service.post("/train", batch(0))
+        assert service.stop(signal.SIGTERM) == 0
+        assert start().metrics()["steps"] == 1
 
     def test_serves_any_programs_inputs(self, start, tmp_path):
         values = {"BOOL": [True], "UINT8": 255, "BFLOAT16": [[-1.5]], "FLOAT16": [0.25, 2]}
@@ -327,7 +379,13 @@ class TestService:
         contents = checkpoint.read_bytes()[:-1] + b"\x55"
         damaged.write_bytes(contents)
         other = tmp_path / "other.safetensors"
+        (tmp_path / "link").symlink_to(checkpoint)
+        (tmp_path / "loop").symlink_to("loop")
+        shutil.copy(checkpoint, tmp_path / "gone.previous")
         for arguments, status, words in [
+            ([model, tmp_path / "link"], 1, "another process"),
+            ([model, tmp_path / "loop"], 1, "symbolic links"),
+            ([model, tmp_path / "gone"], 1, "gone is missing"),
             ([model, checkpoint], 1, "another process"),
             ([model, damaged], 1, "damaged.safetensors"),
             ([model, tmp_path / "absent/state"], 1, "absent/state"),

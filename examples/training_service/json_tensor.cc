@@ -76,7 +76,6 @@ std::vector<int64_t> ShapeOf(const Json& array) {
   std::vector<int64_t> shape;
   for (const Json* value = &array; value->is_array(); value = &value->front()) {
     if (value->empty()) Refuse("has an empty array");
-    if (shape.size() == PLAIT_MAX_RANK) Refuse("is nested too deeply");
     shape.push_back(std::ssize(*value));
   }
   return shape;
@@ -111,7 +110,21 @@ Json Nest(const T*& next, Sizes shape) {
   return rows;
 }
 
+bool IsFinite(const Json& value) {
+  if (value.is_array()) return std::all_of(value.begin(), value.end(), IsFinite);
+  return !value.is_number_float() || std::isfinite(value.get<double>());
+}
+
 }  // namespace
+
+Json ParseBatch(const std::string& text) {
+  return Json::parse(text, [](int depth, Json::parse_event_t event, const Json&) {
+    using enum Json::parse_event_t;
+    if (event == object_start && depth > 0) Refuse("only the body itself may be an object");
+    if (event == array_start && depth > PLAIT_MAX_RANK) Refuse("the body is nested too deeply");
+    return true;
+  });
+}
 
 std::vector<plait::Tensor> ReadInputs(const plait::Function& function, const Json& object) {
   if (!object.is_object()) Refuse("the body must be an object with a member for each input");
@@ -144,6 +157,12 @@ Json WriteOutputs(const plait::Function& function, const std::vector<plait::Tens
     });
   }
   return object;
+}
+
+void RequireFinite(const Json& outputs) {
+  for (const auto& output : outputs.items()) {
+    if (!IsFinite(output.value())) Refuse("output \"" + output.key() + "\" is not finite");
+  }
 }
 
 Json WriteSignature(const plait::Function& function) {

@@ -3,9 +3,13 @@
 #include <chrono>
 #include <filesystem>
 #include <iostream>
+#include <stdexcept>
+#include <system_error>
 
 namespace service {
 namespace {
+
+namespace fs = std::filesystem;
 
 // The key of this service's counts in a checkpoint's metadata.
 constexpr char kProgressKey[] = "training_service";
@@ -26,16 +30,22 @@ int64_t BatchSize(const std::vector<plait::Tensor>& inputs) {
   return inputs.empty() || inputs[0].shape().empty() ? 1 : inputs[0].shape()[0];
 }
 
+void Warn(const char* message) { std::cerr << "training_service: " << message << "\n"; }
+
 }  // namespace
 
 Learner::Learner(const Options& options)
     : options_(options),
+      previous_(options.checkpoint + ".previous"),
       session_(Open(options)),
       train_(session_.GetFunction("train")),
       evaluate_(session_.GetFunction("evaluate")),
       predict_(session_.GetFunction("predict")) {
-  if (std::filesystem::exists(options.checkpoint)) {
+  if (fs::exists(options.checkpoint)) {
     Resume();
+  } else if (fs::exists(previous_)) {
+    throw std::runtime_error(options.checkpoint + " is missing: rename " + previous_ +
+                             " to resume from that, or remove it to start afresh");
   } else {
     Save();
   }
@@ -43,33 +53,34 @@ Learner::Learner(const Options& options)
 
 Json Learner::Train(const Json& batch) {
   const std::vector<plait::Tensor> inputs = ReadInputs(train_, batch);
+  const int64_t samples = BatchSize(inputs);
   const std::lock_guard training(training_);
-  const Json outputs = Run(train_, inputs);
-  {
-    const std::lock_guard lock(progress_mutex_);
-    ++progress_.steps;
-    progress_.samples += BatchSize(inputs);
-    progress_.loss = outputs.value("loss", Json());
-  }
-  const int64_t unsaved = progress_.steps - progress_.saved_steps;
-  if (options_.checkpoint_every > 0 && unsaved >= options_.checkpoint_every) {
-    try {
-      Save();
-    } catch (const plait::Error& error) {
-      // The step stands, so the client must not be told to repeat it. The next one tries again.
-      std::cerr << std::string("training_service: ") + error.what() + "\n";
+  const plait::Tensors results = Run(train_, inputs);
+  // From here on the step stands, so no failure may tell the client to repeat it.
+  Json outputs;
+  try {
+    {
+      const std::lock_guard lock(progress_mutex_);
+      ++progress_.steps;
+      progress_.samples += samples;
+      outputs = WriteOutputs(train_, results);
+      progress_.loss = outputs.value("loss", Json());
     }
+    const int64_t unsaved = progress_.steps - progress_.saved_steps;
+    if (options_.checkpoint_every > 0 && unsaved >= options_.checkpoint_every) Save();
+  } catch (const std::exception& error) {
+    Warn(error.what());
   }
   return {{"outputs", outputs}, {"steps", progress_.steps}, {"saved_steps", progress_.saved_steps}};
 }
 
 Json Learner::Evaluate(const Json& batch) {
-  return {{"outputs", Run(evaluate_, ReadInputs(evaluate_, batch))}};
+  return {{"outputs", Infer(evaluate_, ReadInputs(evaluate_, batch))}};
 }
 
 Json Learner::Predict(const Json& batch) {
   const std::vector<plait::Tensor> inputs = ReadInputs(predict_, batch);
-  Json reply = {{"outputs", Run(predict_, inputs)}};
+  Json reply = {{"outputs", Infer(predict_, inputs)}};
   predictions_ += BatchSize(inputs);
   return reply;
 }
@@ -99,10 +110,16 @@ Json Learner::Signature() const {
           {"predict", WriteSignature(predict_)}};
 }
 
-Json Learner::Run(const plait::Function& function, const std::vector<plait::Tensor>& inputs) const {
+plait::Tensors Learner::Run(const plait::Function& function, const plait::Tensors& inputs) const {
   plait::RunOptions limits;
   if (options_.timeout_ms > 0) limits.timeout = std::chrono::milliseconds(options_.timeout_ms);
-  return WriteOutputs(function, function.Run(inputs, limits));
+  return function.Run(inputs, limits);
+}
+
+Json Learner::Infer(const plait::Function& function, const plait::Tensors& inputs) const {
+  Json outputs = WriteOutputs(function, Run(function, inputs));
+  RequireFinite(outputs);
+  return outputs;
 }
 
 Learner::Progress Learner::progress() const {
@@ -111,7 +128,20 @@ Learner::Progress Learner::progress() const {
 }
 
 void Learner::Resume() {
-  const plait::Metadata metadata = session_.LoadState(options_.checkpoint);
+  try {
+    Load(options_.checkpoint);
+  } catch (const plait::Error& error) {
+    if (error.code() != PLAIT_DATA_LOSS || !fs::exists(previous_)) throw;
+    Warn((error.what() + ("; resuming from " + previous_)).c_str());
+    Load(previous_);
+    fs::copy_file(options_.checkpoint, options_.checkpoint + ".damaged",
+                  fs::copy_options::overwrite_existing);
+    Save();
+  }
+}
+
+void Learner::Load(const std::string& path) {
+  const plait::Metadata metadata = session_.LoadState(path);
   // One that another program wrote gives its state, and the counts start at zero.
   const auto found = metadata.find(kProgressKey);
   if (found == metadata.end()) return;
@@ -124,6 +154,13 @@ void Learner::Resume() {
 void Learner::Save() {
   const Json counts = {
       {"steps", progress_.steps}, {"samples", progress_.samples}, {"loss", progress_.loss}};
+  // A second name keeps the old file through its replacement. It becomes the previous checkpoint
+  // only once the new one is whole, and only if that has more steps.
+  const std::string outgoing = options_.checkpoint + ".outgoing";
+  const bool advanced = progress_.steps > progress_.saved_steps;
+  std::error_code unkept;
+  fs::remove(outgoing, unkept);
+  if (advanced) fs::create_hard_link(options_.checkpoint, outgoing, unkept);
   try {
     session_.SaveState(options_.checkpoint, {{kProgressKey, counts.dump()}});
   } catch (const plait::Error& error) {
@@ -132,6 +169,8 @@ void Learner::Save() {
     // Whatever the cause, it is no fault of a client's.
     throw plait::Error(PLAIT_INTERNAL, error.what());
   }
+  if (advanced && !unkept) fs::rename(outgoing, previous_, unkept);
+  if (unkept) Warn(("cannot keep " + previous_ + ": " + unkept.message()).c_str());
   const std::lock_guard lock(progress_mutex_);
   progress_.saved_steps = progress_.steps;
   progress_.checkpoint_error = nullptr;

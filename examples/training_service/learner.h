@@ -18,7 +18,8 @@ namespace service {
 // Thread-safe. A method that throws has changed nothing.
 class Learner {
  public:
-  // Resumes from the checkpoint. If there is none it writes one, so a bad path is found at once.
+  // Resumes from the checkpoint. If that is damaged it resumes from the one before, and if there is
+  // none it writes one, so a bad path is found at once.
   explicit Learner(const Options& options);
 
   // Each takes the inputs of the entry of its name, and returns the reply.
@@ -39,13 +40,16 @@ class Learner {
     Json checkpoint_error;  // Null unless the last attempt failed.
   };
 
-  Json Run(const plait::Function& function, const std::vector<plait::Tensor>& inputs) const;
+  plait::Tensors Run(const plait::Function& function, const plait::Tensors& inputs) const;
+  Json Infer(const plait::Function& function, const plait::Tensors& inputs) const;
   Progress progress() const;
   // These need `training_`, or to be the only thread.
   void Resume();
+  void Load(const std::string& path);
   void Save();
 
   const Options options_;
+  const std::string previous_;  // The path of the checkpoint before the newest.
   plait::Session session_;
   const plait::Function train_, evaluate_, predict_;
 

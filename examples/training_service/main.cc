@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <exception>
+#include <filesystem>
 #include <iostream>
 #include <memory>
 #include <stdexcept>
@@ -23,6 +24,16 @@ namespace {
 
 using File = std::unique_ptr<FILE, int (*)(FILE*)>;
 
+// The file that `path` leads to, which need not exist yet. Its lock and its forerunner go beside
+// it.
+std::string FollowLinks(std::filesystem::path path) {
+  // `status` throws for a loop.
+  while (std::filesystem::is_symlink(path) && status_known(std::filesystem::status(path))) {
+    path = path.parent_path() / std::filesystem::read_symlink(path);
+  }
+  return path;
+}
+
 // Two services with one checkpoint would each overwrite the other's progress. The lock lasts while
 // the file is open, so a kill releases it.
 File LockCheckpoint(const std::string& checkpoint) {
@@ -33,7 +44,7 @@ File LockCheckpoint(const std::string& checkpoint) {
   throw std::runtime_error(checkpoint + " is in use by another process");
 }
 
-void Serve(const Options& options) {
+void Serve(Options options) {
   // Blocked before any thread starts, so that only `sigwait` takes them.
   sigset_t signals;
   sigemptyset(&signals);
@@ -41,6 +52,7 @@ void Serve(const Options& options) {
   sigaddset(&signals, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
+  options.checkpoint = FollowLinks(options.checkpoint);
   const File lock = LockCheckpoint(options.checkpoint);
   Learner learner(options);
   Server server(learner, options);

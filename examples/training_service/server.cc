@@ -1,5 +1,7 @@
 #include "server.h"
 
+#include <arpa/inet.h>
+
 #include <stdexcept>
 #include <string>
 
@@ -65,10 +67,33 @@ std::string Explain(int status, const Options& options) {
   }
 }
 
-// Any page in a local browser can post to loopback, but must then say where it came from.
-httplib::Server::HandlerResponse RefuseWebPages(const Request& request, Response& response) {
-  if (!request.has_header("Origin")) return httplib::Server::HandlerResponse::Unhandled;
-  Fail(response, StatusCode::Forbidden_403, "requests from web pages are refused");
+bool IsLoopback(const std::string& name) {
+  in_addr address{};
+  if (inet_pton(AF_INET, name.c_str(), &address) == 1) return ntohl(address.s_addr) >> 24 == 127;
+  return name == "localhost" || name == "::1" || name == "[::1]";
+}
+
+// A page whose own name has been pointed at loopback sends no Origin with a GET, but that name.
+bool NamesAnotherHost(const Request& request, const std::string& bound) {
+  if (bound == "0.0.0.0" || bound == "::" || !IsLoopback(request.local_addr)) return false;
+  std::string name = request.get_header_value("Host");
+  if (!name.ends_with(']')) name = name.substr(0, name.rfind(':'));
+  return name != bound && !IsLoopback(name);
+}
+
+httplib::Server::HandlerResponse Screen(const Request& request, Response& response,
+                                        const Options& options) {
+  if (request.has_header("Origin")) {
+    // Any page in a local browser can post to loopback, but must then say where it came from.
+    Fail(response, StatusCode::Forbidden_403, "requests from web pages are refused");
+  } else if (NamesAnotherHost(request, options.host)) {
+    Fail(response, StatusCode::Forbidden_403, "the Host must be localhost or a loopback address");
+  } else if (request.has_header("Range")) {
+    // The library would apply it to the reply, and so might refuse a request that had been served.
+    Fail(response, StatusCode::RangeNotSatisfiable_416, "replies have no ranges");
+  } else {
+    return httplib::Server::HandlerResponse::Unhandled;
+  }
   return httplib::Server::HandlerResponse::Handled;
 }
 
@@ -79,7 +104,7 @@ void AddRoutes(httplib::Server& http, Learner& learner) {
         return Fail(response, StatusCode::UnsupportedMediaType_415,
                     "the Content-Type must be application/json");
       }
-      Reply(response, (learner.*method)(Json::parse(request.body)));
+      Reply(response, (learner.*method)(ParseBatch(request.body)));
     };
   };
   const auto takes_nothing = [&learner](auto method) {
@@ -100,7 +125,12 @@ void AddRoutes(httplib::Server& http, Learner& learner) {
 Server::Server(Learner& learner, const Options& options)
     : http_(std::make_unique<httplib::Server>()), port_(static_cast<int>(options.port)) {
   AddRoutes(*http_, learner);
-  http_->set_pre_request_handler(RefuseWebPages);
+  http_->set_pre_request_handler([options](const Request& request, Response& response) {
+    return Screen(request, response, options);
+  });
+  // On a connection that is kept, the library would take the rest of a malformed request for a new
+  // one, and an idle client would hold a thread.
+  http_->set_keep_alive_max_count(1);
   http_->set_exception_handler(ReportException);
   http_->set_error_handler([options](const Request&, Response& response) {
     if (response.body.empty()) Fail(response, response.status, Explain(response.status, options));
