@@ -54,7 +54,7 @@ absl::StatusOr<TensorType> ProbeType(Session& session, const Block& entry,
 absl::StatusOr<TensorType> ProbeOutput(Session& session, const Block& entry,
                                        const std::string& output, const DataSet& set) {
   const int64_t count = ProbeSize(entry);
-  ASSIGN_OR_RETURN(const TensorType type, ProbeType(session, entry, output, set));
+  ASSIGN_OR_RETURN(TensorType type, ProbeType(session, entry, output, set));
   if (IsFloat(type.dtype) && type.rank() > 0 && type.shape[0] == count) return type;
   return Invalid("output \"", output, "\" is ", type.ToString(), " for ", count, " samples, but a ",
                  "loss needs floating-point values with the samples along the first axis");
