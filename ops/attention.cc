@@ -33,23 +33,19 @@ absl::StatusOr<Types> InferAttention(const OpContext& op) {
 }
 
 Values DecomposeAttention(OpBuilder& b, const OpContext& op, const OpCall& call) {
-  const auto transpose = [&](Value value, const Ints& permutation) {
-    if (std::ranges::is_sorted(permutation)) return value;
-    return b.Op("Transpose", {value}, {{"perm", permutation}});
-  };
   Ints keys_last = AttentionPerm(op, 1);
   std::swap(keys_last[2], keys_last[3]);
 
   // Scaling before the product keeps float16 scores from overflowing.
-  Value q = transpose(call.inputs[0], AttentionPerm(op, 0));
+  Value q = b.Transpose(call.inputs[0], AttentionPerm(op, 0));
   if (const float scale = op.attrs.Float("scale"); scale != 1) {
-    q = b.Op("Mul", {q, b.ScalarLike(scale, q)});
+    q = b.With("Mul", q, scale);
   }
-  Value scores = b.Op("MatMul", {q, transpose(call.inputs[1], keys_last)});
+  Value scores = b.Op("MatMul", {q, b.Transpose(call.inputs[1], keys_last)});
   if (op.has_input(3)) scores = b.Op("Add", {scores, call.inputs[3]});
   const Value weights = b.Op("Softmax", {scores});
-  const Value y = b.Op("MatMul", {weights, transpose(call.inputs[2], AttentionPerm(op, 2))});
-  return {transpose(y, AttentionPerm(op, 3))};
+  const Value y = b.Op("MatMul", {weights, b.Transpose(call.inputs[2], AttentionPerm(op, 2))});
+  return {b.Transpose(y, AttentionPerm(op, 3))};
 }
 
 Cost AttentionCost(const OpContext& op) {

@@ -20,11 +20,6 @@ Shape PermuteIfAny(const Shape& shape, Dims permutation) {
   return permutation.empty() ? shape : Permute(shape, permutation);
 }
 
-Value TransposeIfAny(OpBuilder& builder, Value value, Dims permutation) {
-  if (permutation.empty()) return value;
-  return builder.Op("Transpose", {value}, {{"perm", Ints(permutation.begin(), permutation.end())}});
-}
-
 // An ONNX op with its operands transposed on the way in and out, and perhaps an epilogue.
 struct Wrapped {
   std::string_view core;
@@ -69,14 +64,14 @@ struct Wrapped {
   Values Decompose(OpBuilder& builder, const OpContext& op, const OpCall& call) const {
     Values inputs;
     for (int i = 0; i < core_inputs; ++i) {
-      inputs.push_back(TransposeIfAny(builder, call.inputs[i], permutation(op, i)));
+      inputs.push_back(builder.Transpose(call.inputs[i], permutation(op, i)));
     }
     std::vector<Attribute> attrs;
     for (const Attribute& attribute : op.attrs.all()) {
       if (FindOp(core)->attrs.Find(attribute.name) != nullptr) attrs.push_back(attribute);
     }
     const Value result = builder.Op(core, inputs, Attributes(std::move(attrs)));
-    Values operands = {TransposeIfAny(builder, result, permutation(op, -1))};
+    Values operands = {builder.Transpose(result, permutation(op, -1))};
     if (op.attrs.Find("code") == nullptr) return operands;
     operands.insert(operands.end(), call.inputs.begin() + core_inputs, call.inputs.end());
     return {EpilogueOf(op).Emit(builder, operands, op.dtype(0))};

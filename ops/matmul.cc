@@ -78,11 +78,11 @@ Values MatMulGradient(Backward& g) {
 Values ExpandGemm(OpBuilder& b, const OpCall& call) {
   const auto operand = [&](int i, std::string_view transposed) {
     if (call.attrs.Int(transposed) == 0) return call.input(i);
-    return b.Op("Transpose", {call.input(i)}, {{"perm", Ints{1, 0}}});
+    return b.Transpose(call.input(i), {1, 0});
   };
   const auto scaled = [&](Value x, std::string_view name) {
     const float factor = call.attrs.Float(name);
-    return factor == 1 ? x : b.Op("Mul", {x, b.ScalarLike(factor, x)});
+    return factor == 1 ? x : b.With("Mul", x, factor);
   };
   const Value y = scaled(b.Op("MatMul", {operand(0, "transA"), operand(1, "transB")}), "alpha");
   // As in BLAS, a zero `beta` means that C is not read, so its NaNs do not spread.

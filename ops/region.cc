@@ -109,20 +109,18 @@ double Region::FlopsPerElement() const {
 }
 
 Value Region::Emit(OpBuilder& builder, absl::Span<const Value> operands, DType dtype) const {
-  const auto cast = [&](Value value, DType to) {
-    return builder.Op("Cast", {value}, {{"to", static_cast<int64_t>(to)}});
-  };
   Values values;
-  for (Value operand : operands) values.push_back(cast(operand, DType::kFloat32));
+  for (Value operand : operands) values.push_back(builder.Cast(operand, DType::kFloat32));
   for (const Instruction& instruction : code) {
     Values arguments;
     for (int i = 0; i < ArityOf(instruction.op); ++i) {
       arguments.push_back(values[instruction.operands[i]]);
     }
-    if (instruction.op == ScalarOp::kWhere) arguments[0] = cast(arguments[0], DType::kBool);
-    values.push_back(cast(builder.Op(InfoOf(instruction.op).name, arguments), DType::kFloat32));
+    if (instruction.op == ScalarOp::kWhere) arguments[0] = builder.Cast(arguments[0], DType::kBool);
+    values.push_back(
+        builder.Cast(builder.Op(InfoOf(instruction.op).name, arguments), DType::kFloat32));
   }
-  return cast(values.back(), dtype);
+  return builder.Cast(values.back(), dtype);
 }
 
 std::optional<Region> AsRegion(const OpContext& op) {

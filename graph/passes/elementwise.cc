@@ -74,10 +74,7 @@ Values FuseGroup(Rewriter& rewriter, const Group& group) {
   }
   const DType dtype = graph.type(graph.ops[rewriter.index()].outputs[0]).dtype;
   Values inputs = builder.inputs();
-  for (Value& input : inputs) {
-    if (graph.type(input).dtype == dtype) continue;
-    input = rewriter.Op("Cast", {input}, {{"to", static_cast<int64_t>(dtype)}});
-  }
+  for (Value& input : inputs) input = rewriter.Cast(input, dtype);
   return {rewriter.Op("plait.Elementwise", inputs, {{"code", builder.Build().ToString()}})};
 }
 

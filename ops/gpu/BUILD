@@ -27,6 +27,7 @@ cc_library(
     deps = [
         ":vendor",
         "//ops",
+        "//ops/reference",
     ],
 )
 

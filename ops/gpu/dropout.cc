@@ -1,9 +1,9 @@
 // Dropout, with the draws of ops/reference/draws.h, so that every device drops the same elements.
 
-#include <bit>
 #include <utility>
 
 #include "ops/gpu/families.h"
+#include "ops/reference/draws.h"
 
 namespace plait::gpu {
 namespace {
@@ -47,13 +47,6 @@ UNROLL for (int n = 0; n < 4; ++n) {
 }
 )cl";
 
-// The bits of the attribute, whichever type it has.
-int64_t SeedOf(const OpContext& op) {
-  const AttrValue* seed = op.attrs.Find("seed");
-  if (const auto* real = std::get_if<float>(seed)) return std::bit_cast<uint32_t>(*real);
-  return seed != nullptr ? std::get<int64_t>(*seed) : 0;
-}
-
 void BuildDropout(Steps& steps, const OpContext& op) {
   const int64_t count = op.output().elements();
   steps.traits().overwritable = {0};
@@ -68,8 +61,9 @@ void BuildDropout(Steps& steps, const OpContext& op) {
   emitter.Pointer("generator", Input(op, 3));
   emitter.Pointer("y", Output(op));
   if (op.num_outputs > 1) emitter.Pointer("mask", Output(op, 1));
-  emitter.Integer("key", op.attrs.Int("key"));
-  emitter.Integer("seed", SeedOf(op));
+  const auto [key, seed] = reference::DrawSource(op).identity();
+  emitter.Integer("key", static_cast<int64_t>(key));
+  emitter.Integer("seed", static_cast<int64_t>(seed));
   emitter.Size("count", count);
   steps.Launch(std::move(emitter), CeilDiv(count, int64_t{4} * kGroupSize), kDropoutText);
 }

@@ -35,6 +35,9 @@ class DrawSource {
     if (const auto* real = std::get_if<float>(seed)) identity_[1] = std::bit_cast<uint32_t>(*real);
   }
 
+  // The key, and the bits of the seed.
+  Bits128 identity() const { return identity_; }
+
   Draws operator()(const KernelArgs& args) const {
     const auto* generator = args.input<uint64_t>(generator_);
     return {Philox(Philox(identity_, generator[0]), generator[1])};
