@@ -93,7 +93,8 @@ struct RunOptions {
   // The caller's own memory for the results: none, or an item for each output, which is absent if
   // the session is to allocate that one. A tensor here has exactly the result's type, which `Warm`
   // tells. It is dense, lies within its buffer, is on the host or on a device of the session, and
-  // overlaps no input and no other output. After a failure its elements are arbitrary.
+  // overlaps no input and no other output. A string or a sequence cannot be given. After a failure
+  // its elements are arbitrary.
   std::vector<std::optional<Tensor>> outputs;
 
   // A `CUstream` or `cl_command_queue` of the session's device, or null for none; CUDA's default
@@ -138,7 +139,11 @@ struct CheckReport {
 // Every method takes tensors in the order of `inputs()`, and only reads them. One on the host may
 // have any strides. One on a device of the session is dense, and its buffer's handle is a
 // `CUdeviceptr` or a `cl_mem` of `Session::native_context`. An error names the file, and the user's
-// op or input.
+// op or input. tensor/sequence.h says how to pass a sequence or an optional.
+//
+// A function is *dynamic* if it has control flow, sequences, optionals, ops that make strings, or a
+// shape that depends on computed elements. It is then several plans, and only a run shows which. So
+// its `Warm`, `Stats`, `Explain` and `Check` read every input, and run the ops but for the commit.
 class Function {
  public:
   using Completion = absl::AnyInvocable<void(const RunResult&)>;

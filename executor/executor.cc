@@ -75,6 +75,7 @@ absl::StatusOr<std::vector<Tensor>> Executor::Run(absl::Span<const Tensor> input
   if (begun != nullptr) *begun = true;
   RETURN_IF_ERROR(dispatcher_.Run(*frame, interrupt));
   RETURN_IF_ERROR(device_operands_.CopyOut(*frame, *workspace, results));
+  OwnCharacters(absl::MakeSpan(results));
   if (commits) {
     RETURN_IF_ERROR(
         state.Commit(written_slots_, interrupt, [&] { return dispatcher_.Commit(*frame); }));

@@ -27,7 +27,7 @@ std::string NumpyCode(DType dtype) {
 absl::StatusOr<DType> ParseDescr(std::string_view descr) {
   const std::string_view code =
       descr.substr(std::min(descr.find_first_not_of("<>|="), descr.size()));
-  for (DType dtype : kAllDTypes) {
+  for (DType dtype : kPlainDTypes) {
     if (code == NumpyCode(dtype)) return dtype;
   }
   const std::string_view kind = code.starts_with('O')   ? " (pickled Python objects)"

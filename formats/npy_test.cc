@@ -43,7 +43,7 @@ TEST_F(NpyTest, MakesBoolsZeroOrOne) {
 }
 
 TEST_F(NpyTest, RoundTripsEveryDTypeAndRank) {
-  for (DType dtype : kAllDTypes) {
+  for (DType dtype : kPlainDTypes) {
     for (const Shape& shape : {Shape{}, Shape{3}, Shape{2, 0}, Shape{2, 1, 2}}) {
       const Tensor tensor = Tensor::Zeros({dtype, shape}).value();
       if (tensor.bytes() > 0) tensor.data<char>()[0] = 1;

@@ -4,15 +4,17 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "device/error.h"
+#include "tensor/sequence.h"
 
 namespace plait {
 
 std::string Input::TypeString() const {
-  if (!shape) return absl::StrCat(Name(dtype), "[...]");
   const auto format = [](std::string* out, int64_t size) {
     absl::StrAppend(out, size == kAnySize ? "?" : absl::StrCat(size));
   };
-  return absl::StrCat(Name(dtype), "[", absl::StrJoin(*shape, ",", format), "]");
+  return absl::StrCat(optional ? "optional " : "", sequence ? "sequence of " : "", Name(dtype), "[",
+                      shape ? absl::StrJoin(*shape, ",", format) : "...", "]");
 }
 
 bool Input::Accepts(const TensorType& type) const {
@@ -20,6 +22,24 @@ bool Input::Accepts(const TensorType& type) const {
     return declared == kAnySize || declared == size;
   };
   return type.dtype == dtype && (!shape || std::ranges::equal(*shape, type.shape, fits));
+}
+
+absl::Status Input::Check(const Tensor& value) const {
+  if (optional && IsAbsent(value)) return absl::OkStatus();
+  const auto refuse = [&](std::string_view what, const TensorType& given) {
+    return Invalid("input \"", name, "\" has the wrong ", what, ": expected ", TypeString(),
+                   ", but got ", given.ToString());
+  };
+  if (IsAbsent(value) || IsSequence(value) != sequence) return refuse("kind", value.type());
+  for (const Tensor& tensor : sequence ? ItemsOf(value) : absl::MakeSpan(&value, 1)) {
+    if (const absl::Status valid = tensor.type().Validate(); !valid.ok()) {
+      return Within(absl::StrCat("input \"", name, "\""), valid);
+    }
+    if (!Accepts(tensor.type())) {
+      return refuse(tensor.dtype() == dtype ? "shape" : "dtype", tensor.type());
+    }
+  }
+  return absl::OkStatus();
 }
 
 std::string Describe(const Op& op, int index) {

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "formats/attributes.h"
 #include "tensor/tensor.h"
 
@@ -18,8 +19,8 @@ namespace plait {
 
 inline constexpr int64_t kAnySize = -1;
 
-// What a `Program` cannot say about an op, such as a subgraph, becomes an attribute whose name is
-// this and then a description. No op accepts one, so a session lists the op among those that it
+// What a `Program` cannot say about an op, such as a sparse tensor, becomes an attribute whose name
+// is this and then a description. No op accepts one, so a session lists the op among those that it
 // does not support, and a program that holds one cannot be saved.
 inline constexpr std::string_view kUnimportedPrefix = "<not imported> ";
 
@@ -41,14 +42,20 @@ struct Op {
 };
 
 struct Input {
-  // "f32[?,2]", or "f32[...]" for any rank.
+  // "f32[?,2]", "f32[...]" for any rank, or "optional sequence of f32[2]".
   std::string TypeString() const;
+  // Whether a tensor of `type` has this dtype and shape, and so could be the input or an item of
+  // it.
   bool Accepts(const TensorType& type) const;
+  // An error that names the input, unless `value` has a valid type that it accepts.
+  absl::Status Check(const Tensor& value) const;
 
   std::string name;
   DType dtype = DType::kFloat32;
   // With kAnySize for an axis of any size; absent for any rank.
   std::optional<Shape> shape;
+  bool sequence = false;  // Of such tensors.
+  bool optional = false;  // It may be absent.
 };
 
 struct NamedTensor {
@@ -62,6 +69,9 @@ struct StateVariable {
   std::optional<Tensor> initial;  // Dense, on the host; zeros if absent.
 };
 
+// An op such as Loop names a nested block by its index, in an int attribute. That block reads the
+// variables of those around it, as they are at the op. Its inputs and assignments hide theirs, and
+// last no longer than it does. Of its inputs, only the names matter.
 struct Block {
   // The first block is the default entry, and any block with a name is an entry.
   std::string name;

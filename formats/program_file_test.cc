@@ -124,7 +124,7 @@ TEST_F(ProgramFileTest, OpensVersionOne) {
 
 TEST_F(ProgramFileTest, EveryBitSurvivesInlineAndInWeights) {
   Program program{.opset = 21};
-  for (DType dtype : kAllDTypes) {
+  for (DType dtype : kPlainDTypes) {
     for (int count : {0, 1, 8, 128, 2000}) {
       program.constants.push_back({"same name", RandomBits(dtype, count, count)});
     }

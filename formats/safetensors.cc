@@ -24,7 +24,7 @@ absl::StatusOr<DType> ParseDType(const Json& entry) {
   const auto code = entry.find("dtype");
   if (code == entry.end() || !code->is_string()) return Invalid("it has no dtype");
   const auto& text = code->get_ref<const std::string&>();
-  for (DType dtype : kAllDTypes) {
+  for (DType dtype : kPlainDTypes) {
     if (text == TypeCode(dtype)) return dtype;
   }
   return Unsupported("dtype ", text, " is not supported");

@@ -43,7 +43,7 @@ TEST_F(SafetensorsTest, ReadsMisalignedTensors) {
 
 TEST_F(SafetensorsTest, WhatItWritesIsMappedWithNoCopy) {
   std::vector<NamedTensor> tensors;
-  for (DType dtype : kAllDTypes) {
+  for (DType dtype : kPlainDTypes) {
     tensors.push_back({std::string(Name(dtype)), Tensor::Zeros({dtype, {3}}).value()});
     tensors.back().value.data<char>()[1] = 1;
   }

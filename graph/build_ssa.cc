@@ -154,6 +154,7 @@ absl::StatusOr<Graph> BuildSsa(std::shared_ptr<const Program> program, const Blo
                                const CustomDefs& custom) {
   ASSIGN_OR_RETURN(const Renaming renaming, Rename(*program, block, custom));
   Graph graph{std::move(program), &block};
+  graph.declared = block.inputs;
   graph.ops.reserve(block.ops.size());
   RETURN_IF_ERROR(SsaBuilder(graph, renaming, place, custom).Build(fetch));
   return graph;

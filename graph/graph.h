@@ -94,6 +94,7 @@ struct Graph {
   std::deque<VarHandle> vars;
   std::vector<OpHandle> ops;  // Each comes after the writers of its inputs and waits.
   Values inputs;
+  absl::Span<const Input> declared;  // What the inputs are held to, if they are an entry's.
   Values outputs;
   std::vector<Commit> commits;
   // Whether inputs and computed values have their types yet. State and constants always do.

@@ -15,14 +15,6 @@ absl::Status RunPasses(Graph& graph, std::initializer_list<absl::Status (*)(Grap
   return absl::OkStatus();
 }
 
-absl::Status CheckInput(const Input& declared, const TensorType& given) {
-  const std::string name = absl::StrCat("input \"", declared.name, "\"");
-  RETURN_IF_ERROR(Within(name, given.Validate()));
-  if (declared.Accepts(given)) return absl::OkStatus();
-  return Invalid(name, " has the wrong ", declared.dtype == given.dtype ? "shape" : "dtype",
-                 ": expected ", declared.TypeString(), ", but got ", given.ToString());
-}
-
 absl::Status CheckCommits(const Graph& graph) {
   const std::vector<StateVariable>& state = graph.program->state;
   for (const auto& [slot, value, place] : graph.commits) {
@@ -53,7 +45,7 @@ std::vector<int> ShapeGivingInputs(const Graph& graph) {
 
 absl::StatusOr<Graph> AssignTypes(Graph graph, absl::Span<const Tensor> inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
-    RETURN_IF_ERROR(CheckInput(graph.block->inputs[i], inputs[i].type()));
+    if (i < graph.declared.size()) RETURN_IF_ERROR(graph.declared[i].Check(inputs[i]));
     graph.vars[graph.inputs[i]].type = inputs[i].type();
   }
   for (int i : ShapeGivingInputs(graph)) {

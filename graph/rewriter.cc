@@ -151,7 +151,7 @@ void Rewriter::Absorb(const OpHandle& op) {
 }
 
 Values Rewriter::InferAndFold(const OpHandle& op, bool needed) {
-  bool known = !op.Is("plait.Done") && !op.def->has_effect;
+  bool known = !op.Is("plait.Done") && !op.def->has_effect && op.def->blocks.empty();
   for (int i = 0; i < std::ssize(op.inputs) && known; ++i) {
     if (op.inputs[i] == kNoValue || graph_.constant(op.inputs[i])) continue;
     known = graph_.typed && op.def->type_only_inputs.contains(i);
@@ -159,19 +159,20 @@ Values Rewriter::InferAndFold(const OpHandle& op, bool needed) {
   if (!known && !graph_.typed) return {};
 
   OpContext context = graph_.ContextOf(op);
-  const auto outputs = std::exchange(context.outputs, {});
-  absl::StatusOr<Types> types = InferTypes(context);
-  Fail(types.status());
-  if (!types.ok()) return {};
-  for (size_t i = 0; i < op.outputs.size(); ++i) {
-    graph_.vars[op.outputs[i]].type = std::move((*types)[i]);
+  if (!op.def->evaluate) {
+    const auto outputs = std::exchange(context.outputs, {});
+    absl::StatusOr<Types> types = InferTypes(context);
+    Fail(types.status());
+    if (!types.ok()) return {};
+    for (size_t i = 0; i < op.outputs.size(); ++i) {
+      graph_.vars[op.outputs[i]].type = std::move((*types)[i]);
+    }
+    if (!known) return {};
+    const int64_t growth = GrowthOnFolding(graph_, op);
+    if (!needed && growth > std::max(folding_allowance_, kAlwaysFoldedBytes)) return {};
+    folding_allowance_ -= std::max<int64_t>(growth, 0);
+    context.outputs = outputs;
   }
-  if (!known) return {};
-  const int64_t growth = GrowthOnFolding(graph_, op);
-  if (!needed && growth > std::max(folding_allowance_, kAlwaysFoldedBytes)) return {};
-  folding_allowance_ -= std::max<int64_t>(growth, 0);
-
-  context.outputs = outputs;
   absl::StatusOr<std::vector<Tensor>> results = reference::Evaluate(context);
   Fail(results.status());
   if (!results.ok()) return {};

@@ -90,7 +90,7 @@ class NotationReader {
   StateVariable Declaration() { return {WordBefore(":"), Type()}; }
 
   std::optional<DType> NextDType() const {
-    for (DType dtype : kAllDTypes) {
+    for (DType dtype : kPlainDTypes) {
       if (rest_.starts_with(absl::StrCat(Name(dtype), "["))) return dtype;
     }
     return std::nullopt;

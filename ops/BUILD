@@ -13,7 +13,10 @@ cc_library(
         ["*.h"],
         exclude = ["testing.h"],
     ),
-    deps = ["//formats:program"],
+    deps = [
+        "//formats:program",
+        "@libraries//:re2",
+    ],
 )
 
 cc_test(

@@ -22,7 +22,7 @@ TEST(Elementwise, Broadcasts) {
 }
 
 TEST(Elementwise, TakesEveryNumericDType) {
-  for (DType dtype : kAllDTypes) {
+  for (DType dtype : kPlainDTypes) {
     if (dtype == DType::kBool) continue;
     const std::string x = absl::StrCat(Name(dtype), "[3] 1 2 5");
     ExpectGives({"Mul", {x.c_str(), x.c_str()}}, absl::StrCat(Name(dtype), "[3] 1 4 25"));

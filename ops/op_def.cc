@@ -4,8 +4,33 @@
 #include "glog/logging.h"
 
 namespace plait {
+namespace {
+
+bool Takes(const OpDef& def, DType dtype) {
+  return IsPlain(dtype) || (def.any_dtype && (IsElement(dtype) || def.evaluate));
+}
+
+absl::Status CheckInputDTypes(const OpContext& op) {
+  for (int i = 0; i < op.num_inputs(); ++i) {
+    if (!op.has_input(i) || Takes(*op.def, op.dtype(i))) continue;
+    return Invalid("it does not take ",
+                   IsElement(op.dtype(i)) ? "this dtype" : "this kind of value", ": ",
+                   op.Describe(i));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Tensor>> EvaluateDynamic(const OpContext& op) {
+  RETURN_IF_ERROR(CheckInputDTypes(op));
+  ASSIGN_OR_RETURN(std::vector<Tensor> results, op.def->evaluate(op));
+  CHECK_EQ(results.size(), op.num_outputs) << op.def->name;
+  return results;
+}
 
 absl::StatusOr<Types> InferTypes(const OpContext& op) {
+  RETURN_IF_ERROR(CheckInputDTypes(op));
   for (int i = 0; i < op.num_inputs(); ++i) {
     if (op.def->static_inputs.contains(i) && op.has_input(i) && op.constant(i) == nullptr) {
       return Unsupported("the result's shape depends on elements that are only known during the ",
@@ -14,7 +39,10 @@ absl::StatusOr<Types> InferTypes(const OpContext& op) {
   }
   ASSIGN_OR_RETURN(Types types, op.def->infer(op));
   CHECK_EQ(types.size(), op.num_outputs) << op.def->name;
-  for (const TensorType& type : types) RETURN_IF_ERROR(Within("bad result", type.Validate()));
+  for (const TensorType& type : types) {
+    RETURN_IF_ERROR(Within("bad result", type.Validate()));
+    if (!Takes(*op.def, type.dtype)) return Invalid("it cannot give ", Name(type.dtype));
+  }
   return types;
 }
 

@@ -1,12 +1,13 @@
 // Everything about one op but its kernels. Names, attributes and semantics are ONNX's; Plait's own
 // ops begin with "plait.".
 //
-// An op is one of three sorts:
+// An op is one of five sorts:
 //   a primitive has `infer`, and a reference kernel;
 //   a shorthand has `expand`, and never appears in a graph;
-//   a composite has `infer` and `decompose`. It stays whole where a tuned kernel takes it.
-// An op with both `infer` and `expand` is a shorthand in the calls that `expand` returns values
-// for.
+//   a composite has `infer` and `decompose`. It stays whole where a tuned kernel takes it;
+//   a dynamic op has `evaluate`, and runs on the host between plans;
+//   control flow has `blocks`, and is run by executor/control_flow.h.
+// An op that has `expand` besides is a shorthand in the calls that `expand` returns values for.
 
 #ifndef PLAIT_OPS_OP_DEF_H_
 #define PLAIT_OPS_OP_DEF_H_
@@ -62,6 +63,9 @@ struct OpDef {
     return !static_inputs.contains(i) && !type_only_inputs.contains(i);
   }
 
+  // Whether no plan can hold it.
+  bool RunsBetweenPlans() const { return evaluate || !blocks.empty(); }
+
   std::string_view name;
   // Whether a program may use it although its name begins with "plait.".
   bool is_public = false;
@@ -78,6 +82,9 @@ struct OpDef {
   InputSet static_inputs;
   // Inputs of which only the type matters. No kernel may read them.
   InputSet type_only_inputs;
+  // Its operands may have any dtype of elements, so far as its own rule allows. Otherwise all but
+  // the plain ones are refused for it. A dynamic op then gets sequences and absent values too.
+  bool any_dtype = false;
   // Each output element depends only on the same element of each input, after broadcasting.
   bool elementwise = false;
   // It runs whether or not its outputs are used, and is never folded or merged. Some output is not
@@ -100,9 +107,16 @@ struct OpDef {
   // The types of all `num_outputs` outputs. It refuses whatever the kernels would not honour.
   std::function<absl::StatusOr<Types>(const OpContext&)> infer;
 
+  // Checks and computes an op whose results' types depend on its inputs' elements, or which makes
+  // strings or takes sequences. Every input is constant, and `outputs` is empty. It returns
+  // `num_outputs` dense results, which may share their buffers with inputs.
+  std::function<absl::StatusOr<std::vector<Tensor>>(const OpContext&)> evaluate;
+  // The attributes that number its nested blocks.
+  std::vector<std::string_view> blocks;
+
   // Emits an equivalent with no knowledge of types or shapes.
   std::function<absl::StatusOr<Values>(OpBuilder&, const OpCall&)> expand;
-  // Emits an equivalent, once `infer` has passed.
+  // Emits an equivalent, once `infer` has passed. It may not emit a dynamic op.
   std::function<Values(OpBuilder&, const OpContext&, const OpCall&)> decompose;
 
   // Emits the gradient of each input, as ops/gradient.h describes. A composite without one is
@@ -128,6 +142,9 @@ struct OpDef {
 
 // Runs the shape rule, after checking that the static inputs are known, and validates its types.
 absl::StatusOr<Types> InferTypes(const OpContext& op);
+
+// Runs `evaluate`, after checking the dtypes.
+absl::StatusOr<std::vector<Tensor>> EvaluateDynamic(const OpContext& op);
 
 // `op.outputs` is filled in.
 Cost CostOf(const OpContext& op);

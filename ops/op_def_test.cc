@@ -93,7 +93,7 @@ class CallGenerator {
 
  private:
   bool OneIn(int n) { return Between(1, n) == 1; }
-  DType AnyDType() { return kAllDTypes[Between(0, std::size(kAllDTypes) - 1)]; }
+  DType AnyDType() { return kPlainDTypes[Between(0, std::size(kPlainDTypes) - 1)]; }
 
   // Often as long as a list of axes, of pads or of spatial sizes would be.
   int Length(int rank) {

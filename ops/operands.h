@@ -19,8 +19,10 @@ struct DTypeClass {
 
 inline constexpr DTypeClass kAnyDType = {[](DType) { return true; }, "any type"};
 inline constexpr DTypeClass kFloats = {IsFloat, "a floating-point type"};
-inline constexpr DTypeClass kNumbers = {[](DType t) { return t != DType::kBool; },
+inline constexpr DTypeClass kNumbers = {[](DType t) { return IsFloat(t) || IsInteger(t); },
                                         "a numeric type"};
+inline constexpr DTypeClass kIntegers = {IsInteger, "an integer type"};
+inline constexpr DTypeClass kStrings = {[](DType t) { return t == DType::kString; }, "str"};
 inline constexpr DTypeClass kBools = {[](DType t) { return t == DType::kBool; }, "bool"};
 inline constexpr DTypeClass kIndices = {
     [](DType t) { return t == DType::kInt64 || t == DType::kInt32; }, "i64 or i32"};

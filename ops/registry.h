@@ -11,8 +11,8 @@
 namespace plait {
 
 // The ONNX opsets that a program may state. Past the SSA builder, every op has the newest meaning.
-inline constexpr int kOldestOpset = 7;
-inline constexpr int kNewestOpset = 26;
+inline constexpr int kOldestOpset = 6;
+inline constexpr int kNewestOpset = 27;
 
 // Definitions live as long as the process. Null if there is no such op.
 const OpDef* FindOp(std::string_view name);

@@ -35,7 +35,7 @@ std::string Format(const Tensor& tensor) {
 Tensor ParseTensor(std::string_view text) {
   const std::vector<std::string_view> halves = absl::StrSplit(text, absl::ByAnyChar("[]"));
   TensorType type;
-  for (DType dtype : kAllDTypes) {
+  for (DType dtype : kPlainDTypes) {
     if (Name(dtype) == halves[0]) type.dtype = dtype;
   }
   for (std::string_view size : absl::StrSplit(halves[1], ',', absl::SkipEmpty())) {

@@ -30,7 +30,7 @@ constexpr DTypeNames kDTypes[] = {
     {DType::kUint32, Code::UInt, NPY_UINT32},     {DType::kUint64, Code::UInt, NPY_UINT64},
     {DType::kBFloat16, Code::Bfloat, NPY_NOTYPE},
 };
-static_assert(std::size(kDTypes) == std::size(kAllDTypes));
+static_assert(std::size(kDTypes) == std::size(kPlainDTypes));
 
 PyArray_Descr* AsDescr(nb::handle object) { return reinterpret_cast<PyArray_Descr*>(object.ptr()); }
 PyArrayObject* AsArray(nb::handle object) { return reinterpret_cast<PyArrayObject*>(object.ptr()); }

@@ -3,12 +3,14 @@ package(default_visibility = ["//:tensor_users"])
 cc_library(
     name = "tensor",
     srcs = [
+        "sequence.cc",
         "shape.cc",
         "strided_copy.cc",
         "tensor.cc",
     ],
     hdrs = [
         "dtype.h",
+        "sequence.h",
         "shape.h",
         "strided_copy.h",
         "tensor.h",

@@ -55,7 +55,8 @@ StridedCopy::StridedCopy(Dims shape, Dims to_strides, Dims from_strides, int64_t
   copy_plane_ = element_size == 1   ? CopyElements<1, Axis>
                 : element_size == 2 ? CopyElements<2, Axis>
                 : element_size == 4 ? CopyElements<4, Axis>
-                                    : CopyElements<8, Axis>;
+                : element_size == 8 ? CopyElements<8, Axis>
+                                    : CopyElements<16, Axis>;
 }
 
 void StridedCopy::CopyPart(void* to, const void* from, int64_t part, int64_t parts) const {

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cstring>
+#include <string>
+#include <string_view>
 
 #include "absl/status/status_macros.h"
 #include "device/cpu/cpu_platform.h"
 #include "device/device_context.h"
 #include "glog/logging.h"
+#include "tensor/sequence.h"
 #include "tensor/strided_copy.h"
 
 namespace plait {
@@ -20,6 +23,18 @@ std::vector<To> Convert(const Tensor& tensor) {
     for (From value : tensor.span<const From>()) result.push_back(static_cast<To>(value));
     return result;
   });
+}
+
+// The dense `strings`, made to point into characters that their own buffer keeps.
+Tensor WithOwnCharacters(const Tensor& strings) {
+  const auto kept = std::make_shared<std::pair<Buffer, std::string>>(strings.buffer(), "");
+  std::string& characters = kept->second;
+  for (std::string_view text : strings.span<std::string_view>()) characters += text;
+  const char* next = characters.data();
+  for (std::string_view& text : strings.span<std::string_view>()) {
+    text = {std::exchange(next, next + text.size()), text.size()};
+  }
+  return Tensor::Wrap(strings.type(), strings.data(), kept);
 }
 
 }  // namespace
@@ -48,7 +63,8 @@ Tensor Tensor::FromBytes(TensorType type, const void* data, size_t bytes) {
   CHECK_EQ(type.bytes(), bytes);
   auto storage = std::make_shared<uint64_t[]>(bytes / sizeof(uint64_t) + 1);
   if (bytes > 0) std::memcpy(storage.get(), data, bytes);
-  return Wrap(std::move(type), storage.get(), storage);
+  const Tensor tensor = Wrap(std::move(type), storage.get(), storage);
+  return tensor.dtype() == DType::kString ? WithOwnCharacters(tensor) : tensor;
 }
 
 void Tensor::CheckDense(DType dtype) const {
@@ -59,13 +75,14 @@ std::vector<int64_t> Tensor::ToInts() const { return Convert<int64_t>(*this); }
 std::vector<double> Tensor::ToDoubles() const { return Convert<double>(*this); }
 
 bool Tensor::IsDense() const {
+  if (IsSequence(*this)) return std::ranges::all_of(ItemsOf(*this), &Tensor::IsDense);
   uint64_t expected = 1;  // Unsigned, since a caller's view may be too large to count.
   bool row_major = true;
   for (int axis = rank(); axis-- > 0;) {
     row_major &= shape()[axis] == 1 || strides_[axis] == expected;
     expected *= shape()[axis];
   }
-  const bool aligned = (reinterpret_cast<uintptr_t>(data()) & (SizeOf(dtype()) - 1)) == 0;
+  const bool aligned = (reinterpret_cast<uintptr_t>(data()) & (SizeOf(dtype()) - 1) & 7) == 0;
   return (row_major && aligned) || std::ranges::count(shape(), 0) > 0;
 }
 
@@ -75,9 +92,16 @@ absl::StatusOr<Tensor> Tensor::Dense(DeviceContext* context) const {
 }
 
 absl::StatusOr<Tensor> Tensor::Clone(DeviceContext* context) const {
+  if (IsSequence(*this)) {
+    std::vector<Tensor> items;
+    for (const Tensor& item : ItemsOf(*this)) {
+      ASSIGN_OR_RETURN(items.emplace_back(), item.Clone(context));
+    }
+    return SequenceOf(std::move(items));
+  }
   ASSIGN_OR_RETURN(Tensor copy, Allocate(type_, context));
   copy.CopyFrom(*this);
-  return copy;
+  return dtype() == DType::kString ? WithOwnCharacters(copy) : copy;
 }
 
 void Tensor::CopyFrom(const Tensor& source) const {
@@ -113,9 +137,18 @@ Tensor Tensor::Broadcast(Shape shape) const {
   return {{dtype(), std::move(shape)}, std::move(strides), buffer_, offset_};
 }
 
+void OwnCharacters(absl::Span<Tensor> results) {
+  for (Tensor& result : results) {
+    if (result.dtype() == DType::kString) result = WithOwnCharacters(result);
+  }
+}
+
 bool Identical(const Tensor& a, const Tensor& b) {
-  return a.type() == b.type() && (a.bytes() == 0 || a.data() == b.data() ||
-                                  std::memcmp(a.data(), b.data(), a.bytes()) == 0);
+  if (a.type() != b.type()) return false;
+  if (a.bytes() == 0 || a.data() == b.data()) return true;
+  if (IsSequence(a)) return std::ranges::equal(ItemsOf(a), ItemsOf(b), Identical);
+  if (a.dtype() == DType::kString) return a.span<std::string_view>() == b.span<std::string_view>();
+  return std::memcmp(a.data(), b.data(), a.bytes()) == 0;
 }
 
 }  // namespace plait

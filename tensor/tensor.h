@@ -42,6 +42,7 @@ class Tensor {
                      Strides strides = {});
 
   // Small tensors made from values in the code. `values` holds exactly the elements of `shape`.
+  // Strings are copied.
   template <typename T>
   static Tensor Of(Shape shape, absl::Span<const T> values) {
     return FromBytes({DTypeOf<T>(), std::move(shape)}, values.data(), values.size() * sizeof(T));
@@ -79,17 +80,18 @@ class Tensor {
     return absl::Span<T>(data<T>(), elements());
   }
 
-  // The elements of a dense tensor of any type, converted as by `static_cast`.
+  // The elements of a dense tensor of any plain type, converted as by `static_cast`.
   std::vector<int64_t> ToInts() const;
   std::vector<double> ToDoubles() const;
 
-  // Row-major with no gaps, and aligned to the size of an element: what kernels read.
+  // Row-major with no gaps, and aligned to the size of an element or to 8 bytes: what kernels read.
   bool IsDense() const;
   // This tensor if it is dense, else a dense copy.
   absl::StatusOr<Tensor> Dense(DeviceContext* context = nullptr) const;
-  // A dense copy in a buffer of its own.
+  // A dense copy in a buffer of its own, which for strings has their characters too.
   absl::StatusOr<Tensor> Clone(DeviceContext* context = nullptr) const;
-  // Overwrites the elements with those of `source`, which has the same type.
+  // Overwrites the elements with those of `source`, which has the same type. Strings then borrow
+  // its characters.
   void CopyFrom(const Tensor& source) const;
 
   // Views. Their arguments must be valid for this tensor, and `Reshape` needs a dense one.
@@ -108,7 +110,11 @@ class Tensor {
   int64_t offset_ = 0;
 };
 
-// Whether two dense host tensors have the same type and the same bits.
+// Kernels move strings without their characters. This gives each string tensor among `results`
+// characters of its own.
+void OwnCharacters(absl::Span<Tensor> results);
+
+// Whether two dense host tensors have the same type and the same bits, characters or items.
 bool Identical(const Tensor& a, const Tensor& b);
 
 }  // namespace plait

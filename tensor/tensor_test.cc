@@ -19,7 +19,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
 TEST(DType, HasOnnxNumbersAndSizes) {
-  for (DType dtype : kAllDTypes) EXPECT_EQ(DTypeFromNumber(static_cast<int>(dtype)), dtype);
+  for (DType dtype : kPlainDTypes) EXPECT_EQ(DTypeFromNumber(static_cast<int>(dtype)), dtype);
   for (int64_t number : {-1, 0, 8, 257}) EXPECT_EQ(DTypeFromNumber(number), std::nullopt);
   EXPECT_EQ(SizeOf(DType::kBFloat16), 2);
   EXPECT_TRUE(IsFloat(DType::kFloat16));
@@ -173,7 +173,7 @@ TEST_P(EveryDType, StridedCopyWritesEachElementAndNothingElse) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, EveryDType, testing::ValuesIn(kAllDTypes),
+INSTANTIATE_TEST_SUITE_P(, EveryDType, testing::ValuesIn(kPlainDTypes),
                          [](const auto& info) { return std::string(Name(info.param)); });
 
 }  // namespace

@@ -135,8 +135,7 @@ cc_test(
 
 cc_test(
     name = "gradients_test",
-    srcs = [
-        "gradient_cases.h",
+    srcs = glob(["gradient_cases/*"]) + [
         "gradients_test.cc",
         "optimizers_test.cc",
     ],

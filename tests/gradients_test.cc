@@ -4,7 +4,6 @@
 #include <cmath>
 #include <numeric>
 #include <random>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -16,13 +15,24 @@
 #include "graph/test_notation.h"
 #include "gtest/gtest.h"
 #include "ops/registry.h"
-#include "tests/gradient_cases.h"
+#include "tests/gradient_cases/cases.h"
 #include "tests/test_device.h"
 
 namespace plait {
 namespace {
 
 using Tensors = std::vector<Tensor>;
+
+GradientCases AllCases() {
+  GradientCases all;
+  for (auto group : {CoreGradientCases, ConversionGradientCases, IndexingGradientCases,
+                     QuantizationGradientCases, SequenceModelGradientCases, SignalGradientCases}) {
+    const auto [programs, excused] = group();
+    all.programs.insert(all.programs.end(), programs.begin(), programs.end());
+    all.excused.insert(all.excused.end(), excused.begin(), excused.end());
+  }
+  return all;
+}
 
 Tensors RunOnce(const Program& program, const Tensors& inputs, const SessionOptions& options) {
   const std::unique_ptr<Session> session = Session::Create(program, options).value();
@@ -126,13 +136,14 @@ TEST_P(Gradient, IsTheSameOnTheTunedTiers) {
   ExpectTheSameInFloat32({.threads = 1, .kernels = KernelTier::kPortable});
 }
 
-INSTANTIATE_TEST_SUITE_P(Of, Gradient, testing::ValuesIn(kGradientCases));
+INSTANTIATE_TEST_SUITE_P(Of, Gradient, testing::ValuesIn(AllCases().programs));
 
 // PoCL compiles too slowly for more than a sample, unless it is asked for by name.
 std::vector<const char*> CasesForTheDevice() {
   const size_t gap = NamedTestDevice() != nullptr ? 1 : 12;
   std::vector<const char*> cases;
-  for (size_t i = 0; i < std::size(kGradientCases); i += gap) cases.push_back(kGradientCases[i]);
+  const std::vector<const char*> all = AllCases().programs;
+  for (size_t i = 0; i < all.size(); i += gap) cases.push_back(all[i]);
   return cases;
 }
 
@@ -143,21 +154,14 @@ TEST_P(DeviceGradient, IsTheSameAsOnTheHost) { ExpectTheSameInFloat32({.device =
 INSTANTIATE_TEST_SUITE_P(Of, DeviceGradient, testing::ValuesIn(CasesForTheDevice()));
 
 TEST(EveryOp, HasAGradientCaseOrAReasonToHaveNone) {
-  std::set<std::string_view> excused = {
-      // No floating-point result that depends on the elements of a floating-point input.
-      "ArgMax", "ArgMin", "Constant", "ConstantOfShape", "RandomNormal", "RandomNormalLike",
-      "RandomUniform", "RandomUniformLike", "Shape", "Size", "And", "Or", "Xor", "Not", "Equal",
-      "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "IsInf", "IsNaN",
-      // Refused, as the next test shows.
-      "Bernoulli", "Range",
-      // Finite differences see through it.
-      "plait.StopGradient"};
+  const auto [programs, excused] = AllCases();
   for (const OpDef& def : AllOps()) {
     if (def.name.starts_with("plait.") && !def.is_public) continue;
-    const bool has_case = std::ranges::any_of(kGradientCases, [&](std::string_view text) {
+    if (def.RunsBetweenPlans()) continue;  // No gradient passes from one plan to another.
+    const bool has_case = std::ranges::any_of(programs, [&](std::string_view text) {
       return text.find(absl::StrCat("= ", def.name, "(")) != text.npos;
     });
-    EXPECT_TRUE(has_case || excused.contains(def.name)) << def.name;
+    EXPECT_TRUE(has_case || std::ranges::count(excused, def.name) > 0) << def.name;
   }
 }
 

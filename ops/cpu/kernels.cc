@@ -13,9 +13,9 @@ namespace {
 const TunedKernel* FindTuned(const OpContext& op) {
   static const absl::NoDestructor kTable([] {
     std::vector<TunedKernel> kernels;
-    for (auto add :
-         {AddElementwise, AddMatMul, AddConvolution, AddPooling, AddNormalization, AddReduction,
-          AddMovement, AddConvolutionGradients, AddRegionSum, AddRandom, AddUpdates}) {
+    for (auto add : {AddAttention, AddConvolution, AddConvolutionGradients, AddElementwise,
+                     AddMatMul, AddMovement, AddNormalization, AddPooling, AddQuantization,
+                     AddRandom, AddRecurrent, AddReduction, AddRegionSum, AddUpdates}) {
       add(kernels);
     }
     absl::flat_hash_map<const OpDef*, TunedKernel> table;
@@ -24,6 +24,7 @@ const TunedKernel* FindTuned(const OpContext& op) {
   }());
   const auto found = kTable->find(op.def);
   if (found == kTable->end() || op.type(0).elements() == 0) return nullptr;
+  if (!IsPlain(op.dtype(0)) || !IsPlain(op.output().dtype)) return nullptr;
   const TunedKernel& kernel = found->second;
   return kernel.accepts == nullptr || kernel.accepts(op) ? &kernel : nullptr;
 }

@@ -87,7 +87,7 @@ T MadeUpElement(const std::vector<std::string>& words, int64_t i, std::mt19937& 
 ValueInfo MadeUpValue(std::string_view text, std::mt19937& random) {
   const std::vector<std::string_view> pieces = absl::StrSplit(text, absl::ByAnyChar("[]"));
   TensorType type;
-  for (DType dtype : kAllDTypes) {
+  for (DType dtype : kPlainDTypes) {
     if (Name(dtype) == pieces[0]) type.dtype = dtype;
   }
   for (std::string_view size : absl::StrSplit(pieces[1], ',', absl::SkipEmpty())) {

@@ -57,7 +57,7 @@ class Kernels final : public KernelLibrary {
 
  private:
   bool Holds(const TensorType& type) const {
-    return (type.dtype != DType::kFloat64 || limits_.has_float64) &&
+    return IsPlain(type.dtype) && (type.dtype != DType::kFloat64 || limits_.has_float64) &&
            type.rank() - std::ranges::count(type.shape, 1) <= kMostLongAxes;
   }
 

@@ -36,7 +36,7 @@ class EagerBuilder final : public OpBuilder {
     for (Value value : call.inputs) {
       op.inputs.push_back(value == kNoValue ? nullptr : &values_[value]);
     }
-    ASSIGN_OR_RETURN(const Types types, InferTypes(op));
+    ASSIGN_OR_RETURN(const Types types, def.RunsBetweenPlans() ? Types() : InferTypes(op));
     for (const TensorType& type : types) op.outputs.push_back(&type);
     ASSIGN_OR_RETURN(std::vector<Tensor> tensors, Evaluate(op));
     Values results;
@@ -74,6 +74,7 @@ absl::StatusOr<std::vector<Tensor>> EvaluatePrimitive(const OpContext& op) {
   ASSIGN_OR_RETURN(const Tensor scratch,
                    Tensor::Allocate({DType::kUint8, {kernel->traits().scratch_bytes}}));
   RETURN_IF_ERROR(kernel->Run({inputs.data(), outputs.data(), scratch.data(), nullptr}));
+  OwnCharacters(absl::MakeSpan(results));
   return results;
 }
 
@@ -97,6 +98,8 @@ absl::StatusOr<std::vector<Tensor>> Evaluate(const OpDef& def,
 }
 
 absl::StatusOr<std::vector<Tensor>> Evaluate(const OpContext& op) {
+  if (!op.def->blocks.empty()) return Unsupported(op.def->name, " needs a program's blocks");
+  if (op.def->evaluate) return EvaluateDynamic(op);
   if (op.def->decompose) return EvaluateComposite(op);
   if (IsReshape(op)) return std::vector{op.constant(0)->Reshape(op.output().shape)};
   return EvaluatePrimitive(op);

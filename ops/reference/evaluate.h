@@ -20,8 +20,8 @@ absl::StatusOr<std::vector<Tensor>> Evaluate(const OpDef& def,
                                              const Attributes& attrs = {}, int num_outputs = 1,
                                              int opset = kNewestOpset);
 
-// A primitive or composite whose `outputs` are filled in, and whose inputs are all constant but for
-// its `type_only_inputs`. An output may share its buffer with an input.
+// An op whose `outputs` are filled in, unless it is dynamic, and whose inputs are all constant but
+// for its `type_only_inputs`. An output may share its buffer with an input.
 absl::StatusOr<std::vector<Tensor>> Evaluate(const OpContext& op);
 
 }  // namespace plait::reference

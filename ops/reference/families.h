@@ -19,16 +19,22 @@ struct KernelDef {
 };
 
 void RegisterAutodiffKernels(std::vector<KernelDef>& kernels);
+void RegisterCastKernels(std::vector<KernelDef>& kernels);
 void RegisterConstantKernels(std::vector<KernelDef>& kernels);
 void RegisterConvolutionKernels(std::vector<KernelDef>& kernels);
 void RegisterElementwiseKernels(std::vector<KernelDef>& kernels);
 void RegisterIndexingKernels(std::vector<KernelDef>& kernels);
 void RegisterMatMulKernels(std::vector<KernelDef>& kernels);
 void RegisterNormalizationKernels(std::vector<KernelDef>& kernels);
+void RegisterQuantizationKernels(std::vector<KernelDef>& kernels);
 void RegisterRandomKernels(std::vector<KernelDef>& kernels);
+void RegisterRankingKernels(std::vector<KernelDef>& kernels);
 void RegisterReductionKernels(std::vector<KernelDef>& kernels);
 void RegisterRowKernels(std::vector<KernelDef>& kernels);
+void RegisterSamplingKernels(std::vector<KernelDef>& kernels);
+void RegisterScatterKernels(std::vector<KernelDef>& kernels);
 void RegisterShapeKernels(std::vector<KernelDef>& kernels);
+void RegisterSignalKernels(std::vector<KernelDef>& kernels);
 void RegisterSliceKernels(std::vector<KernelDef>& kernels);
 void RegisterWindowGradientKernels(std::vector<KernelDef>& kernels);
 

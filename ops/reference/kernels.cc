@@ -14,11 +14,13 @@ using KernelTable = absl::flat_hash_map<std::string_view, KernelDef>;
 
 KernelTable AllKernels() {
   std::vector<KernelDef> kernels;
-  for (auto family : {RegisterAutodiffKernels, RegisterConstantKernels, RegisterConvolutionKernels,
-                      RegisterElementwiseKernels, RegisterIndexingKernels, RegisterMatMulKernels,
-                      RegisterNormalizationKernels, RegisterRandomKernels, RegisterReductionKernels,
-                      RegisterRowKernels, RegisterShapeKernels, RegisterSliceKernels,
-                      RegisterWindowGradientKernels}) {
+  for (auto family :
+       {RegisterAutodiffKernels, RegisterCastKernels, RegisterConstantKernels,
+        RegisterConvolutionKernels, RegisterElementwiseKernels, RegisterIndexingKernels,
+        RegisterMatMulKernels, RegisterNormalizationKernels, RegisterQuantizationKernels,
+        RegisterRandomKernels, RegisterRankingKernels, RegisterReductionKernels, RegisterRowKernels,
+        RegisterSamplingKernels, RegisterScatterKernels, RegisterShapeKernels,
+        RegisterSignalKernels, RegisterSliceKernels, RegisterWindowGradientKernels}) {
     family(kernels);
   }
   KernelTable table;

@@ -1,0 +1,7 @@
+#include "ops/families.h"
+
+namespace plait {
+
+void RegisterQuantizationOps(std::vector<OpDef>& /*ops*/) {}
+
+}  // namespace plait

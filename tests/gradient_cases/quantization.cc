@@ -1,0 +1,12 @@
+#include "tests/gradient_cases/cases.h"
+
+namespace plait {
+
+GradientCases QuantizationGradientCases() {
+  GradientCases cases;
+  cases.programs = {};
+  cases.excused = {};
+  return cases;
+}
+
+}  // namespace plait
