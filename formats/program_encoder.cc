@@ -149,7 +149,7 @@ class Encoder {
 
   absl::Status EncodeBlock(const Block& block, proto::Block& message) {
     if (!block.name.empty()) message.set_name(block.name);
-    for (const auto& [name, dtype, shape] : block.inputs) {
+    for (const auto& [name, dtype, shape, sequence, optional] : block.inputs) {
       proto::Input& input = *message.add_inputs();
       input.set_name(name);
       EncodeType(dtype, shape ? Dims(*shape) : Dims(), input);
