@@ -103,7 +103,7 @@ plait_error* plait_function_input(const plait_function* function, size_t index,
     REQUIRE(function);
     REQUIRE(variable);
     RETURN_IF_ERROR(CheckIndex(index, plait_function_input_count(function)));
-    const auto& [name, dtype, shape] = Unwrap(function)->inputs()[index];
+    const auto& [name, dtype, shape, sequence, optional] = Unwrap(function)->inputs()[index];
     const plait_type any_rank{static_cast<plait_dtype>(dtype), PLAIT_ANY, nullptr};
     *variable = {name.c_str(), shape ? ExportType(dtype, *shape) : any_rank};
     return absl::OkStatus();
