@@ -1,4 +1,4 @@
-// Arithmetic, comparisons, logic and casts, with NumPy's broadcasting.
+// Arithmetic, comparisons and logic, with NumPy's broadcasting.
 
 #include <numbers>
 #include <utility>
@@ -143,8 +143,6 @@ Values WhereGradient(Backward& g) {
   return {kNoValue, Only(g, g.x(), g.dy()), Unless(g, g.x(), g.dy())};
 }
 
-Values CastGradient(Backward& g) { return {g.b.Cast(g.dy(), g.op.dtype(0))}; }
-
 absl::StatusOr<Types> InferPow(const OpContext& op) {
   RETURN_IF_ERROR(CheckDType(op, 0, kNumbers));
   RETURN_IF_ERROR(CheckDType(op, 1, kNumbers));
@@ -163,15 +161,6 @@ absl::StatusOr<Types> InferWhere(const OpContext& op) {
   RETURN_IF_ERROR(CheckDType(op, 0, kBools));
   RETURN_IF_ERROR(CheckSameDType(op, 1, 2));
   return Broadcast(op, op.dtype(1));
-}
-
-absl::StatusOr<Types> InferCast(const OpContext& op) {
-  ASSIGN_OR_RETURN(const DType to, DTypeAttr(op, "to"));
-  return Types{{to, op.shape(0)}};
-}
-
-absl::StatusOr<Types> InferCastLike(const OpContext& op) {
-  return Types{{op.dtype(1), op.shape(0)}};
 }
 
 Value SumOf(OpBuilder& b, const Values& terms) {
@@ -211,21 +200,6 @@ void RegisterElementwiseOps(std::vector<OpDef>& ops) {
                  .elementwise = true,
                  .infer = InferWhere,
                  .gradient = WhereGradient});
-
-  // These two concern only casts to the 8-bit floats, which are refused.
-  const Attributes rounding = {{"round_mode", "up"}, {"saturate", 1}};
-  ops.push_back({.name = "Cast",
-                 .attrs = rounding.With({{"to", 0}}),
-                 .required_attrs = {"to"},
-                 .elementwise = true,
-                 .infer = InferCast,
-                 .gradient = CastGradient});
-  ops.push_back({.name = "CastLike",
-                 .inputs = {2},
-                 .attrs = rounding,
-                 .type_only_inputs = {1},
-                 .infer = InferCastLike,
-                 .gradient = CastGradient});
 
   ops.push_back({.name = "Sum", .inputs = {1, kVariadic}, .expand = ExpandSum});
   ops.push_back({.name = "Mean", .inputs = {1, kVariadic}, .expand = ExpandMean});
