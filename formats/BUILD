@@ -14,6 +14,12 @@ cc_library(
 )
 
 cc_library(
+    name = "nesting",
+    hdrs = ["nesting.h"],
+    deps = ["//tensor"],
+)
+
+cc_library(
     name = "files",
     srcs = [
         "elements.cc",
@@ -54,6 +60,26 @@ cc_library(
 )
 
 cc_library(
+    name = "onnx_model",
+    srcs = [
+        "onnx_flatten.cc",
+        "onnx_functions.cc",
+        "onnx_functions.h",
+        "onnx_model.cc",
+    ],
+    hdrs = [
+        "onnx_flatten.h",
+        "onnx_model.h",
+    ],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":files",
+        ":nesting",
+        "@libraries//:onnx",
+    ],
+)
+
+cc_library(
     name = "onnx",
     srcs = [
         "dependency_order.cc",
@@ -67,8 +93,8 @@ cc_library(
     hdrs = ["onnx.h"],
     deps = [
         ":files",
+        ":onnx_model",
         ":program",
-        "@libraries//:onnx",
     ],
 )
 
@@ -78,8 +104,8 @@ cc_library(
     hdrs = ["onnx_outline.h"],
     deps = [
         ":files",
+        ":onnx_model",
         ":program",
-        "@libraries//:onnx",
     ],
 )
 

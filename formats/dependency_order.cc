@@ -9,7 +9,7 @@
 
 namespace plait {
 
-absl::Status SortByDependencies(std::vector<Op>& ops) {
+absl::Status SortByDependencies(std::vector<Op>& ops, absl::Span<const Strings> nested_reads) {
   const int count = static_cast<int>(ops.size());
   absl::flat_hash_map<std::string_view, int> producers;
   for (int op = 0; op < count; ++op) {
@@ -39,13 +39,16 @@ absl::Status SortByDependencies(std::vector<Op>& ops) {
   for (int root = 0; root < count; ++root) {
     for (open(root); !stack.empty();) {
       const int op = stack.back().op;
-      if (stack.back().next_input == ops[op].inputs.size()) {
+      const Strings& inputs = ops[op].inputs;
+      const size_t next = stack.back().next_input++;
+      if (next == inputs.size() + nested_reads[op].size()) {
         marks[op] = Mark::kPlaced;
         order.push_back(op);
         stack.pop_back();
         continue;
       }
-      const auto producer = producers.find(ops[op].inputs[stack.back().next_input++]);
+      const auto producer = producers.find(
+          next < inputs.size() ? inputs[next] : nested_reads[op][next - inputs.size()]);
       if (producer == producers.end()) continue;
       if (marks[producer->second] == Mark::kOpen) {
         return Invalid(Describe(ops[op], op), ": the graph has a cycle: its input \"",

@@ -19,8 +19,11 @@ struct Signature {
   std::string_view format;
 };
 
+constexpr std::string_view kGitLfsPrefix = "version https://git-lfs";
+
 // What users are apt to pass in place of a model or an array.
 constexpr Signature kSignatures[] = {
+    {kGitLfsPrefix, "a Git LFS pointer: fetch the file itself with `git lfs pull`"},
     {"PK\x03\x04", "a zip archive, such as a .npz file or a PyTorch checkpoint"},
     {"\x1f\x8b", "a gzip archive"},
     {"\x93NUMPY", "a .npy file"},
@@ -52,7 +55,7 @@ absl::StatusOr<Bytes> MapFile(const std::filesystem::path& path) {
   if (data == MAP_FAILED) return absl::ErrnoToStatus(errno, "cannot map");
   Bytes bytes{{static_cast<const char*>(data), size},
               std::shared_ptr<void>(data, [size](void* start) { munmap(start, size); })};
-  if (bytes.view.starts_with("version https://git-lfs")) {
+  if (bytes.view.starts_with(kGitLfsPrefix)) {
     return Invalid("is a Git LFS pointer, not the file itself: fetch that with `git lfs pull`");
   }
   return bytes;

@@ -2,18 +2,21 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "device/error.h"
 #include "formats/dependency_order.h"
+#include "formats/onnx_flatten.h"
+#include "formats/onnx_model.h"
 #include "formats/onnx_sequences.h"
 #include "formats/onnx_tensor.h"
-#include "onnx/onnx_pb.h"
 
 namespace plait {
 namespace {
@@ -21,21 +24,32 @@ namespace {
 // For a model that uses no op of the default domain, where any would do.
 constexpr int kArbitraryOpset = 21;
 
-bool IsDefaultDomain(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
+// The attributes of ONNX's own ops that are graphs.
+constexpr std::string_view kGraphAttributes[] = {"body", "else_branch", "then_branch"};
 
 std::string QualifiedName(const std::string& domain, const std::string& name) {
   return IsDefaultDomain(domain) ? name : absl::StrCat(domain, ".", name);
 }
 
-absl::StatusOr<int> DefaultOpset(const onnx::ModelProto& model) {
-  for (const onnx::OperatorSetIdProto& opset : model.opset_import()) {
-    if (!IsDefaultDomain(opset.domain())) continue;
-    if (opset.version() < 1 || opset.version() > std::numeric_limits<int>::max()) {
-      return Invalid("there is no opset ", opset.version());
-    }
-    return static_cast<int>(opset.version());
+// The opset of the function that `node` came from, unless that is the model's.
+std::optional<int64_t> OwnOpset(const onnx::NodeProto& node) {
+  for (const onnx::StringStringEntryProto& entry : node.metadata_props()) {
+    int64_t opset = 0;
+    if (entry.key() == kOpsetNote && absl::SimpleAtoi(entry.value(), &opset)) return opset;
   }
-  const auto needs_it = [](const onnx::NodeProto& node) { return IsDefaultDomain(node.domain()); };
+  return std::nullopt;
+}
+
+absl::StatusOr<int> DefaultOpset(const onnx::ModelProto& model) {
+  if (const onnx::OperatorSetIdProto* opset = FindDefaultOpset(model)) {
+    if (opset->version() < 1 || opset->version() > std::numeric_limits<int>::max()) {
+      return Invalid("there is no opset ", opset->version());
+    }
+    return static_cast<int>(opset->version());
+  }
+  const auto needs_it = [](const onnx::NodeProto& node) {
+    return IsDefaultDomain(node.domain()) && !OwnOpset(node);
+  };
   if (model.opset_import().empty() || std::ranges::any_of(model.graph().node(), needs_it)) {
     return Invalid("the model states no opset for ONNX's own ops: the file may be truncated");
   }
@@ -61,14 +75,21 @@ std::string SourceLocation(const onnx::NodeProto& node) {
 }
 
 absl::StatusOr<Input> ImportInput(const onnx::ValueInfoProto& info) {
-  if (info.type().value_case() == onnx::TypeProto::VALUE_NOT_SET) return Invalid("it has no type");
-  if (!info.type().has_tensor_type()) {
-    const std::string_view kind =
-        onnx::TypeProto::descriptor()->FindFieldByNumber(info.type().value_case())->name();
-    return Unsupported(absl::StripSuffix(kind, "_type"), " values are not supported");
-  }
-  const onnx::TypeProto::Tensor& type = info.type().tensor_type();
   Input input{.name = info.name()};
+  const onnx::TypeProto* kind = &info.type();
+  input.optional = kind->has_optional_type();
+  if (input.optional) kind = &kind->optional_type().elem_type();
+  input.sequence = kind->has_sequence_type();
+  if (input.sequence) kind = &kind->sequence_type().elem_type();
+
+  if (kind->value_case() == onnx::TypeProto::VALUE_NOT_SET) return Invalid("it has no type");
+  if (!kind->has_tensor_type()) {
+    const std::string_view name =
+        onnx::TypeProto::descriptor()->FindFieldByNumber(kind->value_case())->name();
+    return Unsupported(absl::StripSuffix(name, "_type"), " values are not supported",
+                       kind == &info.type() ? "" : " within a sequence or an optional");
+  }
+  const onnx::TypeProto::Tensor& type = kind->tensor_type();
   ASSIGN_OR_RETURN(input.dtype, DTypeFromOnnx(type.elem_type()));
   if (!type.has_shape()) return input;
   Shape& shape = input.shape.emplace();
@@ -85,48 +106,35 @@ Attribute Unimported(std::string_view what) {
 
 class Importer {
  public:
-  Importer(onnx::ModelProto& model, const std::filesystem::path& folder)
-      : model_(model), tensors_(folder) {
-    for (const onnx::FunctionProto& function : model.functions()) {
-      functions_.insert(QualifiedName(function.domain(), function.name()));
-    }
-  }
+  explicit Importer(const std::filesystem::path& folder) : tensors_(folder) {}
 
-  absl::StatusOr<Program> Import() {
-    Program program;
-    ASSIGN_OR_RETURN(program.opset, DefaultOpset(model_));
-    Block& block = program.blocks.emplace_back();
-    onnx::GraphProto& graph = *model_.mutable_graph();
+  absl::StatusOr<Program> Import(onnx::ModelProto& model) {
+    ASSIGN_OR_RETURN(program_.opset, DefaultOpset(model));
+    onnx::GraphProto& graph = *model.mutable_graph();
 
     absl::flat_hash_set<std::string> initialized;
     for (onnx::TensorProto& proto : *graph.mutable_initializer()) {
       initialized.insert(proto.name());
       absl::StatusOr<Tensor> value = tensors_.Read(proto);
       RETURN_IF_ERROR(Defer("initializer", proto.name(), value.status()));
-      if (value.ok()) program.constants.push_back({proto.name(), *std::move(value)});
+      if (value.ok()) program_.constants.push_back({proto.name(), *std::move(value)});
     }
     for (const onnx::SparseTensorProto& proto : graph.sparse_initializer()) {
       RETURN_IF_ERROR(Defer("initializer", proto.values().name(),
                             Unsupported("sparse tensors are not supported")));
     }
+    std::vector<Input> inputs;
     for (const onnx::ValueInfoProto& info : graph.input()) {
       if (initialized.contains(info.name())) continue;
       absl::StatusOr<Input> input = ImportInput(info);
       RETURN_IF_ERROR(Defer("input", info.name(), input.status()));
-      if (input.ok()) block.inputs.push_back(*std::move(input));
+      if (input.ok()) inputs.push_back(*std::move(input));
     }
     if (!unsupported_.empty()) return Unsupported(absl::StrJoin(unsupported_, "\n  "));
 
-    block.ops.reserve(graph.node_size());
-    for (onnx::NodeProto& node : *graph.mutable_node()) {
-      ASSIGN_OR_RETURN(Op op, ImportNode(node, static_cast<int>(block.ops.size())));
-      block.ops.push_back(std::move(op));
-    }
-    // The specification demands this order, but converters that insert casts often break it.
-    RETURN_IF_ERROR(SortByDependencies(block.ops));
-    for (const onnx::ValueInfoProto& info : graph.output()) block.outputs.push_back(info.name());
-    SliceSplitSequences(program);
-    return program;
+    RETURN_IF_ERROR(ImportBlock(graph, std::move(inputs), nullptr).status());
+    SliceSplitSequences(program_);
+    return std::move(program_);
   }
 
  private:
@@ -139,7 +147,43 @@ class Importer {
     return absl::OkStatus();
   }
 
+  // Returns the block's index. For a subgraph, adds to `reads` all that is read within it.
+  absl::StatusOr<int64_t> ImportBlock(onnx::GraphProto& graph, std::vector<Input> inputs,
+                                      Strings* reads) {
+    const int64_t index = std::ssize(program_.blocks);
+    program_.blocks.emplace_back();
+    Block block{.inputs = std::move(inputs)};
+    block.ops.reserve(graph.node_size());
+    std::vector<Strings> nested_reads(graph.node_size());
+    for (int i = 0; i < graph.node_size(); ++i) {
+      ASSIGN_OR_RETURN(Op op, ImportNode(*graph.mutable_node(i), i, nested_reads[i]));
+      block.ops.push_back(std::move(op));
+    }
+    for (const onnx::ValueInfoProto& info : graph.output()) block.outputs.push_back(info.name());
+    // The specification demands this order, but converters that insert casts often break it.
+    RETURN_IF_ERROR(SortByDependencies(block.ops, nested_reads));
+    if (reads != nullptr) {
+      const auto add = [&](const Strings& names) {
+        reads->insert(reads->end(), names.begin(), names.end());
+      };
+      std::ranges::for_each(block.ops, add, &Op::inputs);
+      std::ranges::for_each(nested_reads, add);
+      add(block.outputs);
+    }
+    program_.blocks[index] = std::move(block);
+    return index;
+  }
+
+  absl::StatusOr<AttrValue> ImportSubgraph(onnx::GraphProto& graph, Strings& reads) {
+    std::vector<Input> inputs;
+    for (const onnx::ValueInfoProto& info : graph.input()) inputs.push_back({.name = info.name()});
+    return ImportBlock(graph, std::move(inputs), &reads);
+  }
+
   absl::StatusOr<AttrValue> ImportValue(onnx::AttributeProto& proto) {
+    if (!proto.ref_attr_name().empty()) {
+      return Invalid("it refers to \"", proto.ref_attr_name(), "\" outside any function");
+    }
     switch (proto.type()) {
       case onnx::AttributeProto::INT:
         return proto.i();
@@ -162,16 +206,23 @@ class Importer {
     }
   }
 
-  absl::StatusOr<Op> ImportNode(onnx::NodeProto& node, int index) {
+  absl::StatusOr<Op> ImportNode(onnx::NodeProto& node, int index, Strings& nested_reads) {
     Op op{.type = QualifiedName(node.domain(), node.op_type()),
           .name = node.name(),
           .inputs = Strings(node.input().begin(), node.input().end()),
           .outputs = Strings(node.output().begin(), node.output().end()),
           .location = SourceLocation(node)};
     std::vector<Attribute> attributes;
-    if (functions_.contains(op.type)) attributes.push_back(Unimported("a model-local function"));
+    if (const std::optional<int64_t> opset = OwnOpset(node)) {
+      attributes.push_back({std::string(kOpsetNote), *opset});
+    }
     for (onnx::AttributeProto& proto : *node.mutable_attribute()) {
-      absl::StatusOr<AttrValue> value = ImportValue(proto);
+      // An absent optional has no type in a program.
+      if (op.type == "Optional" && proto.type() == onnx::AttributeProto::TYPE_PROTO) continue;
+      const bool is_block = proto.has_g() && IsDefaultDomain(node.domain()) &&
+                            std::ranges::count(kGraphAttributes, proto.name()) > 0;
+      absl::StatusOr<AttrValue> value =
+          is_block ? ImportSubgraph(*proto.mutable_g(), nested_reads) : ImportValue(proto);
       if (value.ok()) {
         attributes.push_back({proto.name(), *std::move(value)});
       } else if (absl::IsUnimplemented(value.status())) {
@@ -188,20 +239,16 @@ class Importer {
     return op;
   }
 
-  onnx::ModelProto& model_;
+  Program program_;
   OnnxTensorReader tensors_;
-  absl::flat_hash_set<std::string> functions_;
   std::vector<std::string> unsupported_;
 };
 
 }  // namespace
 
 absl::StatusOr<Program> ImportOnnx(std::string_view contents, const std::filesystem::path& folder) {
-  onnx::ModelProto model;
-  if (!model.ParseFromString(contents) || !model.has_graph()) {
-    return NotInFormat("an ONNX model", contents);
-  }
-  return Importer(model, folder).Import();
+  ASSIGN_OR_RETURN(onnx::ModelProto model, ParseOnnxModel(contents));
+  return Importer(folder).Import(model);
 }
 
 }  // namespace plait

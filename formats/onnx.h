@@ -1,4 +1,5 @@
-// Imports ONNX models. It knows no ops: each is carried through for a session to accept or refuse.
+// Imports ONNX models. Each op is carried through, for a session to accept or refuse. Subgraphs
+// become nested blocks, and the model's own functions are inlined.
 
 #ifndef PLAIT_FORMATS_ONNX_H_
 #define PLAIT_FORMATS_ONNX_H_

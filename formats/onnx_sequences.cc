@@ -37,35 +37,44 @@ std::optional<Piece> LocatePiece(const Tensor& split, const Tensor& position) {
 
 class SequenceSlicer {
  public:
-  explicit SequenceSlicer(Program& model) : model_(model), block_(model.blocks.front()) {
-    for (const Input& input : block_.inputs) taken_.insert(input.name);
+  explicit SequenceSlicer(Program& model) : model_(model) {
     for (const auto& [name, value] : model.constants) {
       taken_.insert(name);
       NoteValue(name, value);
     }
-    for (Op& op : block_.ops) {
-      taken_.insert(op.outputs.begin(), op.outputs.end());
-      for (const std::string& input : op.inputs) readers_[input].push_back(&op);
-      if (op.type != "Constant" || op.outputs.size() != 1) continue;
-      if (const auto* value = std::get_if<Tensor>(op.attrs.Find("value"))) {
-        NoteValue(op.outputs[0], *value);
-      } else if (const auto* list = std::get_if<Ints>(op.attrs.Find("value_ints"))) {
-        NoteValue(op.outputs[0], Tensor::Vector<int64_t>(*list));
-      } else if (const auto* number = std::get_if<int64_t>(op.attrs.Find("value_int"))) {
-        NoteValue(op.outputs[0], Tensor::Scalar(*number));
-      }
+    for (Block& block : model.blocks) {
+      for (const Input& input : block.inputs) taken_.insert(input.name);
+      returned_.insert(block.outputs.begin(), block.outputs.end());
+      for (Op& op : block.ops) NoteOp(op);
     }
   }
 
   void Rewrite() {
     std::set<Strings> gone;
-    for (const Op& op : block_.ops) {
-      if (op.type == "SplitToSequence" && SliceReaders(op)) gone.insert(op.outputs);
+    for (const Block& block : model_.blocks) {
+      for (const Op& op : block.ops) {
+        if (op.type == "SplitToSequence" && SliceReaders(op)) gone.insert(op.outputs);
+      }
     }
-    std::erase_if(block_.ops, [&](const Op& op) { return gone.contains(op.outputs); });
+    for (Block& block : model_.blocks) {
+      std::erase_if(block.ops, [&](const Op& op) { return gone.contains(op.outputs); });
+    }
   }
 
  private:
+  void NoteOp(Op& op) {
+    taken_.insert(op.outputs.begin(), op.outputs.end());
+    for (const std::string& input : op.inputs) readers_[input].push_back(&op);
+    if (op.type != "Constant" || op.outputs.size() != 1) return;
+    if (const auto* value = std::get_if<Tensor>(op.attrs.Find("value"))) {
+      NoteValue(op.outputs[0], *value);
+    } else if (const auto* list = std::get_if<Ints>(op.attrs.Find("value_ints"))) {
+      NoteValue(op.outputs[0], Tensor::Vector<int64_t>(*list));
+    } else if (const auto* number = std::get_if<int64_t>(op.attrs.Find("value_int"))) {
+      NoteValue(op.outputs[0], Tensor::Scalar(*number));
+    }
+  }
+
   void NoteValue(const std::string& name, const Tensor& value) {
     if (value.dtype() == DType::kInt64 || value.dtype() == DType::kInt32) integers_[name] = value;
   }
@@ -83,7 +92,7 @@ class SequenceSlicer {
     const Attributes attrs = Attributes{{"axis", int64_t{0}}}.With(split.attrs);
     const int64_t* axis = std::get_if<int64_t>(attrs.Find("axis"));
     if (sizes == nullptr || axis == nullptr) return false;
-    if (std::ranges::count(block_.outputs, split.outputs[0]) > 0) return false;
+    if (returned_.contains(split.outputs[0])) return false;
     std::vector<std::pair<Op*, Piece>> pieces;
     for (Op* reader : readers_[split.outputs[0]]) {
       const Tensor* position = reader->type == "SequenceAt" ? Argument(*reader) : nullptr;
@@ -107,8 +116,8 @@ class SequenceSlicer {
   }
 
   Program& model_;
-  Block& block_;
   std::set<std::string> taken_;
+  std::set<std::string> returned_;
   std::map<std::string, Tensor> integers_;
   std::map<std::string, std::vector<Op*>> readers_;
 };
@@ -116,8 +125,10 @@ class SequenceSlicer {
 }  // namespace
 
 void SliceSplitSequences(Program& model) {
-  if (std::ranges::count(model.blocks.front().ops, "SplitToSequence", &Op::type) == 0) return;
-  SequenceSlicer(model).Rewrite();
+  const auto splits = [](const Block& block) {
+    return std::ranges::count(block.ops, "SplitToSequence", &Op::type) > 0;
+  };
+  if (std::ranges::any_of(model.blocks, splits)) SequenceSlicer(model).Rewrite();
 }
 
 }  // namespace plait

@@ -1,4 +1,5 @@
-// Programs have no sequences, but PyTorch exports `split` and `chunk` by way of one.
+// PyTorch exports `split` and `chunk` by way of a sequence, which would end a plan and stop
+// gradients.
 
 #ifndef PLAIT_FORMATS_ONNX_SEQUENCES_H_
 #define PLAIT_FORMATS_ONNX_SEQUENCES_H_
@@ -8,7 +9,7 @@
 namespace plait {
 
 // Removes each SplitToSequence of constant sizes that is only read by SequenceAt ops at constant
-// positions, and makes those Slices. `model` has one block, which assigns each variable once.
+// positions, and makes those Slices. No two ops of `model` assign one name, in any blocks.
 void SliceSplitSequences(Program& model);
 
 }  // namespace plait

@@ -1,0 +1,54 @@
+#include "formats/onnx_functions.h"
+
+#include <vector>
+
+#include "device/error.h"
+#include "formats/nesting.h"
+
+namespace plait {
+
+double Footprint(const google::protobuf::Message& message, const OnnxNodes& nodes) {
+  constexpr double kBytesPerNode = 512;
+  double bytes = static_cast<double>(message.ByteSizeLong());
+  ForEachNode(nodes, [&](const onnx::NodeProto&, int) { bytes += kBytesPerNode; });
+  return bytes;
+}
+
+absl::StatusOr<OnnxFunctions> OnnxFunctions::Of(const onnx::ModelProto& model) {
+  OnnxFunctions all;
+  for (const onnx::FunctionProto& function : model.functions()) {
+    const Key key = KeyOf(function.domain(), function.name(), function.overload());
+    const auto [first, added] = all.functions_.emplace(key, &function);
+    if (!added && first->second->SerializeAsString() != function.SerializeAsString()) {
+      return Invalid("function \"", function.name(), "\" has two definitions");
+    }
+  }
+  return all;
+}
+
+const onnx::FunctionProto* OnnxFunctions::Find(const onnx::NodeProto& node) const {
+  const auto found = functions_.find(KeyOf(node.domain(), node.op_type(), node.overload()));
+  return found == functions_.end() ? nullptr : found->second;
+}
+
+absl::StatusOr<double> OnnxFunctions::InlinedFootprint(const onnx::FunctionProto& function,
+                                                       int depth) {
+  const auto [entry, added] = footprints_.try_emplace(&function);
+  if (entry->second) return *entry->second;
+  if (!added) return Invalid("function \"", function.name(), "\" is recursive");
+  if (depth >= kDeepestNesting) return NestedTooDeeply("calls of functions");
+
+  std::vector<const onnx::FunctionProto*> callees;
+  ForEachNode(function.node(), [&](const onnx::NodeProto& node, int) {
+    if (const onnx::FunctionProto* callee = Find(node)) callees.push_back(callee);
+  });
+  double total = Footprint(function, function.node());
+  for (const onnx::FunctionProto* callee : callees) {
+    ASSIGN_OR_RETURN(const double bytes, InlinedFootprint(*callee, depth + 1));
+    total += bytes;
+  }
+  entry->second = total;
+  return total;
+}
+
+}  // namespace plait
