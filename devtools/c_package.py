@@ -16,6 +16,7 @@ _SOURCES = {
     "include/plait": "api/c/plait/*",
     "lib/cmake/Plait": "api/c/package/*.cmake*",
     "lib/pkgconfig": "api/c/package/plait.pc.in",
+    "share/plait": "proto/program.proto",
     "share/plait/docs": "docs/*.md",
     "share/plait/training_service": "examples/training_service/*",
 }

@@ -4,18 +4,20 @@ import os
 import shutil
 from pathlib import Path
 
-from devtools import bazel, bundle, toolchain
+from devtools import bazel, bundle, metadata, toolchain
 
 EXTENSION = "//python:_plait.so"
 _LIBRARIES = "libs"
 
 
 def lay_out(extension: Path, folder: Path) -> None:
-    """Makes `folder/plait` anew, from the Python sources and a built extension."""
+    """Makes the package and its metadata anew in `folder`, with a built extension."""
     package = folder / "plait"
     shutil.rmtree(package, ignore_errors=True)
     sources = toolchain.ROOT / "python/plait"
     shutil.copytree(sources, package, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(toolchain.ROOT / "proto/program.proto", package)
+    metadata.write(folder)
     libraries = package / _LIBRARIES
     libraries.mkdir()
     for library in bundle.bundle({extension: package / extension.name}, libraries):

@@ -9,36 +9,11 @@ import tarfile
 import tempfile
 import zipfile
 from pathlib import Path
-from typing import Any
 
-from devtools import bazel, package, toolchain
+from devtools import bazel, metadata, package, toolchain
 
 # The oldest whose libgcc_s has what Highway needs.
 _PLATFORM = "manylinux_2_35_x86_64"
-
-
-def _project() -> dict[str, Any]:
-    import tomllib  # New in Python 3.11, which `./dev` needs for nothing else.
-
-    project: dict[str, Any] = tomllib.loads((toolchain.ROOT / "pyproject.toml").read_text())
-    return {**project["project"], "version": toolchain.plait_version()}
-
-
-def _stem() -> str:
-    return "{name}-{version}".format_map(_project())
-
-
-def _metadata() -> str:
-    project = _project()
-    fields = [
-        "Metadata-Version: 2.2",
-        f"Name: {project['name']}",
-        f"Version: {project['version']}",
-        f"Summary: {project['description']}",
-        f"Requires-Python: {project['requires-python']}",
-        *(f"Requires-Dist: {requirement}" for requirement in project["dependencies"]),
-    ]
-    return "\n".join([*fields, ""])
 
 
 def write_archive(path: Path, files: dict[str, bytes], record: str) -> None:
@@ -73,16 +48,11 @@ def build(folder: Path) -> Path:
         files = {str(path.relative_to(staging)): path.read_bytes() for path in paths}
 
     tag = f"cp{abi}-cp{abi}-{_PLATFORM}"
-    scripts = "".join(f"{name} = {target}\n" for name, target in _project()["scripts"].items())
-    about = {
-        "METADATA": _metadata(),
-        "WHEEL": f"Wheel-Version: 1.0\nGenerator: plait\nRoot-Is-Purelib: false\nTag: {tag}\n",
-        "entry_points.txt": f"[console_scripts]\n{scripts}",
-    }
-    files |= {f"{_stem()}.dist-info/{name}": text.encode() for name, text in about.items()}
+    about = f"Wheel-Version: 1.0\nGenerator: plait\nRoot-Is-Purelib: false\nTag: {tag}\n"
+    files[f"{metadata.folder_name()}/WHEEL"] = about.encode()
     folder.mkdir(exist_ok=True)
-    path = folder / f"{_stem()}-{tag}.whl"
-    write_archive(path, files, f"{_stem()}.dist-info/RECORD")
+    path = folder / f"{metadata.stem()}-{tag}.whl"
+    write_archive(path, files, f"{metadata.folder_name()}/RECORD")
     return path
 
 
@@ -90,10 +60,7 @@ def prepare_metadata_for_build_wheel(
     metadata_directory: str, config_settings: object = None
 ) -> str:
     """Lets pip resolve the dependencies before anything is compiled."""
-    folder = Path(metadata_directory) / f"{_stem()}.dist-info"
-    folder.mkdir()
-    (folder / "METADATA").write_text(_metadata())
-    return folder.name
+    return metadata.write(Path(metadata_directory)).name
 
 
 def build_wheel(
@@ -112,10 +79,10 @@ def build_wheel(
 def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
     """The files that Git tracks."""
     names = subprocess.check_output(["git", "ls-files", "-z"], cwd=toolchain.ROOT, text=True)
-    path = Path(sdist_directory) / f"{_stem()}.tar.gz"
-    with tarfile.open(path, "w:gz") as archive, tempfile.NamedTemporaryFile("w") as metadata:
+    path = Path(sdist_directory) / f"{metadata.stem()}.tar.gz"
+    with tarfile.open(path, "w:gz") as archive, tempfile.NamedTemporaryFile("w") as info:
         for name in names.split("\0")[:-1]:
-            archive.add(toolchain.ROOT / name, f"{_stem()}/{name}")
-        print(_metadata(), end="", file=metadata, flush=True)
-        archive.add(metadata.name, f"{_stem()}/PKG-INFO")
+            archive.add(toolchain.ROOT / name, f"{metadata.stem()}/{name}")
+        print(metadata.core(), end="", file=info, flush=True)
+        archive.add(info.name, f"{metadata.stem()}/PKG-INFO")
     return path.name

@@ -1,8 +1,11 @@
 cc_binary(
     name = "_plait.so",
     srcs = [
+        "argument.h",
         "array.cc",
         "array.h",
+        "builder.cc",
+        "builder.h",
         "error.cc",
         "error.h",
         "gil.h",

@@ -1,10 +1,12 @@
 // The extension module `plait._plait`. Its types are declared for checkers in plait/_plait.pyi.
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "formats/program_file.h"
 #include "python/array.h"
+#include "python/builder.h"
 #include "python/error.h"
 #include "python/gil.h"
 #include "python/session.h"
@@ -20,9 +22,27 @@ Program Load(nb::handle file) {
   return OrRaise(WithoutGil([&] { return LoadProgram(path); }));
 }
 
-Program FromText(nb::handle source) {
+Program ParseText(nb::handle source) {
   const std::string text = Argument("text", ToText(source));
   return OrRaise(WithoutGil([&] { return ParseProgramText(text); }));
+}
+
+absl::StatusOr<nb::object> ToBytes(nb::handle message) {
+  if (nb::hasattr(message, "SerializeToString")) {
+    return Own(PyObject_CallMethod(message.ptr(), "SerializeToString", nullptr));
+  }
+  if (!PyObject_CheckBuffer(message.ptr()))
+    return WrongType("bytes or a protobuf message", message);
+  return Own(PyBytes_FromObject(message.ptr()));
+}
+
+template <ProgramFormat kFormat>
+Program ParseMessage(nb::handle message, nb::handle folder) {
+  const nb::bytes bytes(Argument("message", ToBytes(message)));
+  const std::string_view contents(bytes.c_str(), bytes.size());
+  WeightsSource weights;
+  if (!folder.is_none()) weights.folder = Argument("folder", ToPath(folder));
+  return OrRaise(WithoutGil([&] { return ParseProgram(contents, kFormat, weights); }));
 }
 
 void Save(const Program& program, nb::handle file) {
@@ -44,8 +64,15 @@ void DefineModule(nb::module_& module) {
   DefineError(module);
   nb::class_<Program>(module, "Program", "A program in memory. It never changes.")
       .def_static("load", &Load, nb::arg("path").none(), "Reads a .onnx, .pb or .pbtxt file.")
-      .def_static("from_text", &FromText, nb::arg("text").none(), "Parses the text of a .pbtxt.")
+      .def_static("from_text", &ParseText, nb::arg("text").none(), "Parses the text of a .pbtxt.")
+      .def_static("from_proto", &ParseMessage<ProgramFormat::kBinary>, nb::arg("message").none(),
+                  nb::arg("folder").none() = nb::none(),
+                  "Parses the bytes of a .pb, or a message of program.proto.")
+      .def_static("from_onnx", &ParseMessage<ProgramFormat::kOnnx>, nb::arg("message").none(),
+                  nb::arg("folder").none() = nb::none(),
+                  "Imports the bytes of a .onnx, or an onnx.ModelProto.")
       .def("save", &Save, nb::arg("path").none(), "Writes a .pb or .pbtxt file.");
+  DefineBuilder(module);
   DefineSession(module);
   DefineTraining(module);
   module.def("run_cli", &Cli, nb::arg("argv"));

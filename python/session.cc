@@ -1,7 +1,7 @@
 #include "python/session.h"
 
+#include <algorithm>
 #include <chrono>
-#include <limits>
 #include <map>
 #include <memory>
 #include <string>
@@ -10,10 +10,12 @@
 
 #include "absl/container/fixed_array.h"
 #include "api/session.h"
+#include "python/argument.h"
 #include "python/array.h"
 #include "python/error.h"
 #include "python/gil.h"
 #include "python/text.h"
+#include "tensor/sequence.h"
 
 // Arguments arrive as plain handles, so that one of the wrong type raises `plait.Error` too.
 
@@ -31,22 +33,6 @@ struct BoundFunction {
   std::vector<nb::object> input_names;
   std::vector<nb::object> output_names;
 };
-
-template <typename T>
-absl::StatusOr<T> ToCount(nb::handle value) {
-  if (!PyIndex_Check(value.ptr())) return WrongType("an int", value);
-  ASSIGN_OR_RETURN(nb::object number, Own(PyNumber_Index(value.ptr())));
-  constexpr T kMost = std::numeric_limits<T>::max();
-  if (number < nb::int_(0) || number > nb::int_(kMost)) {
-    return Invalid("expected a number from 0 to ", kMost);
-  }
-  return nb::cast<T>(number);
-}
-
-absl::StatusOr<bool> ToFlag(nb::handle value) {
-  if (!PyBool_Check(value.ptr())) return WrongType("a bool", value);
-  return value.ptr() == Py_True;
-}
 
 absl::StatusOr<std::chrono::steady_clock::time_point> ToDeadline(nb::handle timeout) {
   using Clock = std::chrono::steady_clock;
@@ -80,6 +66,11 @@ absl::StatusOr<Metadata> ToMetadata(nb::handle mapping) {
 absl::Status WrongNames(const Function& function, nb::handle feeds) {
   std::vector<NamedTensor> named;
   for (nb::handle key : feeds) named.push_back({Argument("a key of feeds", ToText(key)), {}});
+  for (const Input& input : function.inputs()) {
+    if (input.optional && std::ranges::count(named, input.name, &NamedTensor::name) == 0) {
+      named.push_back({input.name, Absent()});
+    }
+  }
   RETURN_IF_ERROR(function.Arrange(named).status());
   return Invalid("the keys of feeds are not the plain names of the inputs");
 }
@@ -119,41 +110,40 @@ class BoundSession {
     const BoundFunction& bound = Select(entry, fetch);
     const nb::object dict = Argument("feeds", ToDict(feeds));
     const absl::Span<const Input> declared = bound.function->inputs();
-    if (PyDict_GET_SIZE(dict.ptr()) != std::ssize(declared)) {
-      Raise(WrongNames(*bound.function, dict));
-    }
 
     // Another thread may take an array out of `feeds` during the run.
     absl::FixedArray<nb::object> holders(declared.size());
     std::vector<Tensor> inputs;
     inputs.reserve(declared.size());
+    Py_ssize_t used = 0;
     for (size_t i = 0; i < declared.size(); ++i) {
       const nb::object value = nb::borrow(PyDict_GetItem(dict.ptr(), bound.input_names[i].ptr()));
-      if (!value.is_valid()) Raise(WrongNames(*bound.function, dict));
-      absl::StatusOr<Tensor> tensor = IsNumber(value)
-                                          ? NumberToTensor(value, declared[i].dtype, holders[i])
-                                          : ToTensor(value, holders[i]);
+      if (!value.is_valid() && !declared[i].optional) Raise(WrongNames(*bound.function, dict));
+      used += value.is_valid();
+      absl::StatusOr<Tensor> tensor =
+          value.is_valid() ? ToValue(value, declared[i], holders[i]) : Absent();
       if (!tensor.ok()) RaiseAbout("input", declared[i].name, tensor.status());
       inputs.push_back(*std::move(tensor));
     }
+    if (used != PyDict_GET_SIZE(dict.ptr())) Raise(WrongNames(*bound.function, dict));
 
     const std::vector<Tensor> outputs =
         OrRaise(WithoutGil([&] { return bound.function->Run(inputs, options); }));
     nb::dict results;
     for (size_t i = 0; i < outputs.size(); ++i) {
-      results[bound.output_names[i]] = OrRaise(ToArray(outputs[i]));
+      results[bound.output_names[i]] = OrRaise(FromValue(outputs[i]));
     }
     return results;
   }
 
   nb::object GetState(nb::handle key) const {
-    return OrRaise(ToArray(ReadState(Argument("state", ToText(key)))));
+    return OrRaise(FromValue(ReadState(Argument("state", ToText(key)))));
   }
 
   nb::dict Snapshot() const {
     nb::dict arrays;
     for (const NamedTensor& state : OrRaise(WithoutGil([&] { return session_->Snapshot(); }))) {
-      arrays[FromName(state.name)] = OrRaise(ToArray(state.value));
+      arrays[FromName(state.name)] = OrRaise(FromValue(state.value));
     }
     return arrays;
   }
@@ -222,7 +212,7 @@ class BoundSession {
   NamedTensor ToState(nb::handle key, nb::handle value, nb::object& holder) const {
     const std::string name = Argument("state", ToText(key));
     absl::StatusOr<Tensor> tensor = IsNumber(value)
-                                        ? NumberToTensor(value, ReadState(name).dtype(), holder)
+                                        ? ToTensor(value, ReadState(name).dtype(), holder)
                                         : ToTensor(value, holder);
     if (!tensor.ok()) RaiseAbout("state", name, tensor.status());
     return {name, *std::move(tensor)};

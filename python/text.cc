@@ -1,5 +1,7 @@
 #include "python/text.h"
 
+#include "python/argument.h"
+
 namespace plait::python {
 namespace {
 
@@ -18,10 +20,13 @@ absl::StatusOr<std::string> ToText(nb::handle value) {
   return Contents(bytes);
 }
 
+absl::StatusOr<std::string> ToTextOrBytes(nb::handle value) {
+  if (PyBytes_Check(value.ptr())) return Contents(value);
+  return ToText(value);
+}
+
 absl::StatusOr<std::vector<std::string>> ToTexts(nb::handle value) {
-  if (!PyList_Check(value.ptr()) && !PyTuple_Check(value.ptr())) {
-    return WrongType("a list of str", value);
-  }
+  if (!IsList(value)) return WrongType("a list of str", value);
   std::vector<std::string> texts;
   for (nb::handle item : value) {
     ASSIGN_OR_RETURN(texts.emplace_back(), ToText(item));
@@ -39,9 +44,14 @@ absl::StatusOr<std::string> ToPath(nb::handle value) {
   return Contents(nb::steal(bytes));
 }
 
+nb::object FromText(std::string_view text) {
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), kKeepBadBytes);
+  if (decoded == nullptr) nb::raise_python_error();
+  return nb::steal(decoded);
+}
+
 nb::object FromName(std::string_view name) {
-  PyObject* text = PyUnicode_DecodeUTF8(name.data(), std::ssize(name), kKeepBadBytes);
-  if (text == nullptr) nb::raise_python_error();
+  PyObject* text = FromText(name).release().ptr();
   PyUnicode_InternInPlace(&text);
   return nb::steal(text);
 }

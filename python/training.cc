@@ -49,10 +49,7 @@ OptimizerOptions ToOptimizer(nb::handle optimizer) {
 
 StateVariable ToState(nb::handle key, nb::handle value) {
   const std::string name = Argument("state", ToText(key));
-  nb::object holder;
-  const Tensor view = Argument(name, ToTensor(value, holder));
-  const Tensor copy = Argument(name, Tensor::Allocate(view.type()));
-  copy.CopyFrom(view);
+  const Tensor copy = Argument(name, CopyToTensor(value));
   return {name, copy.type(), copy};
 }
 

@@ -13,15 +13,22 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 
 import plait
+from tests.onnx_graphs import model_of, one_op
 
 DTYPES = [
     *map(np.dtype, ["bool", "float16", "float32", "float64"]),
     *(np.dtype(f"{kind}int{bits}") for kind in ("", "u") for bits in (8, 16, 32, 64)),
-    np.dtype(ml_dtypes.bfloat16),
+    *map(np.dtype, ["complex64", "complex128"]),
 ]
+ML_DTYPES = [
+    *("bfloat16", "float4_e2m1fn", "int4", "uint4", "int2", "uint2"),
+    *(f"float8_{form}" for form in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")),
+]
+DTYPES += [np.dtype(getattr(ml_dtypes, name)) for name in ML_DTYPES]
 
 ACCUMULATOR = """
 version: 1 opset: 21
@@ -49,14 +56,11 @@ blocks {
 X = np.array([[1, -2], [3, 4]], np.float32)
 
 
-def program(op, *inputs, dtype="float32"):
+def program(op, *inputs, dtype="float32", **kind):
     """`y = op(*inputs)`, for inputs of any shape."""
-    declarations = "".join(
-        f'inputs {{ name: "{name}" dtype: {np.dtype(dtype).name.upper()} any_rank: true }}'
-        for name in inputs
-    )
-    body = f'ops {{ type: "{op}" inputs: {list(inputs)} outputs: "y" }} outputs: "y"'
-    return plait.Program.from_text(f"version: 1 opset: 21 blocks {{ {declarations} {body} }}")
+    b = plait.Builder(opset=21)
+    b.output(b.op(op, *(b.input(name, dtype, **kind) for name in inputs), out="y"))
+    return b.build()
 
 
 def echo(value, dtype="float32"):
@@ -96,6 +100,25 @@ class TestLoading:
         plait.Program.from_text(ACCUMULATOR).save(path)
         for model in (path, plait.Program.load(path)):
             assert plait.Session(model).run({"x": X})["total"].tolist() == [4, 4]
+
+    def test_a_program_is_parsed_from_memory(self, tmp_path):
+        plait.Program.from_text(ACCUMULATOR).save(tmp_path / "a.pb")
+        parsed = plait.Program.from_proto((tmp_path / "a.pb").read_bytes())
+        assert plait.Session(parsed).run({"x": X})["total"].tolist() == [4, 4]
+
+        model, feeds = one_op("Neg", [X])
+        for message in model, model.SerializeToString(), bytearray(model.SerializeToString()):
+            assert_same(plait.Session(plait.Program.from_onnx(message)).run(feeds)["y0"], -X)
+        with raises("message: expected bytes or a protobuf message, got str"):
+            plait.Program.from_onnx("model.onnx")
+
+    def test_external_data_is_read_only_from_a_folder_that_is_given(self, tmp_path):
+        model = model_of([onnx.helper.make_node("Neg", ["w"], ["y"])], {}, ["y"], 21, {"w": X})
+        onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
+        contents = (tmp_path / "m.onnx").read_bytes()
+        assert_same(plait.Session(plait.Program.from_onnx(contents, tmp_path)).run({})["y"], -X)
+        with raises("in another file"):
+            plait.Program.from_onnx(contents)
 
     def test_names_are_in_declared_order(self, session):
         assert plait.Session(program("Sub", "b", "a")).input_names == ["b", "a"]
@@ -155,7 +178,7 @@ class TestInputs:
         assert_same(echo(x.T, dtype), x.T)
         assert_same(echo(x[0, 1], dtype), np.array(x[0, 1]))
         assert_same(echo(True, dtype), np.ones((), dtype))
-        if dtype != ml_dtypes.bfloat16:  # NumPy cannot export it.
+        if dtype.name not in ML_DTYPES:  # NumPy cannot export them.
             assert_same(echo(OnlyDLPack(x[:, ::2]), dtype), x[:, ::2])
 
     def test_long_long_is_int64(self):
@@ -187,6 +210,11 @@ class TestInputs:
         assert_same(y, np.array(-before, np.float32))
         np.testing.assert_array_equal(x, before)
 
+    def test_a_complex_field_may_have_strides_of_half_an_element(self):
+        z = (X + 1j * X.T).astype(np.complex64)
+        assert_same(echo(np.rec.fromarrays([X, z], names="a,b")["b"], z.dtype), z)
+        assert_same(echo(z.astype(">c16"), np.complex128), z.astype(np.complex128))
+
     def test_any_mapping_in_any_order(self):
         feeds = types.MappingProxyType({"b": 1.0, "a": 5.0})
         assert plait.Session(program("Sub", "a", "b")).run(feeds)["y"] == 4
@@ -215,9 +243,10 @@ class TestInputs:
             ([{"x": None}], "got NoneType"),
             ([{"x": X.astype(np.float64)}], "f64[2,2]"),
             ([{"x": X.ravel()}], "f32[4]"),
-            ([{"x": X.astype(np.complex64)}], "dtype complex64"),
-            ([{"x": X.astype(object)}], "dtype object"),
-            ([{"x": OnlyDLPack(X.astype(np.complex64))}], "DLPack type 5"),
+            ([{"x": X.astype(np.complex64)}], "c64[2,2]"),
+            ([{"x": X.astype("datetime64[s]")}], "dtype datetime64[s]"),
+            ([{"x": X.astype(ml_dtypes.float8_e3m4)}], "dtype float8_e3m4"),
+            ([{"x": X.astype(object)}], "expected a str, got float"),
             ([{"x": OnlyDLPack(X.astype(">f4"))}], "cannot be exported"),
             ([{"x": np.zeros((1,) * 33, np.float32)}], 'input "x"'),
             ([{"x": X}, "sum"], "fetch: expected a list of str, got str"),
@@ -233,7 +262,8 @@ class TestInputs:
         assert session.run({"x": X})["total"].tolist() == [4, 4]
 
     @pytest.mark.parametrize(
-        ("number", "dtype"), [(1.5, "int64"), (300, "int8"), (-1, "uint8"), (2, "bool")]
+        ("number", "dtype"),
+        [(1.5, "int64"), (300, "int8"), (-1, "uint8"), (2, "bool"), (8, "int4"), (1j, "float32")],
     )
     def test_a_number_must_fit(self, number, dtype):
         with raises('input "x"'):
@@ -247,8 +277,92 @@ class TestInputs:
         assert_same(echo(x), x.numpy())
         assert_same(echo(x.clone().requires_grad_()), x.numpy())
         assert_same(echo(x.bfloat16(), "bfloat16"), x.numpy().astype(ml_dtypes.bfloat16))
+        for name in filter(lambda name: "float8" in name, ML_DTYPES):
+            narrow = (x + 1).to(getattr(torch, name))
+            assert_same(echo(narrow, name), narrow.float().numpy().astype(name))
+        z = torch.complex(x, x + 1)
+        assert_same(echo(z.conj(), "complex64"), z.numpy().conj())
+        assert_same(echo(z.conj().imag), -z.numpy().imag)
         with raises('input "x"'):
             echo(x.to("meta"))
+
+
+class TestStrings:
+    WORDS = (("", "naïve"), ("a\0b", "語" * 40))
+
+    @pytest.mark.parametrize("dtype", [object, "U", ">U40", np.dtypes.StringDType()], ids=str)
+    def test_any_kind_of_array(self, dtype):
+        assert_same(echo(np.array(self.WORDS, dtype).T, str), np.array(self.WORDS, object).T)
+
+    def test_bytes_are_utf_8(self):
+        encoded = [word.encode() for word in self.WORDS[1]]
+        for dtype in "S", object:
+            assert_same(echo(np.array(encoded, dtype), str), np.array(self.WORDS[1], object))
+
+    def test_a_lone_string_is_a_scalar(self):
+        for word in "é\0", "é\0".encode():
+            assert_same(echo(word, str), np.array("é\0", object))
+
+    def test_none_at_all(self):
+        assert_same(echo(np.empty((2, 0), object), str), np.empty((2, 0), object))
+
+    def test_bytes_that_are_not_utf_8_survive(self):
+        once = echo(np.array([b"\xff."], object), str)
+        assert echo(once, str)[0].encode(errors="surrogateescape") == b"\xff."
+
+    @pytest.mark.parametrize(
+        ("value", "message"),
+        [
+            (np.array(["a", None]), "expected a str, got NoneType"),
+            (np.array([None], np.dtypes.StringDType(na_object=None)), "got NoneType"),
+            (np.array(["\ud800"], object), "surrogates not allowed"),
+            (3, "expected a str, got int"),
+        ],
+    )
+    def test_anything_else_is_refused(self, value, message):
+        with raises(message):
+            echo(value, str)
+
+
+class TestSequencesAndOptionals:
+    def test_a_sequence_is_a_list(self):
+        session = plait.Session(program("Identity", "x", sequence=True))
+        for given in [], [X, X.T[::-1], X.astype(">f4"), np.float32(3)], (X,):
+            items = session.run({"x": given})["y"]
+            assert type(items) is list
+            for item, expected in zip(items, given, strict=True):
+                assert_same(item, np.array(expected, np.float32))
+                assert not np.shares_memory(item, X)
+
+    def test_items_that_are_one_value_get_an_array_each(self):
+        b = plait.Builder(opset=21)
+        twice = b.op("SequenceConstruct", *[b.op("Neg", b.input("x"))] * 2, X, out="y")
+        b.output(twice)
+        session = plait.Session(b.build())
+        first, second, constant = session.run({"x": X})["y"]
+        first[:] = constant[:] = 0
+        assert_same(second, -X)
+        assert_same(session.run({"x": X})["y"][2], X)
+
+    @pytest.mark.parametrize(
+        ("value", "message"),
+        [
+            (X, "expected a list of arrays, got numpy.ndarray"),
+            (None, "got NoneType"),
+            ([X, [X]], "item 1: expected a NumPy array"),
+            ([X, X.astype(np.int64)], "i64[2,2]"),
+        ],
+    )
+    def test_a_bad_sequence_is_refused(self, value, message):
+        with raises(message):
+            plait.Session(program("Identity", "x", sequence=True)).run({"x": value})
+
+    def test_an_absent_optional_is_none_or_left_out(self):
+        session = plait.Session(program("Identity", "x", optional=True))
+        assert session.run({"x": None}) == session.run({}) == {"y": None}
+        assert_same(session.run({"x": X})["y"], X)
+        with raises('"misspelt"'):
+            session.run({"misspelt": X})
 
 
 class TestResults:

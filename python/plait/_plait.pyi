@@ -3,13 +3,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias, final
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 class _DLPackTensor(Protocol):
     def __dlpack__(self) -> object: ...
 
+class _Message(Protocol):
+    def SerializeToString(self) -> bytes: ...
+
+_Encoded: TypeAlias = bytes | bytearray | memoryview | _Message
 _Path: TypeAlias = str | os.PathLike[str]
-_Value: TypeAlias = NDArray[Any] | np.generic | _DLPackTensor | float
+_Value: TypeAlias = NDArray[Any] | np.generic | _DLPackTensor | complex | str | bytes
 
 class Error(Exception): ...
 
@@ -19,7 +23,40 @@ class Program:
     def load(path: _Path) -> Program: ...
     @staticmethod
     def from_text(text: str) -> Program: ...
+    @staticmethod
+    def from_proto(message: _Encoded, folder: _Path | None = None) -> Program: ...
+    @staticmethod
+    def from_onnx(message: _Encoded, folder: _Path | None = None) -> Program: ...
     def save(self, path: _Path) -> None: ...
+
+class Draft:
+    def __init__(self, opset: int) -> None: ...
+    def constant(self, name: str, value: object) -> None: ...
+    def state(self, name: str, value: object) -> None: ...
+    def block(self, name: str) -> int: ...
+    def input(
+        self,
+        block: int,
+        name: str,
+        dtype: DTypeLike,
+        shape: Sequence[int | None] | None,
+        sequence: bool,
+        optional: bool,
+    ) -> None: ...
+    def op(
+        self,
+        block: int,
+        op_type: str,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        attributes: dict[str, object],
+        name: str,
+        after: Sequence[str],
+        device: str,
+        location: str,
+    ) -> None: ...
+    def output(self, block: int, variables: Sequence[str]) -> None: ...
+    def finish(self) -> Program: ...
 
 @final
 class State:
@@ -47,11 +84,11 @@ class Session:
     ) -> None: ...
     def run(
         self,
-        feeds: Mapping[str, _Value],
+        feeds: Mapping[str, _Value | Sequence[_Value] | None],
         fetch: list[str] | tuple[str, ...] | None = None,
         entry: str | None = None,
         timeout: float | None = None,
-    ) -> dict[str, NDArray[Any]]: ...
+    ) -> dict[str, Any]: ...
     def save_state(self, path: _Path, metadata: Mapping[str, str] | None = None) -> None: ...
     def load_state(self, path: _Path) -> dict[str, str]: ...
     def release_memory(self, plans: bool = False) -> None: ...

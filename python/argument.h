@@ -1,0 +1,38 @@
+// Plain arguments, from Python objects of any type.
+
+#ifndef PLAIT_PYTHON_ARGUMENT_H_
+#define PLAIT_PYTHON_ARGUMENT_H_
+
+#include <limits>
+
+#include "python/error.h"
+
+namespace plait::python {
+
+inline bool IsList(nb::handle value) {
+  return PyList_Check(value.ptr()) || PyTuple_Check(value.ptr());
+}
+
+inline bool IsText(nb::handle value) {
+  return PyUnicode_Check(value.ptr()) || PyBytes_Check(value.ptr());
+}
+
+template <typename T>
+absl::StatusOr<T> ToCount(nb::handle value) {
+  if (!PyIndex_Check(value.ptr())) return WrongType("an int", value);
+  ASSIGN_OR_RETURN(nb::object number, Own(PyNumber_Index(value.ptr())));
+  constexpr T kMost = std::numeric_limits<T>::max();
+  if (number < nb::int_(0) || number > nb::int_(kMost)) {
+    return Invalid("expected a number from 0 to ", kMost);
+  }
+  return nb::cast<T>(number);
+}
+
+inline absl::StatusOr<bool> ToFlag(nb::handle value) {
+  if (!PyBool_Check(value.ptr())) return WrongType("a bool", value);
+  return value.ptr() == Py_True;
+}
+
+}  // namespace plait::python
+
+#endif  // PLAIT_PYTHON_ARGUMENT_H_

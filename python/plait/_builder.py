@@ -1,0 +1,150 @@
+"""Writes programs op by op. What a program means is checked by the session that loads it."""
+
+import itertools
+import sys
+from collections.abc import Sequence
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from plait._plait import Draft, Error, Program
+
+
+class Block:
+    """A list of ops. A variable is its name, and may be assigned many times."""
+
+    def __init__(self, builder: "Builder", name: str) -> None:
+        self._builder = builder
+        self._draft: Draft = builder._draft
+        self._index = self._draft.block(name)
+
+    def input(
+        self,
+        name: str,
+        dtype: DTypeLike = np.float32,
+        shape: Sequence[int | None] | None = None,
+        *,
+        sequence: bool = False,
+        optional: bool = False,
+    ) -> str:
+        """Declares the next input. None is any size for an axis, and any rank for the shape.
+
+        In a nested block only the name matters.
+        """
+        self._draft.input(self._index, name, dtype, shape, sequence, optional)
+        return name
+
+    @overload
+    def op(self, op_type: str, /, *inputs: object, out: str = ..., **keywords: Any) -> str: ...
+    @overload
+    def op(
+        self, op_type: str, /, *inputs: object, out: int | list[str], **keywords: Any
+    ) -> list[str]: ...
+    def op(
+        self,
+        op_type: str,
+        /,
+        *inputs: object,
+        out: str | int | list[str] | None = None,
+        name: str = "",
+        after: Sequence[str] = (),
+        device: str = "",
+        location: str | None = None,
+        **attributes: Any,
+    ) -> str | list[str]:
+        """Appends an op, and returns the variable or the list of variables that it assigns.
+
+        An input is a variable, None for one left out, or a value that becomes a constant. `out` is
+        a variable, a list of them, or how many new ones to list; by default one new variable.
+        `location` is by default the caller's file and line.
+        """
+        builder = self._builder
+        if out is None:
+            out = builder._fresh()
+        elif isinstance(out, int):
+            out = [builder._fresh() for _ in range(out)]
+        if location is None:
+            caller = sys._getframe(1)
+            location = f"{caller.f_code.co_filename}:{caller.f_lineno}"
+        self._draft.op(
+            self._index,
+            op_type,
+            [builder._operand(value) for value in inputs],
+            [out] if isinstance(out, str) else out,
+            {key: builder._attribute(value) for key, value in attributes.items()},
+            name,
+            after,
+            device,
+            location,
+        )
+        return out
+
+    def output(self, *variables: str) -> None:
+        """Adds the last values of these variables to the block's results."""
+        self._draft.output(self._index, variables)
+
+
+class Builder(Block):
+    """A program being written, and its default entry. The names that it makes up begin with "%".
+
+    b = plait.Builder(opset=21)
+    b.output(b.op("Mul", b.input("x", np.float32, [None]), 2.0, out="y"))
+    session = plait.Session(b.build())
+    """
+
+    def __init__(self, opset: int, name: str = "") -> None:
+        self._draft = Draft(opset)
+        self._numbers = itertools.count()
+        super().__init__(self, name)
+
+    def constant(self, value: object, name: str | None = None) -> str:
+        """Copies an array, or Python's values: floats as float32, and ints as int64."""
+        name = self._fresh() if name is None else name
+        self._draft.constant(name, _tensor(value))
+        return name
+
+    def state(self, name: str, initial: object) -> str:
+        """Declares a variable that is kept between runs. `initial` is read as a constant is."""
+        self._draft.state(name, _tensor(initial))
+        return name
+
+    def entry(self, name: str) -> Block:
+        """A further entry, which shares the constants and the state."""
+        return Block(self, name)
+
+    def block(self) -> Block:
+        """A block to give an If, Loop or Scan as an attribute."""
+        return Block(self, "")
+
+    def build(self) -> Program:
+        """The program so far, which later calls do not change."""
+        return self._draft.finish()
+
+    def _fresh(self) -> str:
+        return f"%{next(self._numbers)}"
+
+    def _operand(self, value: object) -> str:
+        if value is None:
+            return ""
+        return value if isinstance(value, str) else self.constant(value)
+
+    def _attribute(self, value: object) -> object:
+        if isinstance(value, Block):
+            if value._builder is not self:
+                raise Error("the block belongs to another builder")
+            return value._index
+        return value.item() if isinstance(value, np.generic) else value
+
+
+def _tensor(value: object) -> object:
+    if type(value) not in (bool, int, float, complex, list, tuple):
+        return value
+    try:
+        array = np.array(value)
+    except ValueError as error:
+        raise Error(str(error)) from None
+    if array.dtype.kind in "US":
+        # NumPy's own strings would drop trailing nulls, and spell out any numbers among them.
+        return np.array(value, object)
+    return array.astype({"f": np.float32, "c": np.complex64}.get(array.dtype.kind, array.dtype))
