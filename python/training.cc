@@ -81,11 +81,26 @@ Program TrainingProgram(const nb::list& entries, const nb::dict& state, nb::hand
   return program;
 }
 
+// A copy in which some inputs of the first block, each of a fixed shape, are state instead.
+Program WithState(Program program, nb::handle names) {
+  std::vector<Input>& inputs = program.blocks.at(0).inputs;
+  for (const std::string& name : Argument("names", ToTexts(names))) {
+    const auto input = std::ranges::find(inputs, name, &Input::name);
+    if (input == inputs.end() || !input->shape || std::ranges::count(*input->shape, kAnySize) > 0) {
+      Raise(Invalid("there is no input \"", name, "\" of a fixed shape"));
+    }
+    program.state.push_back({name, {input->dtype, *input->shape}});
+    inputs.erase(input);
+  }
+  return program;
+}
+
 }  // namespace
 
 void DefineTraining(nb::module_& module) {
   module.def("training_program", &TrainingProgram, nb::arg("entries"), nb::arg("state"),
              nb::arg("optimizer"));
+  module.def("with_state", &WithState, nb::arg("program"), nb::arg("names"));
 }
 
 }  // namespace plait::python
