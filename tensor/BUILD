@@ -22,11 +22,29 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "stored_types",
+    srcs = [
+        "narrow.cc",
+        "strings.cc",
+    ],
+    hdrs = [
+        "complex.h",
+        "narrow.h",
+        "strings.h",
+    ],
+    deps = [":tensor"],
+)
+
 cc_test(
     name = "tensor_test",
     size = "small",
-    srcs = ["tensor_test.cc"],
+    srcs = [
+        "stored_types_test.cc",
+        "tensor_test.cc",
+    ],
     deps = [
+        ":stored_types",
         ":tensor",
         "@libraries//:gtest_main",
     ],
