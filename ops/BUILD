@@ -13,6 +13,7 @@ cc_library(
         ["*.h"],
         exclude = ["testing.h"],
     ),
+    implementation_deps = ["//tensor:stored_types"],
     deps = [
         "//formats:program",
         "@libraries//:re2",

@@ -16,13 +16,17 @@ absl::StatusOr<Values> ExpandConstant(OpBuilder& b, const OpCall& call) {
     return Invalid("expected one attribute with the value, but there are ",
                    call.attrs.all().size());
   }
-  const auto to_tensor = absl::Overload{
-      [](int64_t number) { return Tensor::Scalar(number); },
-      [](float number) { return Tensor::Scalar(number); },
-      [](const Ints& list) { return Tensor::Vector<int64_t>(list); },
-      [](const Floats& list) { return Tensor::Vector<float>(list); },
-      [](const Tensor& tensor) { return tensor; },
-      [](const auto& /*strings, which no attribute of this op holds*/) { return Tensor(); }};
+  const auto to_tensor =
+      absl::Overload{[](int64_t number) { return Tensor::Scalar(number); },
+                     [](float number) { return Tensor::Scalar(number); },
+                     [](const Ints& list) { return Tensor::Vector<int64_t>(list); },
+                     [](const Floats& list) { return Tensor::Vector<float>(list); },
+                     [](const Tensor& tensor) { return tensor; },
+                     [](const std::string& text) { return Tensor::Scalar<std::string_view>(text); },
+                     [](const Strings& list) {
+                       const std::vector<std::string_view> views(list.begin(), list.end());
+                       return Tensor::Vector<std::string_view>(views);
+                     }};
   return Values{b.Constant(std::visit(to_tensor, call.attrs.all()[0].value))};
 }
 
@@ -53,6 +57,12 @@ absl::StatusOr<Types> InferRange(const OpContext& op) {
       "a floating-point type, i16, i32 or i64"};
   RETURN_IF_ERROR(CheckDTypes(op, kAllowed));
   for (int i = 0; i < 3; ++i) RETURN_IF_ERROR(CheckScalar(op, i, kAllowed));
+  // The kernel computes in f64, which serves for either.
+  const std::optional<DType> stash = DTypeFromNumber(op.attrs.Int("stash_type"));
+  if (IsFloat(op.dtype(0)) && SizeOf(op.dtype(0)) == 2 && stash != DType::kFloat32 &&
+      stash != DType::kFloat64) {
+    return Unsupported("stash_type must be 1 (f32) or 11 (f64), not ", op.attrs.Int("stash_type"));
+  }
   const auto real = [&](int i) { return op.constant(i)->ToDoubles()[0]; };
   const auto whole = [&](int i) -> __int128 { return op.constant(i)->ToInts()[0]; };
   if (real(2) == 0) return Invalid("the step is zero");
@@ -72,21 +82,28 @@ absl::StatusOr<Types> InferRange(const OpContext& op) {
 }  // namespace
 
 void RegisterConstantOps(std::vector<OpDef>& ops) {
-  ops.push_back(
-      {.name = "Constant",
-       .inputs = {0},
-       .attrs = {{"value", Tensor()},
-                 {"value_float", 0.0F},
-                 {"value_floats", Floats()},
-                 {"value_int", 0},
-                 {"value_ints", Ints()}},
-       .optional_attrs = {"value", "value_float", "value_floats", "value_int", "value_ints"},
-       .expand = ExpandConstant});
+  ops.push_back({.name = "Constant",
+                 .inputs = {0},
+                 .attrs = {{"value", Tensor()},
+                           {"value_float", 0.0F},
+                           {"value_floats", Floats()},
+                           {"value_int", 0},
+                           {"value_ints", Ints()},
+                           {"value_string", ""},
+                           {"value_strings", Strings()}},
+                 .optional_attrs = {"value", "value_float", "value_floats", "value_int",
+                                    "value_ints", "value_string", "value_strings"},
+                 .expand = ExpandConstant});
   ops.push_back({.name = "ConstantOfShape",
                  .attrs = {{"value", Tensor::Scalar(0.0F)}},
                  .static_inputs = {0},
+                 .any_dtype = true,
                  .infer = InferConstantOfShape});
-  ops.push_back({.name = "Range", .inputs = {3}, .static_inputs = {0, 1, 2}, .infer = InferRange});
+  ops.push_back({.name = "Range",
+                 .inputs = {3},
+                 .attrs = {{"stash_type", 1}},
+                 .static_inputs = {0, 1, 2},
+                 .infer = InferRange});
   // `value`, as a scalar with the dtype of the input. Unlike CastLike, it refuses to drop a
   // fraction.
   ops.push_back({.name = "plait.ScalarLike",

@@ -171,6 +171,7 @@ void RegisterFusedOps(std::vector<OpDef>& ops) {
   // An Identity whose output never shares the bytes of its input, and may live elsewhere.
   ops.push_back({
       .name = "plait.Copy",
+      .any_dtype = true,
       .infer = [](const OpContext& op) { return Types{op.type(0)}; },
       .decompose = [](OpBuilder& builder, const OpContext&, const OpCall& call) -> Values {
         return {builder.Op("Identity", call.inputs)};
@@ -181,6 +182,7 @@ void RegisterFusedOps(std::vector<OpDef>& ops) {
   ops.push_back({
       .name = "plait.Done",
       .inputs = {0, kVariadic},
+      .any_dtype = true,
       .infer = [](const OpContext&) { return Types{{DType::kBool, {0}}}; },
   });
 }

@@ -140,29 +140,34 @@ std::optional<ByteOffsets> WholeInputIfNoLarger(const OpContext& op) {
 
 void RegisterShapeOps(std::vector<OpDef>& ops) {
   ops.push_back({.name = "Identity",
+                 .any_dtype = true,
                  .infer = InferIdentity,
                  .gradient = ReshapeGradient,
                  .views = WholeInput});
   ops.push_back({.name = "Shape",
                  .attrs = {{"start", 0}, {"end", kMaxRank}},
                  .type_only_inputs = {0},
+                 .any_dtype = true,
                  .infer = InferShape});
-  ops.push_back({.name = "Size", .type_only_inputs = {0}, .infer = InferSize});
+  ops.push_back({.name = "Size", .type_only_inputs = {0}, .any_dtype = true, .infer = InferSize});
   ops.push_back({.name = "Reshape",
                  .inputs = {2},
                  .attrs = {{"allowzero", 0}},
                  .static_inputs = {1},
+                 .any_dtype = true,
                  .infer = InferReshape,
                  .gradient = ReshapeGradient,
                  .views = WholeInput});
   ops.push_back({.name = "Flatten",
                  .attrs = {{"axis", 1}},
+                 .any_dtype = true,
                  .infer = InferFlatten,
                  .gradient = ReshapeGradient,
                  .views = WholeInput});
   ops.push_back({.name = "Squeeze",
                  .inputs = {1, 2},
                  .static_inputs = {1},
+                 .any_dtype = true,
                  .since = 13,
                  .upgrade = MoveAttrsToInputs("Squeeze", {{"axes", Ints()}}),
                  .infer = InferSqueeze,
@@ -171,6 +176,7 @@ void RegisterShapeOps(std::vector<OpDef>& ops) {
   ops.push_back({.name = "Unsqueeze",
                  .inputs = {2},
                  .static_inputs = {1},
+                 .any_dtype = true,
                  .since = 13,
                  .upgrade = MoveAttrsToInputs("Unsqueeze", {{"axes", Ints()}}),
                  .infer = InferUnsqueeze,
@@ -178,18 +184,21 @@ void RegisterShapeOps(std::vector<OpDef>& ops) {
                  .views = WholeInput});
   ops.push_back({.name = "Transpose",
                  .attrs = {{"perm", Ints()}},
+                 .any_dtype = true,
                  .infer = InferTranspose,
                  .gradient = TransposeGradient,
                  .views = TransposeViews});
   ops.push_back({.name = "Expand",
                  .inputs = {2},
                  .static_inputs = {1},
+                 .any_dtype = true,
                  .infer = InferExpand,
                  .gradient = ExpandGradient,
                  .views = WholeInputIfNoLarger});
   ops.push_back({.name = "Tile",
                  .inputs = {2},
                  .static_inputs = {1},
+                 .any_dtype = true,
                  .infer = InferTile,
                  .gradient = TileGradient,
                  .views = WholeInputIfNoLarger});

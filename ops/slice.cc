@@ -255,6 +255,7 @@ void RegisterSliceOps(std::vector<OpDef>& ops) {
   ops.push_back({.name = "Slice",
                  .inputs = {3, 5},
                  .static_inputs = {1, 2, 3, 4},
+                 .any_dtype = true,
                  .since = 10,
                  .upgrade = MoveAttrsToInputs(
                      "Slice", {{"starts", Ints()}, {"ends", Ints()}, {"axes", Ints()}}),
@@ -268,6 +269,7 @@ void RegisterSliceOps(std::vector<OpDef>& ops) {
                  .attrs = {{"axis", 0}, {"num_outputs", 0}},
                  .optional_attrs = {"num_outputs"},
                  .static_inputs = {1},
+                 .any_dtype = true,
                  .since = 13,
                  .upgrade = MoveAttrsToInputs("Split", {{"split", Ints()}}),
                  .infer = InferSplit,
@@ -277,6 +279,7 @@ void RegisterSliceOps(std::vector<OpDef>& ops) {
                  .inputs = {1, kVariadic},
                  .attrs = {{"axis", 0}},
                  .required_attrs = {"axis"},
+                 .any_dtype = true,
                  .infer = InferConcat,
                  .gradient = ConcatGradient,
                  .parts = ConcatParts});
@@ -284,6 +287,7 @@ void RegisterSliceOps(std::vector<OpDef>& ops) {
                  .inputs = {2, 4},
                  .attrs = {{"mode", "constant"}},
                  .static_inputs = {1, 3},
+                 .any_dtype = true,
                  .since = 11,
                  .upgrade = MoveAttrsToInputs("Pad", {{"pads", Ints()}, {"value", 0.0F}}),
                  .infer = InferPad,

@@ -4,5 +4,6 @@ cc_library(
     name = "reference",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
+    implementation_deps = ["//tensor:stored_types"],
     deps = ["//ops"],
 )
