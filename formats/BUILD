@@ -31,7 +31,7 @@ cc_library(
         "mapped_file.h",
         "staged_file.h",
     ],
-    deps = ["//tensor"],
+    deps = ["//tensor:stored_types"],
 )
 
 cc_library(

@@ -14,7 +14,7 @@
 namespace plait {
 namespace {
 
-// The bits of a value, or of its first string if it has several.
+// The bits of a value, or its first string if it has several.
 std::string_view Bits(const AttrValue& value) {
   const auto view = [](const void* data, size_t size) {
     return std::string_view(static_cast<const char*>(data), size);
@@ -23,7 +23,10 @@ std::string_view Bits(const AttrValue& value) {
       absl::Overload{
           [&](const int64_t& number) { return view(&number, sizeof number); },
           [&](const float& number) { return view(&number, sizeof number); },
-          [&](const Tensor& tensor) { return view(tensor.data(), tensor.bytes()); },
+          [&](const Tensor& tensor) {
+            const bool strings = tensor.dtype() == DType::kString && tensor.elements() > 0;
+            return strings ? *tensor.data<std::string_view>() : view(tensor.data(), tensor.bytes());
+          },
           [&](const Strings& list) { return list.empty() ? "" : std::string_view(list[0]); },
           [&](const auto& list) { return view(list.data(), list.size() * sizeof list[0]); }},
       value);

@@ -106,7 +106,7 @@ absl::StatusOr<Checkpoint> ReadAndVerify(const std::filesystem::path& path) {
     return Damaged("its header does not match its checksum");
   }
   for (size_t i = 0; i < sums.size(); ++i) {
-    if (SumOfBytes(BytesOf(file.tensors[i].value)) != sums[i]) {
+    if (SumOfBytes(PackedBytesOf(file.tensors[i].value).view) != sums[i]) {
       return Damaged("\"", file.tensors[i].name, "\" does not match its checksum");
     }
   }
@@ -126,7 +126,7 @@ absl::Status SaveCheckpoint(Checkpoint checkpoint, const std::filesystem::path& 
   std::ranges::sort(tensors, {}, &NamedTensor::name);
   metadata[kVersionKey] = absl::StrCat(kCheckpointVersion);
   metadata[kTensorSumsKey] = absl::StrJoin(tensors, " ", [](std::string* out, const auto& tensor) {
-    *out += SumOfBytes(BytesOf(tensor.value));
+    *out += SumOfBytes(PackedBytesOf(tensor.value).view);
   });
   metadata[kHeaderSumKey] = SumOfHeader(checkpoint);
   return SaveSafetensors(tensors, metadata, path);

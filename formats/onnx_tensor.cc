@@ -15,10 +15,19 @@ absl::StatusOr<Tensor> ReadTypedFields(const onnx::TensorProto& proto, const Ten
   const auto from_ints = [&](DType dtype, const auto& field) {
     return TensorFromInts({dtype, type.shape}, std::vector<int64_t>(field.begin(), field.end()));
   };
+  if (IsNarrow(type.dtype)) {
+    // Each number is one byte of what the raw data would be.
+    const std::string bytes(proto.int32_data().begin(), proto.int32_data().end());
+    return TensorFromPackedBytes(type, {bytes});
+  }
   switch (type.dtype) {
+    case DType::kString:
+      return TensorFromStrings(type.shape, proto.string_data());
     case DType::kFloat32:
+    case DType::kComplex64:
       return TensorFromArray<float>(type, proto.float_data());
     case DType::kFloat64:
+    case DType::kComplex128:
       return TensorFromArray<double>(type, proto.double_data());
     case DType::kInt64:
       return TensorFromArray<int64_t>(type, proto.int64_data());
@@ -54,14 +63,14 @@ absl::StatusOr<Tensor> OnnxTensorReader::Read(onnx::TensorProto& proto) {
   if (proto.data_location() == onnx::TensorProto::EXTERNAL) return ReadExternal(proto, type);
   if (proto.raw_data().empty()) return ReadTypedFields(proto, type);
   const std::shared_ptr<const std::string> raw(proto.release_raw_data());
-  return TensorFromBytes(type, {*raw, raw});
+  return TensorFromPackedBytes(type, {*raw, raw});
 }
 
 absl::StatusOr<Tensor> OnnxTensorReader::ReadExternal(const onnx::TensorProto& proto,
                                                       const TensorType& type) {
   std::string location;
   uint64_t offset = 0;
-  uint64_t length = type.bytes();
+  uint64_t length = PackedSizeOf(type);
   for (const onnx::StringStringEntryProto& entry : proto.external_data()) {
     if (entry.key() == "location") location = entry.value();
     uint64_t* number = entry.key() == "offset"   ? &offset
@@ -83,7 +92,7 @@ absl::StatusOr<Tensor> OnnxTensorReader::ReadExternal(const onnx::TensorProto& p
     return Invalid(context, ": truncated: ", length, " bytes are needed at offset ", offset,
                    ", but the file has ", file.view.size());
   }
-  return TensorFromBytes(type, file.Sub(offset, length));
+  return TensorFromPackedBytes(type, file.Sub(offset, length));
 }
 
 }  // namespace plait

@@ -16,7 +16,7 @@
 namespace plait {
 
 // The newest version that this release reads.
-inline constexpr int kFormatVersion = 1;
+inline constexpr int kFormatVersion = 2;
 
 enum class Encoding : uint8_t { kBinary, kText };
 
@@ -36,6 +36,7 @@ struct EncodedProgram {
   std::string weights_name;
 };
 
+// The file states the oldest version that can hold the program.
 // The weights file is named "`stem`.CHECKSUM.safetensors", so other weights get another name.
 absl::StatusOr<EncodedProgram> EncodeProgram(const Program& program, Encoding encoding,
                                              std::string_view stem);

@@ -11,6 +11,8 @@
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/text_format.h"
 #include "proto/program.pb.h"
+#include "tensor/complex.h"
+#include "tensor/narrow.h"
 
 namespace plait {
 namespace {
@@ -78,20 +80,26 @@ absl::StatusOr<TensorType> DecodeType(const Message& message) {
   return TensorType{*dtype, Shape(message.shape().begin(), message.shape().end())};
 }
 
-absl::StatusOr<Input> DecodeInput(const proto::Input& message) {
+absl::StatusOr<Input> DecodeInput(const proto::Input& message, bool nested) {
+  RETURN_IF_ERROR(RefuseUnknown(message.unknown_fields()));
+  Input input{
+      .name = message.name(), .sequence = message.sequence(), .optional = message.optional()};
+  if (nested && !message.has_dtype()) return input;
   ASSIGN_OR_RETURN(TensorType type, DecodeType(message));
   if (std::ranges::any_of(type.shape, [](int64_t size) { return size < kAnySize; })) {
     return Invalid("its shape is ", ToString(type.shape), ", but only -1 stands for any size");
   }
-  if (!message.any_rank()) return Input{message.name(), type.dtype, std::move(type.shape)};
-  if (!type.shape.empty()) return Invalid("it has both a shape and any_rank");
-  return Input{message.name(), type.dtype, std::nullopt};
+  if (message.any_rank() && !type.shape.empty()) return Invalid("it has both a shape and any_rank");
+  input.dtype = type.dtype;
+  if (!message.any_rank()) input.shape = std::move(type.shape);
+  return input;
 }
 
 int CountValueFields(const proto::Tensor& message) {
   return std::ranges::count(
       std::array{!message.floats().empty(), !message.doubles().empty(), !message.ints().empty(),
-                 !message.uints().empty(), message.has_raw(), message.has_key()},
+                 !message.uints().empty(), !message.strings().empty(), message.has_raw(),
+                 message.has_key()},
       true);
 }
 
@@ -133,7 +141,8 @@ class Decoder {
                        Within(Context("state", variable.name()), _));
     }
     for (const proto::Block& block : message.blocks()) {
-      ASSIGN_OR_RETURN(program.blocks.emplace_back(), DecodeBlock(block),
+      const bool nested = !program.blocks.empty() && block.name().empty();
+      ASSIGN_OR_RETURN(program.blocks.emplace_back(), DecodeBlock(block, nested),
                        Within(block.name().empty() ? "" : Context("entry", block.name()), _));
     }
     return program;
@@ -147,6 +156,11 @@ class Decoder {
       return Invalid(weights_context_, " has no tensor \"", key, "\"");
     }
     if (found->value.type() == type) return found->value;
+    RETURN_IF_ERROR(type.Validate());
+    if (const Tensor& bytes = found->value;
+        bytes.dtype() == DType::kUint8 && !SafetensorsHolds(type)) {
+      return TensorFromPackedBytes(type, {BytesOf(bytes), bytes.buffer().owner});
+    }
     return Invalid("it is ", type.ToString(), ", but \"", key, "\" in ", weights_context_, " is ",
                    found->value.type().ToString());
   }
@@ -156,19 +170,24 @@ class Decoder {
     const int fields = CountValueFields(message);
     if (fields > 1) return Invalid("its values are in more than one field");
     if (message.has_key()) return FindWeight(message.key(), type);
-    if (message.has_raw()) return TensorFromBytes(type, {message.raw()});
+    if (message.has_raw()) return TensorFromPackedBytes(type, {message.raw()});
     if (type.dtype == DType::kUint64 && !message.uints().empty()) {
       return TensorFromArray<uint64_t>(type, message.uints());
     }
     const auto misplaced = [&](std::string_view field) {
       return Invalid("the values of ", proto::DType_Name(message.dtype()), " go in `", field, "`");
     };
-    if (type.dtype == DType::kFloat64) {
+    if (type.dtype == DType::kString) {
+      if (fields > 0 && message.strings().empty()) return misplaced("strings");
+      return TensorFromStrings(type.shape, message.strings());
+    }
+    if (PartOf(type.dtype) == DType::kFloat64) {
       if (fields > 0 && message.doubles().empty()) return misplaced("doubles");
       return TensorFromArray<double>(type, message.doubles());
     }
-    if (IsFloat(type.dtype)) {
+    if (IsFloat(PartOf(type.dtype)) || IsNarrowFloat(type.dtype)) {
       if (fields > 0 && message.floats().empty()) return misplaced("floats");
+      if (IsComplex(type.dtype)) return TensorFromArray<float>(type, message.floats());
       return TensorFromFloats(type, message.floats());
     }
     if (fields > 0 && message.ints().empty()) return misplaced("ints");
@@ -219,12 +238,12 @@ class Decoder {
     return attributes;
   }
 
-  absl::StatusOr<Block> DecodeBlock(const proto::Block& message) const {
+  absl::StatusOr<Block> DecodeBlock(const proto::Block& message, bool nested) const {
     RETURN_IF_ERROR(RefuseUnknown(message.unknown_fields()));
     const auto names = [](const auto& field) { return Strings(field.begin(), field.end()); };
     Block block{.name = message.name(), .outputs = names(message.outputs())};
     for (const proto::Input& input : message.inputs()) {
-      ASSIGN_OR_RETURN(block.inputs.emplace_back(), DecodeInput(input),
+      ASSIGN_OR_RETURN(block.inputs.emplace_back(), DecodeInput(input, nested),
                        Within(Context("input", input.name()), _));
     }
     block.ops.reserve(message.ops_size());
@@ -257,7 +276,8 @@ absl::StatusOr<Program> DecodeProgram(std::string_view contents, Encoding encodi
   RETURN_IF_ERROR(RefuseNewer(version));
   RETURN_IF_ERROR(parsed);
   if (version >= 1) return Decoder().Decode(message, folder, weights);
-  if (encoding == Encoding::kText) return Invalid("it states no version: add `version: 1`");
+  if (encoding == Encoding::kText)
+    return Invalid("it states no version: add `version: ", kFormatVersion, "`");
   return NotAProgram(contents);
 }
 

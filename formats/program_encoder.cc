@@ -11,8 +11,11 @@
 #include "device/error.h"
 #include "formats/elements.h"
 #include "formats/program_codec.h"
+#include "formats/safetensors.h"
 #include "google/protobuf/text_format.h"
 #include "proto/program.pb.h"
+#include "tensor/complex.h"
+#include "tensor/narrow.h"
 
 namespace plait {
 namespace {
@@ -25,25 +28,40 @@ void Assign(Field* field, const Values& values) {
   field->Add(values.begin(), values.end());
 }
 
-template <typename Message>
-void EncodeType(DType dtype, Dims shape, Message& message) {
-  message.set_dtype(static_cast<proto::DType>(dtype));
-  Assign(message.mutable_shape(), shape);
+// The elements, or their parts, of a tensor of any type but strings.
+std::vector<double> NumbersOf(const Tensor& tensor) {
+  if (!IsNarrow(tensor.dtype())) return PartsOf(tensor).ToDoubles();
+  std::vector<double> numbers;
+  for (uint8_t element : BytesOf(tensor)) numbers.push_back(FromNarrow(tensor.dtype(), element));
+  return numbers;
 }
 
 void EncodeInline(const Tensor& tensor, proto::Tensor& message) {
-  if (tensor.dtype() == DType::kUint64) {
+  const DType dtype = tensor.dtype();
+  if (dtype == DType::kString) {
+    for (std::string_view text : tensor.span<const std::string_view>()) message.add_strings(text);
+  } else if (dtype == DType::kUint64) {
     Assign(message.mutable_uints(), tensor.span<const uint64_t>());
-  } else if (!IsFloat(tensor.dtype())) {
+  } else if (IsPlain(dtype) && !IsFloat(dtype)) {
     Assign(message.mutable_ints(), tensor.ToInts());
-  } else if (const std::vector<double> values = tensor.ToDoubles();
+  } else if (const std::vector<double> values = NumbersOf(tensor);
              std::ranges::any_of(values, [](double value) { return std::isnan(value); })) {
     message.set_raw(BytesOf(tensor));  // As a number, a NaN would lose its sign and payload.
-  } else if (tensor.dtype() == DType::kFloat64) {
+  } else if (IsNarrowInteger(dtype)) {
+    for (double value : values) message.add_ints(static_cast<int64_t>(value));
+  } else if (PartOf(dtype) == DType::kFloat64) {
     Assign(message.mutable_doubles(), values);
   } else {
     for (double value : values) message.add_floats(static_cast<float>(value));
   }
+}
+
+// What stands for `tensor` in the weights file.
+Tensor AsWeight(const Tensor& tensor) {
+  if (SafetensorsHolds(tensor.type())) return tensor;
+  const Bytes bytes = PackedBytesOf(tensor);
+  return Tensor::Wrap({DType::kUint8, {std::ssize(bytes.view)}}, bytes.view.data(),
+                      bytes.owner ? bytes.owner : tensor.buffer().owner);
 }
 
 std::string WeightsName(std::string_view stem, absl::Span<const NamedTensor> weights) {
@@ -62,7 +80,6 @@ class Encoder {
   explicit Encoder(std::vector<NamedTensor>& weights) : weights_(weights) {}
 
   absl::Status Encode(const Program& program, proto::Program& message) {
-    message.set_version(kFormatVersion);
     message.set_opset(program.opset);
     for (const auto& [name, value] : program.constants) {
       proto::Tensor& constant = *message.add_constants();
@@ -82,12 +99,21 @@ class Encoder {
       }
     }
     for (const Block& block : program.blocks) {
-      RETURN_IF_ERROR(EncodeBlock(block, *message.add_blocks()));
+      const bool nested = message.blocks_size() > 0 && block.name.empty();
+      RETURN_IF_ERROR(EncodeBlock(block, nested, *message.add_blocks()));
     }
+    message.set_version(needs_version_2_ ? 2 : 1);
     return absl::OkStatus();
   }
 
  private:
+  template <typename Message>
+  void EncodeType(DType dtype, Dims shape, Message& message) {
+    needs_version_2_ |= !IsPlain(dtype);
+    message.set_dtype(static_cast<proto::DType>(dtype));
+    Assign(message.mutable_shape(), shape);
+  }
+
   // The tensor's own name, unless it is taken or a safetensors header might not hold it.
   std::string ChooseKey(const std::string& name) {
     const bool plain = !name.empty() && std::ranges::all_of(name, absl::ascii_isprint);
@@ -98,11 +124,11 @@ class Encoder {
 
   void EncodeTensor(const Tensor& tensor, proto::Tensor& message) {
     EncodeType(tensor.dtype(), tensor.shape(), message);
-    if (tensor.bytes() <= kMaxInlineBytes) {
+    if (tensor.bytes() <= kMaxInlineBytes || tensor.dtype() == DType::kString) {
       EncodeInline(tensor, message);
     } else {
       message.set_key(ChooseKey(message.name()));
-      weights_.push_back({message.key(), tensor});
+      weights_.push_back({message.key(), AsWeight(tensor)});
     }
   }
 
@@ -147,14 +173,20 @@ class Encoder {
     return absl::OkStatus();
   }
 
-  absl::Status EncodeBlock(const Block& block, proto::Block& message) {
+  void EncodeInput(const Input& input, bool nested, proto::Input& message) {
+    message.set_name(input.name);
+    if (input.sequence) message.set_sequence(true);
+    if (input.optional) message.set_optional(true);
+    const bool untyped = nested && input.dtype == Input().dtype && !input.shape;
+    needs_version_2_ |= untyped || input.sequence || input.optional;
+    if (untyped) return;
+    EncodeType(input.dtype, input.shape ? Dims(*input.shape) : Dims(), message);
+    if (!input.shape) message.set_any_rank(true);
+  }
+
+  absl::Status EncodeBlock(const Block& block, bool nested, proto::Block& message) {
     if (!block.name.empty()) message.set_name(block.name);
-    for (const auto& [name, dtype, shape, sequence, optional] : block.inputs) {
-      proto::Input& input = *message.add_inputs();
-      input.set_name(name);
-      EncodeType(dtype, shape ? Dims(*shape) : Dims(), input);
-      if (!shape) input.set_any_rank(true);
-    }
+    for (const Input& input : block.inputs) EncodeInput(input, nested, *message.add_inputs());
     for (int index = 0; index < std::ssize(block.ops); ++index) {
       const absl::Status status = EncodeOp(block.ops[index], *message.add_ops());
       if (!status.ok()) return Within(Describe(block.ops[index], index), status);
@@ -165,6 +197,7 @@ class Encoder {
 
   std::vector<NamedTensor>& weights_;
   std::set<std::string> keys_ = {"__metadata__"};  // Which safetensors reserves.
+  bool needs_version_2_ = false;
 };
 
 bool Serialize(const proto::Program& message, Encoding encoding, std::string& contents) {

@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "formats/parser_testing.h"
 #include "formats/program_codec.h"
+#include "tensor/narrow.h"
 
 namespace plait {
 namespace {
@@ -83,7 +84,8 @@ Tensor RandomBits(DType dtype, int64_t count, int seed) {
   const Tensor tensor = Tensor::Allocate({dtype, {count}}).value();
   std::mt19937 random(seed);
   for (int64_t i = 0; i < tensor.bytes(); ++i) {
-    tensor.data<uint8_t>()[i] = random() & (dtype == DType::kBool ? 1 : 0xff);
+    tensor.data<uint8_t>()[i] =
+        random() & (dtype == DType::kBool ? 1 : (1 << std::min(BitsOf(dtype), 8)) - 1);
   }
   return tensor;
 }
@@ -122,13 +124,34 @@ TEST_F(ProgramFileTest, OpensVersionOne) {
   ExpectMeaningOfText(LoadProgram("formats/testdata/version_1.pb").value());
 }
 
+TEST_F(ProgramFileTest, VersionTwoIsWrittenOnlyWhereItIsNeeded) {
+  const Program original = ParseProgramText(R"(
+    version: 2 opset: 21
+    constants { name: "packed" dtype: INT4 shape: 3 raw: "\xf1\x07" }
+    blocks { inputs { name: "x" dtype: STRING shape: -1 sequence: true optional: true } }
+    blocks { inputs { name: "i" } }
+  )")
+                               .value();
+  const std::string text = EncodeProgram(original, Encoding::kText, "").value().contents;
+  EXPECT_THAT(text, testing::StartsWith("version: 2"));
+  EXPECT_THAT(text, testing::HasSubstr("ints: [1, -1, 7]"));
+  const Program program = ParseProgramText(text).value();
+  EXPECT_EQ(program.blocks.at(0).inputs.at(0).TypeString(), "optional sequence of str[?]");
+  EXPECT_EQ(program.blocks.at(1).inputs.at(0).name, "i");
+  EXPECT_THAT(EncodeProgram(ParseProgramText(kText).value(), Encoding::kText, "").value().contents,
+              testing::StartsWith("version: 1"));
+}
+
 TEST_F(ProgramFileTest, EveryBitSurvivesInlineAndInWeights) {
   Program program{.opset = 21};
-  for (DType dtype : kPlainDTypes) {
-    for (int count : {0, 1, 8, 128, 2000}) {
+  for (DType dtype : kElementDTypes) {
+    if (dtype == DType::kString) continue;
+    for (int count : {0, 1, 8, 128, 2000, 2001}) {
       program.constants.push_back({"same name", RandomBits(dtype, count, count)});
     }
   }
+  const std::vector<std::string_view> words(1000, std::string_view("\xff\0é", 4));
+  program.constants.push_back({"words", Tensor::Vector<std::string_view>(words)});
   program.constants.push_back({"zeros", Tensor::Vector<float>({0.0F, -0.0F, 1e-45F})});
   program.constants.push_back({"nan", Tensor::Scalar(-NAN)});
   for (const char* name : {"", "__metadata__", "\xff\n"}) {
@@ -196,12 +219,12 @@ TEST_F(ProgramFileTest, AFailedSaveLeavesNothing) {
 }
 
 TEST_F(ProgramFileTest, RefusesANewerVersionByName) {
-  for (const char* text : {"version: 2", "novel { a: [1] b {} } blocks { x: STRING } version: 2"}) {
-    ExpectError(ParseProgramText(text).status(), "format version 2 is newer");
+  for (const char* text : {"version: 3", "novel { a: [1] b {} } blocks { x: STRING } version: 3"}) {
+    ExpectError(ParseProgramText(text).status(), "format version 3 is newer");
   }
   const std::string unknown_field = "\xf8\x01\x01";
-  ExpectError(LoadProgram(Write("a.pb", unknown_field + "\xa0\x06\x02")).status(),
-              "version 2 is newer");
+  ExpectError(LoadProgram(Write("a.pb", unknown_field + "\xa0\x06\x03")).status(),
+              "version 3 is newer");
   ExpectError(LoadProgram(Write("b.pb", unknown_field + Binary())).status(), "field 31");
 }
 
@@ -215,6 +238,15 @@ TEST_F(ProgramFileTest, NamesMistakesInText) {
       {"constants { dtype: FLOAT16 floats: 1e6 }", "does not fit in f16"},
       {"constants { dtype: UINT64 ints: -1 }", "does not fit in u64"},
       {"constants { dtype: BOOL ints: 2 }", "does not fit in bool"},
+      {"constants { dtype: INT4 ints: 8 }", "does not fit in i4"},
+      {"constants { dtype: FLOAT8E4M3FN floats: 500 }", "does not fit in f8e4m3fn"},
+      {"constants { dtype: FLOAT4E2M1 floats: nan }", "does not fit in f4e2m1"},
+      {"constants { dtype: FLOAT8E8M0 floats: -1 }", "does not fit in f8e8m0"},
+      {"constants { dtype: COMPLEX64 floats: 1 }", "needs 2 values, but has 1"},
+      {"constants { dtype: UINT2 shape: 5 raw: 'a' }", "needs 2 bytes, but has 1"},
+      {"constants { dtype: STRING ints: 1 }", "go in `strings`"},
+      {"constants { dtype: STRING raw: '0123456789abcdef' }", "cannot be given as raw bytes"},
+      {"blocks { inputs { name: 'x' } }", "input \"x\": it has no dtype"},
       {"constants { dtype: INT8 ints: 1 raw: 'a' }", "more than one field"},
       {"constants { dtype: INT8 key: 'a' }", "names no weights"},
       {"weights: '../w.safetensors'", "within the model's folder"},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <memory>
 #include <string>
 #include <utility>
 
@@ -9,6 +10,7 @@
 #include "device/error.h"
 #include "formats/elements.h"
 #include "nlohmann/json.hpp"
+#include "tensor/narrow.h"
 
 namespace plait {
 namespace {
@@ -18,14 +20,27 @@ using Json = nlohmann::json;
 constexpr std::string_view kMetadataKey = "__metadata__";
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 
-std::string TypeCode(DType dtype) { return absl::AsciiStrToUpper(Name(dtype)); }
+// Empty if the format has no name for it.
+std::string TypeCode(DType dtype) {
+  constexpr std::pair<DType, const char*> kCodes[] = {{DType::kComplex64, "C64"},
+                                                      {DType::kFloat8E4M3FN, "F8_E4M3"},
+                                                      {DType::kFloat8E4M3FNUZ, "F8_E4M3FNUZ"},
+                                                      {DType::kFloat8E5M2, "F8_E5M2"},
+                                                      {DType::kFloat8E5M2FNUZ, "F8_E5M2FNUZ"},
+                                                      {DType::kFloat8E8M0, "F8_E8M0"},
+                                                      {DType::kFloat4E2M1, "F4"}};
+  for (const auto& [known, code] : kCodes) {
+    if (dtype == known) return code;
+  }
+  return IsPlain(dtype) ? absl::AsciiStrToUpper(Name(dtype)) : "";
+}
 
 absl::StatusOr<DType> ParseDType(const Json& entry) {
   const auto code = entry.find("dtype");
   if (code == entry.end() || !code->is_string()) return Invalid("it has no dtype");
   const auto& text = code->get_ref<const std::string&>();
-  for (DType dtype : kPlainDTypes) {
-    if (text == TypeCode(dtype)) return dtype;
+  for (DType dtype : kElementDTypes) {
+    if (!text.empty() && text == TypeCode(dtype)) return dtype;
   }
   return Unsupported("dtype ", text, " is not supported");
 }
@@ -80,10 +95,15 @@ void ParseMetadata(const Json& description, SafetensorsMetadata& metadata) {
   }
 }
 
-// The pieces of the file, the first of which points into `text`.
+// The pieces of the file. `kept` gets what they point into, apart from the tensors.
 absl::StatusOr<std::vector<std::string_view>> LayOut(absl::Span<const NamedTensor> tensors,
                                                      const SafetensorsMetadata& metadata,
-                                                     std::string& text) {
+                                                     std::vector<Bytes>& kept) {
+  for (const auto& [name, value] : tensors) {
+    if (SafetensorsHolds(value.type())) continue;
+    return Unsupported("\"", name, "\" is ", value.type().ToString(),
+                       ", which a safetensors file cannot hold");
+  }
   Json header = Json::object();
   if (!metadata.empty()) header[kMetadataKey] = metadata;
   std::vector<std::string_view> pieces(1);
@@ -98,12 +118,15 @@ absl::StatusOr<std::vector<std::string_view>> LayOut(absl::Span<const NamedTenso
       Json& entry = header[name];
       entry["dtype"] = TypeCode(value.dtype());
       entry["shape"] = Ints(value.shape().begin(), value.shape().end());
-      entry["data_offsets"] = Ints{offset, offset + value.bytes()};
-      offset += value.bytes();
-      pieces.push_back(BytesOf(value));
+      const std::string_view bytes = kept.emplace_back(PackedBytesOf(value)).view;
+      entry["data_offsets"] = Ints{offset, offset + std::ssize(bytes)};
+      offset += std::ssize(bytes);
+      pieces.push_back(bytes);
     }
   }
 
+  const auto owner = std::make_shared<std::string>();
+  std::string& text = *owner;
   try {
     text = header.dump();
   } catch (const Json::type_error&) {
@@ -115,11 +138,15 @@ absl::StatusOr<std::vector<std::string_view>> LayOut(absl::Span<const NamedTenso
   const uint64_t length = text.size();
   if (length > kMaxHeaderBytes) return Invalid("too many tensors or too much metadata for a file");
   text.insert(0, reinterpret_cast<const char*>(&length), sizeof length);
-  pieces[0] = text;
+  pieces[0] = kept.emplace_back(text, owner).view;
   return pieces;
 }
 
 }  // namespace
+
+bool SafetensorsHolds(const TensorType& type) {
+  return !TypeCode(type.dtype).empty() && type.elements() * BitsOf(type.dtype) % 8 == 0;
+}
 
 absl::StatusOr<std::vector<NamedTensor>> ParseSafetensors(const Bytes& file,
                                                           SafetensorsMetadata* metadata) {
@@ -147,7 +174,7 @@ absl::StatusOr<std::vector<NamedTensor>> ParseSafetensors(const Bytes& file,
 
   std::vector<NamedTensor> tensors;
   for (const auto& [name, type, begin, end] : entries) {
-    ASSIGN_OR_RETURN(Tensor value, TensorFromBytes(type, data.Sub(begin, end - begin)),
+    ASSIGN_OR_RETURN(Tensor value, TensorFromPackedBytes(type, data.Sub(begin, end - begin)),
                      Within(context(name), _));
     tensors.push_back({name, std::move(value)});
   }
@@ -156,16 +183,16 @@ absl::StatusOr<std::vector<NamedTensor>> ParseSafetensors(const Bytes& file,
 
 absl::StatusOr<StagedFile> StageSafetensors(absl::Span<const NamedTensor> tensors,
                                             const std::filesystem::path& path) {
-  std::string header;
-  ASSIGN_OR_RETURN(const auto pieces, LayOut(tensors, {}, header), Within(path.string(), _));
+  std::vector<Bytes> kept;
+  ASSIGN_OR_RETURN(const auto pieces, LayOut(tensors, {}, kept), Within(path.string(), _));
   return StagedFile::Write(path, pieces);
 }
 
 absl::Status SaveSafetensors(absl::Span<const NamedTensor> tensors,
                              const SafetensorsMetadata& metadata,
                              const std::filesystem::path& path) {
-  std::string header;
-  ASSIGN_OR_RETURN(const auto pieces, LayOut(tensors, metadata, header), Within(path.string(), _));
+  std::vector<Bytes> kept;
+  ASSIGN_OR_RETURN(const auto pieces, LayOut(tensors, metadata, kept), Within(path.string(), _));
   return ReplaceFile(path, pieces);
 }
 

@@ -18,6 +18,10 @@ namespace plait {
 
 using SafetensorsMetadata = std::map<std::string, std::string>;
 
+// The format has no name for strings, complex128 or the 2- and 4-bit integers, and float4 must fill
+// whole bytes.
+bool SafetensorsHolds(const TensorType& type);
+
 // The tensors, sorted by name, sharing the read-only bytes wherever those are aligned. They must
 // cover the file's data exactly, with no gap or overlap. Metadata that is not text is ignored.
 absl::StatusOr<std::vector<NamedTensor>> ParseSafetensors(const Bytes& file,

@@ -59,6 +59,23 @@ TEST_F(SafetensorsTest, WhatItWritesIsMappedWithNoCopy) {
   }
 }
 
+TEST_F(SafetensorsTest, HoldsTheDTypesThatItHasNamesFor) {
+  const std::tuple<std::string, std::string, std::string> cases[] = {
+      {"F8_E4M3", "[4]", "f8e4m3fn[4]"},
+      {"F8_E8M0", "[4]", "f8e8m0[4]"},
+      {"F4", "[8]", "f4e2m1[8]"}};
+  for (const auto& [code, shape, type] : cases) {
+    const auto tensors = ParseSafetensors(OwnedBytes(OneTensor(code, shape, "[0,4]"))).value();
+    EXPECT_EQ(tensors[0].value.type().ToString(), type);
+    ASSERT_TRUE(StageSafetensors(tensors, Path("w")).value().Commit().ok());
+    EXPECT_THAT(Read("w"), testing::AllOf(testing::HasSubstr(code), testing::EndsWith("abcd")));
+  }
+  for (DType dtype : {DType::kString, DType::kComplex128, DType::kInt4, DType::kFloat4E2M1}) {
+    ExpectError(StageSafetensors({{"a", Tensor::Zeros({dtype, {3}}).value()}}, Path("w")).status(),
+                "cannot hold");
+  }
+}
+
 TEST_F(SafetensorsTest, RefusesNamesThatAHeaderCannotHold) {
   ExpectError(StageSafetensors({{"a", {}}, {"a", {}}}, Path("w")).status(), "used twice");
   ExpectError(StageSafetensors({{"\xff", {}}}, Path("w")).status(), "UTF-8");
@@ -67,7 +84,7 @@ TEST_F(SafetensorsTest, RefusesNamesThatAHeaderCannotHold) {
 
 TEST_F(SafetensorsTest, NamesWhatItRefuses) {
   const std::pair<std::string, std::string> cases[] = {
-      {OneTensor("F8_E5M2", "[4]", "[0,4]"), "tensor \"a\": dtype F8_E5M2 is not supported"},
+      {OneTensor("F6_E3M2", "[4]", "[0,4]"), "tensor \"a\": dtype F6_E3M2 is not supported"},
       {OneTensor("U8", "[-4]", "[0,4]"), "\"shape\" is not a list of sizes"},
       {OneTensor("U8", "[3]", "[0,4]"), "needs 3 bytes"},
       {OneTensor("U8", "[3]", "[1,4]"), "gap"},
@@ -88,8 +105,7 @@ TEST_F(SafetensorsTest, SurvivesDamage) {
   const auto parse = [](const Bytes& bytes) {
     const absl::StatusOr<std::vector<NamedTensor>> tensors = ParseSafetensors(bytes);
     if (!tensors.ok()) return tensors.status();
-    for (const auto& [name, value] : *tensors)
-      EXPECT_EQ(value.ToDoubles().size(), value.elements());
+    for (const auto& [name, value] : *tensors) EXPECT_TRUE(Identical(value.Clone().value(), value));
     return absl::OkStatus();
   };
   ExpectTruncationsRefused(Sample(), parse);
