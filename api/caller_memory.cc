@@ -8,18 +8,21 @@
 
 #include "api/extent.h"
 #include "device/error.h"
+#include "tensor/sequence.h"
 
 namespace plait {
 namespace {
 
 bool HasElements(const Tensor& tensor) { return std::ranges::count(tensor.shape(), 0) == 0; }
 
+bool HoldsNumbers(DType dtype) { return IsElement(dtype) && dtype != DType::kString; }
+
 absl::Status CheckDenseInBuffer(const Tensor& tensor) {
   if (!HasElements(tensor)) return absl::OkStatus();
   if (tensor.buffer().handle == nullptr) return Invalid("has no memory");
-  if (const int64_t width = SizeOf(tensor.dtype());
+  if (const int64_t width = std::min<int64_t>(SizeOf(tensor.dtype()), 8);
       reinterpret_cast<uintptr_t>(tensor.data()) % width != 0) {
-    return Invalid("is not aligned to its elements, which have ", width, " bytes");
+    return Invalid("is not aligned to its elements, which need ", width, " bytes");
   }
   if (!tensor.IsDense()) return Invalid("is not row-major with no gaps");
   const size_t size = tensor.buffer().size;
@@ -51,6 +54,15 @@ absl::Status CheckPlace(const Tensor& operand, const Devices& devices) {
 }
 
 absl::Status CheckReadable(const Tensor& input) {
+  if (!input.buffer().place.is_host() && !HoldsNumbers(input.dtype())) {
+    return Invalid("must be in host memory, since it is ", input.type().ToString());
+  }
+  if (IsSequence(input)) {
+    for (const Tensor& item : ItemsOf(input)) {
+      if (!item.buffer().place.is_host()) return Invalid("has an item that is not in host memory");
+      RETURN_IF_ERROR(CheckReadable(item));
+    }
+  }
   if (input.buffer().place.is_host()) {
     const bool missing = input.buffer().handle == nullptr && HasElements(input);
     return missing ? Invalid("has no memory") : absl::OkStatus();
@@ -60,11 +72,17 @@ absl::Status CheckReadable(const Tensor& input) {
 }
 
 absl::Status CheckWritable(const Tensor& output, const TensorType& type) {
+  if (!HoldsNumbers(type.dtype)) {
+    return Invalid("cannot be written to the caller's memory, since it is ", type.ToString());
+  }
   if (output.type() == type) return CheckDenseInBuffer(output);
   return Invalid("is ", output.type().ToString(), ", but the result is ", type.ToString());
 }
 
 bool Overlap(const Tensor& a, const Tensor& b) {
+  if (IsSequence(b)) {
+    return std::ranges::any_of(ItemsOf(b), [&](const Tensor& item) { return Overlap(a, item); });
+  }
   if (a.buffer().place != b.buffer().place || !HasElements(a) || !HasElements(b)) return false;
   if (!HandleIsAddress(a) && a.buffer().handle != b.buffer().handle) return false;
   const auto [a_begin, a_end] = ExtentOf(a);

@@ -33,7 +33,7 @@ std::string ChangedAttributes(const OpHandle& op) {
     if (standard && Attributes{attribute} == Attributes{{attribute.name, *standard}}) continue;
     changed.push_back(attribute);
     if (const auto* tensor = std::get_if<Tensor>(&attribute.value);
-        tensor && tensor->elements() == 1) {
+        tensor && IsPlain(tensor->dtype()) && tensor->elements() == 1) {
       changed.back().value = static_cast<float>(tensor->ToDoubles()[0]);
     }
   }
@@ -64,7 +64,8 @@ std::vector<std::string> Labels(const Graph& graph) {
   for (size_t value = 0; value < labels.size(); ++value) {
     const VarHandle& var = graph.vars[value];
     const bool constant = var.kind == VarKind::kConstant && var.constant;
-    if (constant && var.type.rank() <= 1 && var.type.elements() <= kMostWrittenOut) {
+    if (constant && IsPlain(var.type.dtype) && var.type.rank() <= 1 &&
+        var.type.elements() <= kMostWrittenOut) {
       labels[value] = ConstantLabel(*var.constant);
     } else if (!var.name.empty()) {
       labels[value] = NameLabel(var.name);

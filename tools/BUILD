@@ -28,6 +28,7 @@ cc_library(
         "//device:platforms",
         "//formats:npy",
         "//formats:program_file",
+        "//tensor:stored_types",
         "//train:trainer",
         "@libraries//:cli11",
         "@libraries//:json",

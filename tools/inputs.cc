@@ -7,12 +7,16 @@
 #include <system_error>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "device/error.h"
 #include "formats/npy.h"
+#include "tensor/complex.h"
+#include "tensor/narrow.h"
+#include "tensor/sequence.h"
 #include "tools/tensor_folder.h"
 #include "tools/terminal.h"
 
@@ -52,10 +56,36 @@ absl::Status CheckType(const Input& input, const TensorType& type, std::string_v
   return Invalid("expected ", input.TypeString(), ", but ", source, " is ", type.ToString());
 }
 
-absl::StatusOr<Tensor> Read(const Input& input, const std::string& path) {
-  ASSIGN_OR_RETURN(Tensor tensor, ReadNpy(path));
+absl::StatusOr<Tensor> ReadTensor(const Input& input, const std::string& path) {
+  ASSIGN_OR_RETURN(Tensor tensor, ReadNpy(path, input.dtype));
   RETURN_IF_ERROR(CheckType(input, tensor.type(), path));
   return tensor;
+}
+
+absl::StatusOr<Tensor> Read(const Input& input, const std::string& path) {
+  if (!input.sequence) return ReadTensor(input, path);
+  ASSIGN_OR_RETURN(const std::vector<std::filesystem::path> paths, ItemPaths(path));
+  std::vector<Tensor> items;
+  for (const std::filesystem::path& item : paths) {
+    ASSIGN_OR_RETURN(items.emplace_back(), ReadTensor(input, item));
+  }
+  return SequenceOf(std::move(items));
+}
+
+// Sets each element, or each part of one, to `next()`. A string is then "0" or "1".
+void Fill(const Tensor& tensor, absl::FunctionRef<float()> next) {
+  const Tensor parts = PartsOf(tensor);
+  const DType dtype = parts.dtype();
+  if (dtype == DType::kString) {
+    for (std::string_view& text : parts.span<std::string_view>()) text = next() == 0 ? "0" : "1";
+  } else if (IsNarrow(dtype)) {
+    std::generate_n(parts.data<uint8_t>(), parts.elements(),
+                    [&] { return ToNarrow(dtype, next()); });
+  } else {
+    Visit(dtype, [&]<typename T>() {
+      for (T& element : parts.span<T>()) element = static_cast<T>(next());
+    });
+  }
 }
 
 absl::StatusOr<Tensor> MakeUp(const Input& input, const std::optional<std::string>& sizes,
@@ -70,19 +100,17 @@ absl::StatusOr<Tensor> MakeUp(const Input& input, const std::optional<std::strin
 
   // Zero is the one index that every table has, and ones are a mask that hides nothing.
   const bool mask = type.dtype == DType::kBool || absl::StrContainsIgnoreCase(input.name, "mask");
-  const bool random = !mask && IsFloat(type.dtype);
+  const bool random = !mask && (IsFloat(PartOf(type.dtype)) || IsNarrowFloat(type.dtype));
   std::mt19937_64 generator(seed);
   std::uniform_real_distribution<float> uniform(-1, 1);
-  const auto next = [&] { return random ? uniform(generator) : static_cast<float>(mask); };
-  Visit(type.dtype, [&]<typename T>() {
-    for (T& element : tensor.span<T>()) element = static_cast<T>(next());
-  });
-  PrintNote(absl::StrCat("made up input \"", Printable(input.name), "\": ", type.ToString(), ", ",
+  Fill(tensor, [&] { return random ? uniform(generator) : static_cast<float>(mask); });
+  PrintNote(absl::StrCat("made up input \"", Printable(input.name),
+                         "\": ", input.sequence ? "a sequence of one " : "", type.ToString(), ", ",
                          random ? "random from -1 to 1"
                          : mask ? "all ones"
                                 : "all zeros",
                          guessed ? " (--shape sets its sizes)" : ""));
-  return tensor;
+  return input.sequence ? SequenceOf({tensor}) : tensor;
 }
 
 }  // namespace
@@ -100,9 +128,10 @@ absl::StatusOr<PerInput> FindFiles(absl::Span<const Input> inputs,
   for (const Input& input : inputs) names.push_back(input.name);
   ASSIGN_OR_RETURN(const auto paths, TensorPaths(folder, names));
   for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::filesystem::path path = inputs[i].sequence ? SequencePath(paths[i]) : paths[i];
     // A file that is there but cannot be read, such as a broken link, is reported as that.
-    const auto type = std::filesystem::symlink_status(paths[i], error).type();
-    if (!files[i] && type != std::filesystem::file_type::not_found) files[i] = paths[i].string();
+    const auto type = std::filesystem::symlink_status(path, error).type();
+    if (!files[i] && type != std::filesystem::file_type::not_found) files[i] = path.string();
   }
   return files;
 }
@@ -122,6 +151,8 @@ absl::StatusOr<std::vector<Tensor>> GatherInputs(const Function& function,
     if (files[i] && shapes[i]) return Invalid(context, ": it has both a file and a --shape");
     if (files[i]) {
       ASSIGN_OR_RETURN(tensors.emplace_back(), Read(inputs[i], *files[i]), Within(context, _));
+    } else if (inputs[i].optional && !shapes[i]) {
+      tensors.push_back(Absent());
     } else if (if_missing == IfMissing::kMakeUp) {
       ASSIGN_OR_RETURN(tensors.emplace_back(),
                        MakeUp(inputs[i], shapes[i], options.session.seed + i), Within(context, _));

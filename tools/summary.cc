@@ -1,10 +1,15 @@
 #include "tools/summary.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <type_traits>
 
 #include "absl/strings/str_cat.h"
+#include "tensor/complex.h"
+#include "tensor/narrow.h"
+#include "tensor/sequence.h"
+#include "tensor/strings.h"
 
 namespace plait {
 namespace {
@@ -13,6 +18,15 @@ constexpr int64_t kMostShownInFull = 24;
 constexpr int64_t kShownOfMany = 6;
 
 std::string FormatElement(const Tensor& tensor, int64_t index) {
+  if (tensor.dtype() == DType::kString) return Quoted(tensor.data<std::string_view>()[index]);
+  if (IsComplex(tensor.dtype())) {
+    const std::string imaginary = FormatElement(PartsOf(tensor), 2 * index + 1);
+    return absl::StrCat(FormatElement(PartsOf(tensor), 2 * index),
+                        imaginary.starts_with('-') ? "" : "+", imaginary, "j");
+  }
+  if (IsNarrow(tensor.dtype())) {
+    return absl::StrCat(FromNarrow(tensor.dtype(), tensor.data<uint8_t>()[index]));
+  }
   return Visit(tensor.dtype(), [&]<typename T>() -> std::string {
     const T value = tensor.data<T>()[index];
     if constexpr (std::is_same_v<T, bool>) {
@@ -43,33 +57,53 @@ struct Statistics {
   double sum = 0;
 };
 
-Statistics Measure(const Tensor& tensor) {
-  return Visit(tensor.dtype(), [&]<typename T>() {
-    const absl::Span<const T> values = tensor.span<const T>();
-    Statistics result;
-    for (int64_t i = 0; i < std::ssize(values); ++i) {
-      const auto value = static_cast<double>(values[i]);
-      if (std::isnan(value)) {
-        ++result.nans;
-        continue;
-      }
-      result.sum += value;
-      if (result.least < 0 || values[i] < values[result.least]) result.least = i;
-      if (result.greatest < 0 || values[i] > values[result.greatest]) result.greatest = i;
+template <typename Reader>
+Statistics Measure(int64_t count, Reader at) {
+  Statistics result;
+  for (int64_t i = 0; i < count; ++i) {
+    const auto value = static_cast<double>(at(i));
+    if (std::isnan(value)) {
+      ++result.nans;
+      continue;
     }
-    return result;
+    result.sum += value;
+    if (result.least < 0 || at(i) < at(result.least)) result.least = i;
+    if (result.greatest < 0 || at(i) > at(result.greatest)) result.greatest = i;
+  }
+  return result;
+}
+
+Statistics Measure(const Tensor& tensor) {
+  if (IsNarrow(tensor.dtype())) {
+    return Measure(tensor.elements(), [&](int64_t i) {
+      return FromNarrow(tensor.dtype(), tensor.data<uint8_t>()[i]);
+    });
+  }
+  return Visit(tensor.dtype(), [&]<typename T>() {
+    return Measure(tensor.elements(), [&](int64_t i) { return tensor.data<T>()[i]; });
   });
+}
+
+std::string SummarizeItems(absl::Span<const Tensor> items) {
+  std::string text = absl::StrCat("sequence of ", items.size());
+  for (int64_t i = 0; i < std::min(std::ssize(items), kShownOfMany); ++i) {
+    absl::StrAppend(&text, "\n  ", i, ": ", Summarize(items[i]));
+  }
+  return std::ssize(items) > kShownOfMany ? text + "\n  ..." : text;
 }
 
 }  // namespace
 
 std::string Summarize(const Tensor& tensor) {
+  if (IsAbsent(tensor)) return "absent";
+  if (IsSequence(tensor)) return SummarizeItems(ItemsOf(tensor));
   std::string text = tensor.type().ToString() + " = ";
   const int64_t count = tensor.elements();
   if (count == 0) return text + "[]";
   if (count <= kMostShownInFull) return text + FormatNested(tensor, tensor.shape(), 0);
 
   for (int64_t i = 0; i < kShownOfMany; ++i) absl::StrAppend(&text, FormatElement(tensor, i), ", ");
+  if (!IsPlain(tensor.dtype()) && !IsNarrow(tensor.dtype())) return text + "...";
   text += "...\n  ";
   const auto [least, greatest, nans, sum] = Measure(tensor);
   if (nans == count) return text + "all NaN";

@@ -1,5 +1,7 @@
 #include "tools/tensor_folder.h"
 
+#include <unistd.h>
+
 #include <cstdint>
 #include <map>
 #include <string_view>
@@ -9,6 +11,7 @@
 #include "absl/crc/crc32c.h"
 #include "device/error.h"
 #include "formats/npy.h"
+#include "tensor/sequence.h"
 #include "tools/terminal.h"
 
 namespace plait {
@@ -30,6 +33,47 @@ std::string FileName(std::string_view name) {
   return stem + ".npy";
 }
 
+std::filesystem::path ItemPath(const std::filesystem::path& folder, size_t index) {
+  return folder / absl::StrCat(index, ".npy");
+}
+
+absl::Status CreateFolder(const std::filesystem::path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (!error) return absl::OkStatus();
+  return Invalid(folder.string(), ": cannot create the folder: ", error.message());
+}
+
+absl::Status Stage(const Tensor& value, const std::filesystem::path& path,
+                   std::vector<StagedFile>& files) {
+  if (IsSequence(value)) {
+    RETURN_IF_ERROR(CreateFolder(SequencePath(path)));
+    for (size_t i = 0; const Tensor& item : ItemsOf(value)) {
+      RETURN_IF_ERROR(Stage(item, ItemPath(SequencePath(path), i++), files));
+    }
+  } else if (!IsAbsent(value)) {
+    ASSIGN_OR_RETURN(StagedFile file, StageNpy(value, path));
+    files.push_back(std::move(file));
+  }
+  return absl::OkStatus();
+}
+
+// Of an earlier value at `path`, which the sequence or absent `value` has not replaced.
+absl::Status RemoveLeftovers(const Tensor& value, const std::filesystem::path& path) {
+  const std::filesystem::path folder = SequencePath(path);
+  std::error_code error;
+  if (std::filesystem::is_directory(folder, error)) {
+    size_t index = value.elements();
+    while (std::filesystem::remove(ItemPath(folder, index), error)) ++index;
+    if (error)
+      return Invalid(ItemPath(folder, index).string(), ": cannot remove: ", error.message());
+    if (IsAbsent(value)) rmdir(folder.c_str());  // Unless it holds other files.
+  }
+  if (!IsAbsent(value)) return absl::OkStatus();
+  std::filesystem::remove(path, error);
+  return error ? Invalid(path.string(), ": cannot remove: ", error.message()) : absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<std::filesystem::path>> TensorPaths(
@@ -46,19 +90,28 @@ absl::StatusOr<std::vector<std::filesystem::path>> TensorPaths(
   return paths;
 }
 
+absl::StatusOr<std::vector<std::filesystem::path>> ItemPaths(const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> paths;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (entry->path().extension() == ".npy") paths.push_back(ItemPath(folder, paths.size()));
+  }
+  if (!error) return paths;
+  return Invalid(folder.string(),
+                 ": a sequence is a folder of 0.npy, 1.npy and so on: ", error.message());
+}
+
 absl::Status WriteTensors(const std::filesystem::path& folder, absl::Span<const std::string> names,
                           absl::Span<const Tensor> tensors) {
   ASSIGN_OR_RETURN(const std::vector<std::filesystem::path> paths, TensorPaths(folder, names));
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) return Invalid(folder.string(), ": cannot create the folder: ", error.message());
-
+  RETURN_IF_ERROR(CreateFolder(folder));
   std::vector<StagedFile> files;
-  for (size_t i = 0; i < paths.size(); ++i) {
-    ASSIGN_OR_RETURN(StagedFile file, StageNpy(tensors[i], paths[i]));
-    files.push_back(std::move(file));
-  }
+  for (size_t i = 0; i < paths.size(); ++i) RETURN_IF_ERROR(Stage(tensors[i], paths[i], files));
   for (StagedFile& file : files) RETURN_IF_ERROR(file.Commit());
+  for (size_t i = 0; i < paths.size(); ++i) {
+    if (!IsElement(tensors[i].dtype())) RETURN_IF_ERROR(RemoveLeftovers(tensors[i], paths[i]));
+  }
   return absl::OkStatus();
 }
 

@@ -1,4 +1,5 @@
-// Folders that hold one .npy file for each of some named tensors.
+// Folders that hold one .npy file for each of some named tensors. A sequence is a folder of
+// "0.npy", "1.npy" and so on, and an absent optional is nothing.
 
 #ifndef PLAIT_TOOLS_TENSOR_FOLDER_H_
 #define PLAIT_TOOLS_TENSOR_FOLDER_H_
@@ -18,7 +19,16 @@ namespace plait {
 absl::StatusOr<std::vector<std::filesystem::path>> TensorPaths(const std::filesystem::path& folder,
                                                                absl::Span<const std::string> names);
 
-// Creates `folder` if need be. No file is replaced until all have been written.
+// The folder that stands in place of one of those files for a sequence.
+inline std::filesystem::path SequencePath(std::filesystem::path file) {
+  return file.replace_extension();
+}
+
+// The files of the items in a sequence's folder: as many as there are .npy files in it.
+absl::StatusOr<std::vector<std::filesystem::path>> ItemPaths(const std::filesystem::path& folder);
+
+// Creates `folder` if need be. No file is replaced until all have been written. Then the files that
+// would be read as further items of a sequence, or as an absent value, are removed.
 absl::Status WriteTensors(const std::filesystem::path& folder, absl::Span<const std::string> names,
                           absl::Span<const Tensor> tensors);
 

@@ -41,6 +41,7 @@ cc_binary(
         ":headers",
         "//api:session",
         "//formats:program_file",
+        "//tensor:stored_types",
     ],
 )
 

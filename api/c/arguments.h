@@ -50,7 +50,8 @@ absl::StatusOr<absl::Span<const T>> ReadArray(std::string_view name, const T* it
 absl::StatusOr<std::vector<std::string>> ReadStrings(std::string_view name,
                                                      const char* const* items, size_t count);
 
-// A null handle is refused, and so is a placeholder unless `need_elements` is false.
+// A null handle is refused, and so is a placeholder, unless it is for a tensor and `need_elements`
+// is false.
 absl::StatusOr<Tensor> ReadTensor(std::string_view name, size_t index, const plait_tensor* tensor,
                                   bool need_elements = true);
 absl::StatusOr<std::vector<Tensor>> ReadTensors(std::string_view name, plait_tensor* const* items,

@@ -94,7 +94,7 @@ TEST(ArgumentsTest, DTypesHaveTheirNumbers) {
   }
   EXPECT_EQ(names, "f16 bf16 f32 f64 bool i8 i16 i32 i64 u8 u16 u32 u64 ");
   EXPECT_EQ(plait_dtype_size(PLAIT_BFLOAT16), 2);
-  EXPECT_FALSE(*plait_dtype_name(8) || plait_dtype_size(257));
+  EXPECT_FALSE(*plait_dtype_name(27) || plait_dtype_size(257));
 }
 
 TEST(ArgumentsTest, AMalformedBufferIsRefusedAndReleased) {

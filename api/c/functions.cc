@@ -103,11 +103,20 @@ plait_error* plait_function_input(const plait_function* function, size_t index,
     REQUIRE(function);
     REQUIRE(variable);
     RETURN_IF_ERROR(CheckIndex(index, plait_function_input_count(function)));
-    const auto& [name, dtype, shape, sequence, optional] = Unwrap(function)->inputs()[index];
-    const plait_type any_rank{static_cast<plait_dtype>(dtype), PLAIT_ANY, nullptr};
-    *variable = {name.c_str(), shape ? ExportType(dtype, *shape) : any_rank};
+    const Input& input = Unwrap(function)->inputs()[index];
+    const plait_type any_rank{static_cast<plait_dtype>(input.dtype), PLAIT_ANY, nullptr};
+    *variable = {input.name.c_str(),
+                 input.shape ? ExportType(input.dtype, *input.shape) : any_rank};
     return absl::OkStatus();
   });
+}
+
+int32_t plait_function_input_is_sequence(const plait_function* function, size_t index) {
+  return index < plait_function_input_count(function) && Unwrap(function)->inputs()[index].sequence;
+}
+
+int32_t plait_function_input_is_optional(const plait_function* function, size_t index) {
+  return index < plait_function_input_count(function) && Unwrap(function)->inputs()[index].optional;
 }
 
 size_t plait_function_output_count(const plait_function* function) {

@@ -243,5 +243,47 @@ TEST_F(GatedStepTest, FreeingTheSessionEndsTheRunsInFlight) {
   EXPECT_EQ(callbacks, 5);
 }
 
+TEST(CValuesTest, PassesStringsSequencesAndOptionals) {
+  const Function function = OpenText(R"(
+    blocks {
+      inputs { name: "words" dtype: STRING shape: -1 }
+      inputs { name: "list" dtype: FLOAT32 shape: 2 sequence: true }
+      inputs { name: "maybe" dtype: INT4 optional: true }
+      ops { type: "StringConcat" inputs: ["words", "words"] outputs: "twice" }
+      outputs: ["twice", "list", "maybe"]
+    })")
+                                .GetFunction();
+  EXPECT_TRUE(function.inputs()[1].sequence && !function.inputs()[1].optional);
+  EXPECT_TRUE(function.inputs()[2].optional && !function.inputs()[2].sequence);
+  const Tensors results =
+      function.Run({Tensor::Strings({2}, {std::string("é\0", 3), ""}),
+                    Tensor::Sequence({Pair(1, 2), Pair(3, 4)}), Tensor::Absent()});
+  EXPECT_EQ(results[0].string(0), std::string("é\0é\0", 6));
+  EXPECT_EQ(results[0].string(1), "");
+  EXPECT_EQ(results[0].bytes(), nullptr);
+  EXPECT_EQ(results[1].dtype(), PLAIT_SEQUENCE);
+  EXPECT_THAT(Values(results[1].item(1)), testing::ElementsAre(3, 4));
+  EXPECT_EQ(results[2].dtype(), PLAIT_ABSENT);
+  EXPECT_THAT([&] { results[1].item(2); }, Fails(PLAIT_OUT_OF_RANGE));
+  EXPECT_THAT([&] { results[1].string(0); }, Fails(PLAIT_INVALID_ARGUMENT, "expected str"));
+  EXPECT_THAT([&] { Tensor::Sequence(results); }, Fails(PLAIT_INVALID_ARGUMENT, "items[1]"));
+  EXPECT_THAT([] { Tensor::Strings({2}, {"a"}); }, Fails(PLAIT_INVALID_ARGUMENT, "str[2]"));
+  EXPECT_THAT([] { Tensor::Placeholder(PLAIT_STRING, {1}).string(0); },
+              Fails(PLAIT_INVALID_ARGUMENT, "placeholder"));
+}
+
+TEST(CValuesTest, WritesNoStringsToTheCallersMemory) {
+  const Function function = OpenText(R"(
+    blocks {
+      inputs { name: "x" dtype: STRING }
+      ops { type: "Identity" inputs: "x" outputs: "y" }
+      outputs: "y"
+    })")
+                                .GetFunction();
+  const RunOptions options = {.outputs = {Tensor::Zeros(PLAIT_STRING, {})}};
+  EXPECT_THAT([&] { function.Run({Tensor::Strings({}, {"a"})}, options); },
+              Fails(PLAIT_INVALID_ARGUMENT, "the caller's memory"));
+}
+
 }  // namespace
 }  // namespace plait

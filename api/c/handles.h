@@ -11,6 +11,7 @@
 
 #include "api/session.h"
 #include "plait/plait.h"
+#include "tensor/sequence.h"
 
 namespace plait::c {
 
@@ -48,6 +49,9 @@ inline plait_type ExportType(DType dtype, const Shape& shape) {
 }
 
 inline Tensor Placeholder(TensorType type) { return Tensor::Wrap(std::move(type), nullptr); }
+inline bool IsPlaceholder(const Tensor& value) {
+  return value.buffer().handle == nullptr && (value.elements() > 0 || IsSequence(value));
+}
 
 }  // namespace plait::c
 

@@ -1,9 +1,11 @@
 // Tensors and their types, for C.
 
 #include <optional>
+#include <utility>
 
 #include "api/c/arguments.h"
 #include "api/extent.h"
+#include "tensor/strings.h"
 
 namespace plait::c {
 namespace {
@@ -31,6 +33,7 @@ absl::StatusOr<Tensor> ReadBuffer(const plait_buffer* given, std::shared_ptr<voi
   if (given == nullptr) return Invalid("buffer is null");
   ASSIGN_OR_RETURN(const plait_buffer buffer, ReadSized("buffer", given));
   ASSIGN_OR_RETURN(TensorType type, ReadType(buffer.type));
+  if (type.dtype == DType::kString) return Invalid("strings are made by plait_tensor_strings");
   ASSIGN_OR_RETURN(const Place place, Place::Parse(buffer.device ? buffer.device : "cpu"));
   if (buffer.bytes > 0) REQUIRE(buffer.data);
   Strides strides = RowMajorStrides(type.shape);
@@ -46,20 +49,33 @@ absl::StatusOr<Tensor> ReadBuffer(const plait_buffer* given, std::shared_ptr<voi
                 {buffer.data, buffer.bytes, place, std::move(owner)}, buffer.offset);
 }
 
+// `tensor` must be a value of `dtype` that has an element, or an item, at `index`.
+absl::Status CheckPart(const plait_tensor* tensor, DType dtype, size_t index) {
+  REQUIRE(tensor);
+  const Tensor& value = *Unwrap(tensor);
+  if (value.dtype() != dtype) {
+    return Invalid("expected ", Name(dtype), ", but got ", value.type().ToString());
+  }
+  if (IsPlaceholder(value)) return Invalid("it is a placeholder, which has no elements");
+  return CheckIndex(index, value.elements());
+}
+
 }  // namespace
 
 static_assert(PLAIT_MAX_RANK == kMaxRank && PLAIT_ANY == kAnySize);
+static_assert(DType{PLAIT_SEQUENCE} == DType::kSequence && DType{PLAIT_ABSENT} == DType::kAbsent);
 
 extern "C" {
 
 const char* plait_dtype_name(plait_dtype dtype) {
-  const std::optional<DType> known = DTypeFromNumber(dtype);
-  return known ? Name(*known).data() : "";  // The names are literals, which end in a null.
+  const bool known = dtype == PLAIT_SEQUENCE || dtype == PLAIT_ABSENT || DTypeFromNumber(dtype);
+  // The names are literals, which end in a null.
+  return known ? Name(static_cast<DType>(dtype)).data() : "";
 }
 
 size_t plait_dtype_size(plait_dtype dtype) {
   const std::optional<DType> known = DTypeFromNumber(dtype);
-  return known ? SizeOf(*known) : 0;
+  return known && known != DType::kString ? SizeOf(*known) : 0;
 }
 
 plait_error* plait_tensor_zeros(plait_type type, plait_tensor** tensor) {
@@ -104,7 +120,60 @@ int64_t plait_tensor_element_count(const plait_tensor* tensor) {
 }
 
 void* plait_tensor_data(const plait_tensor* tensor) {
-  return tensor && Unwrap(tensor)->buffer().place.is_host() ? Unwrap(tensor)->data() : nullptr;
+  if (plait_dtype_size(plait_tensor_type(tensor).dtype) == 0) return nullptr;
+  return Unwrap(tensor)->buffer().place.is_host() ? Unwrap(tensor)->data() : nullptr;
+}
+
+plait_error* plait_tensor_strings(plait_type type, const plait_string* strings, size_t count,
+                                  plait_tensor** tensor) {
+  return Create(tensor, [&]() -> absl::StatusOr<plait_tensor*> {
+    ASSIGN_OR_RETURN(const TensorType valid, ReadType(type));
+    if (valid.dtype != DType::kString || std::cmp_not_equal(valid.elements(), count)) {
+      return Invalid(count, " strings cannot be the elements of ", valid.ToString());
+    }
+    RETURN_IF_ERROR(ReadArray("strings", strings, count).status());
+    for (size_t i = 0; i < count; ++i) {
+      RETURN_IF_ERROR(ReadArray("a string's data", strings[i].data, strings[i].size).status());
+    }
+    const auto append = [&](int64_t i, std::string& text) {
+      text.append(strings[i].data, strings[i].size);
+    };
+    ASSIGN_OR_RETURN(Tensor copy, MakeStrings(valid.shape, append));
+    return NewHandle(std::move(copy));
+  });
+}
+
+plait_error* plait_tensor_string(const plait_tensor* tensor, size_t index, plait_string* string) {
+  return Guard([&]() -> absl::Status {
+    REQUIRE(string);
+    RETURN_IF_ERROR(CheckPart(tensor, DType::kString, index));
+    const std::string_view text = Unwrap(tensor)->span<const std::string_view>()[index];
+    *string = {text.empty() ? "" : text.data(), text.size()};
+    return absl::OkStatus();
+  });
+}
+
+plait_error* plait_tensor_sequence(plait_tensor* const* items, size_t count,
+                                   plait_tensor** sequence) {
+  return Create(sequence, [&]() -> absl::StatusOr<plait_tensor*> {
+    ASSIGN_OR_RETURN(std::vector<Tensor> tensors, ReadTensors("items", items, count));
+    for (size_t i = 0; i < count; ++i) {
+      if (IsElement(tensors[i].dtype()) && tensors[i].buffer().place.is_host()) continue;
+      return Invalid("items[", i, "] is not a tensor on the host");
+    }
+    return NewHandle(SequenceOf(std::move(tensors)));
+  });
+}
+
+plait_error* plait_tensor_item(const plait_tensor* sequence, size_t index, plait_tensor** item) {
+  return Create(item, [&]() -> absl::StatusOr<plait_tensor*> {
+    RETURN_IF_ERROR(CheckPart(sequence, DType::kSequence, index));
+    return NewHandle(ItemsOf(*Unwrap(sequence))[index]);
+  });
+}
+
+plait_error* plait_tensor_absent(plait_tensor** absent) {
+  return Create(absent, []() -> absl::StatusOr<plait_tensor*> { return NewHandle(Absent()); });
 }
 
 }  // extern "C"

@@ -74,7 +74,9 @@ class Function {
     for (size_t i = 0; i < plait_function_input_count(get()); ++i) {
       plait_variable variable;
       detail::Check(plait_function_input(get(), i, &variable));
-      variables.emplace_back(variable);
+      Variable& input = variables.emplace_back(variable);
+      input.sequence = plait_function_input_is_sequence(get(), i) != 0;
+      input.optional = plait_function_input_is_optional(get(), i) != 0;
     }
     return variables;
   }

@@ -66,7 +66,8 @@ const char* plait_error_message(const plait_error* error);
 
 // ---- Tensors
 
-// Numbered as in ONNX. A bool is a byte that is 0 or 1.
+// Numbered as in ONNX. A bool is a byte that is 0 or 1, and a complex number is its real part and
+// then its imaginary one. An element of 2 or 4 bits takes the low bits of a byte of its own.
 typedef int32_t plait_dtype;
 enum {
   PLAIT_FLOAT32 = 1,
@@ -76,15 +77,32 @@ enum {
   PLAIT_INT16 = 5,
   PLAIT_INT32 = 6,
   PLAIT_INT64 = 7,
+  PLAIT_STRING = 8,
   PLAIT_BOOL = 9,
   PLAIT_FLOAT16 = 10,
   PLAIT_FLOAT64 = 11,
   PLAIT_UINT32 = 12,
   PLAIT_UINT64 = 13,
-  PLAIT_BFLOAT16 = 16
+  PLAIT_COMPLEX64 = 14,
+  PLAIT_COMPLEX128 = 15,
+  PLAIT_BFLOAT16 = 16,
+  PLAIT_FLOAT8E4M3FN = 17,
+  PLAIT_FLOAT8E4M3FNUZ = 18,
+  PLAIT_FLOAT8E5M2 = 19,
+  PLAIT_FLOAT8E5M2FNUZ = 20,
+  PLAIT_UINT4 = 21,
+  PLAIT_INT4 = 22,
+  PLAIT_FLOAT4E2M1 = 23,
+  PLAIT_FLOAT8E8M0 = 24,
+  PLAIT_UINT2 = 25,
+  PLAIT_INT2 = 26,
+  // These stand for the dtype of a value that is no tensor. A sequence's shape is its length.
+  PLAIT_SEQUENCE = 254,
+  PLAIT_ABSENT = 255
 };
 
-// Such as "f32" and 4; "" and 0 for what is no dtype.
+// Such as "f32" and 4; "" and 0 for what is no dtype. The size is also 0 for a string and for
+// the last two above.
 const char* plait_dtype_name(plait_dtype dtype);
 size_t plait_dtype_size(plait_dtype dtype);
 
@@ -137,8 +155,34 @@ void plait_tensor_free(plait_tensor* tensor);
 // The shape lasts as long as the handle.
 plait_type plait_tensor_type(const plait_tensor* tensor);
 int64_t plait_tensor_element_count(const plait_tensor* tensor);
-// The address of element [0, 0, ...]. NULL for a placeholder, and on a device.
+// The address of element [0, 0, ...]. NULL for a placeholder, on a device, and where the size of
+// the dtype is 0.
 void* plait_tensor_data(const plait_tensor* tensor);
+
+// ---- Strings, sequences and optionals
+//
+// Each is a `plait_tensor` on the host that never changes, so none can wrap the caller's memory or
+// be among `plait_run_options.outputs`. An optional that has a value is just that value.
+
+// Any bytes, usually UTF-8. No null follows them.
+typedef struct plait_string {
+  const char* data;
+  size_t size;
+} plait_string;
+
+// Copies the strings, which are exactly the elements of `type`, whose dtype is PLAIT_STRING.
+plait_error* plait_tensor_strings(plait_type type, const plait_string* strings, size_t count,
+                                  plait_tensor** tensor);
+// `index` counts in row-major order. The bytes last as long as the handle.
+plait_error* plait_tensor_string(const plait_tensor* tensor, size_t index, plait_string* string);
+
+// Shares the elements of `items`, which are tensors on the host.
+plait_error* plait_tensor_sequence(plait_tensor* const* items, size_t count,
+                                   plait_tensor** sequence);
+plait_error* plait_tensor_item(const plait_tensor* sequence, size_t index, plait_tensor** item);
+
+// The optional that has no value.
+plait_error* plait_tensor_absent(plait_tensor** absent);
 
 // ---- Programs
 
@@ -376,6 +420,9 @@ plait_error* plait_session_function(plait_session* session, const char* entry,
 size_t plait_function_input_count(const plait_function* function);
 plait_error* plait_function_input(const plait_function* function, size_t index,
                                   plait_variable* variable);
+// Whether the input is a sequence of tensors of that type, and whether it may be absent.
+int32_t plait_function_input_is_sequence(const plait_function* function, size_t index);
+int32_t plait_function_input_is_optional(const plait_function* function, size_t index);
 // Past the end the name is NULL. The types depend on the inputs: `plait_function_warm` gives them.
 size_t plait_function_output_count(const plait_function* function);
 const char* plait_function_output_name(const plait_function* function, size_t index);

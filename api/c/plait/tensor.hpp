@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -47,6 +48,8 @@ struct Variable {
   std::string name;
   plait_dtype dtype;
   std::optional<Shape> shape;  // With PLAIT_ANY for any size; absent for any rank.
+  bool sequence = false;       // Of such tensors.
+  bool optional = false;       // It may be absent.
 };
 
 class Tensor {
@@ -79,6 +82,21 @@ class Tensor {
     return tensor;
   }
 
+  static Tensor Strings(const Shape& shape, const std::vector<std::string>& values) {
+    std::vector<plait_string> views;
+    for (const std::string& value : values) views.push_back({value.data(), value.size()});
+    return Make(plait_tensor_strings, Type(PLAIT_STRING, shape), views.data(), views.size());
+  }
+
+  static Tensor Sequence(const std::vector<Tensor>& items) {
+    std::vector<plait_tensor*> handles;
+    for (const Tensor& item : items) handles.push_back(item.get());
+    return Make(plait_tensor_sequence, handles.data(), handles.size());
+  }
+
+  // The optional that has no value.
+  static Tensor Absent() { return Make(plait_tensor_absent); }
+
   // A view of the caller's memory. `owner` is kept for as long as the view is in use.
   static Tensor Wrap(const plait_buffer& buffer, std::shared_ptr<const void> owner = nullptr) {
     using Owner = std::shared_ptr<const void>;
@@ -106,7 +124,16 @@ class Tensor {
   }
   size_t size() const { return static_cast<size_t>(plait_tensor_element_count(get())); }
 
-  // The address of element [0, 0, ...], for any dtype, or for that of T alone.
+  // An element of a tensor of strings, which lasts as long as the tensor.
+  std::string_view string(size_t index) const {
+    plait_string text{};
+    detail::Check(plait_tensor_string(get(), index, &text));
+    return {text.data, text.size};
+  }
+  // Of a sequence.
+  Tensor item(size_t index) const { return Make(plait_tensor_item, get(), index); }
+
+  // The address of element [0, 0, ...], for any numeric dtype, or for that of T alone.
   void* bytes() const { return plait_tensor_data(get()); }
   template <typename T>
   T* data() const {
