@@ -4,8 +4,8 @@ namespace plait {
 
 GradientCases ConversionGradientCases() {
   GradientCases cases;
-  cases.programs = {};
-  cases.excused = {};
+  // They read bits, strings or integers.
+  cases.excused = {"BitCast", "RegexFullMatch", "TfIdfVectorizer"};
   return cases;
 }
 
