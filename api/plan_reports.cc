@@ -24,21 +24,48 @@ PlanStats StatsOf(const Executor& executor) {
           .live_bytes = plan.live_bytes};
 }
 
-std::string ExplanationOf(const Executor& executor) {
-  return absl::StrCat(Dump(executor.graph(), /*origins=*/true), "\n",
-                      PlanText(executor.graph(), executor.plan()));
+PlanStats StatsOf(PlanUses plans) {
+  PlanStats all;
+  for (const PlanUse& plan : plans) {
+    const PlanStats one = StatsOf(*plan.executor);
+    for (auto count :
+         {&PlanStats::ops, &PlanStats::kernels, &PlanStats::strands, &PlanStats::events}) {
+      all.*count += one.*count;
+    }
+    for (auto peak : {&PlanStats::streams, &PlanStats::arena_bytes, &PlanStats::live_bytes}) {
+      all.*peak = std::max(all.*peak, one.*peak);
+    }
+  }
+  return all;
 }
 
-absl::StatusOr<CheckReport> CheckOf(const Executor& executor, absl::Span<const Tensor> inputs) {
-  ASSIGN_OR_RETURN(const std::vector<KernelError> errors, CheckKernels(executor, inputs));
-  CheckReport report{.kernels = std::ssize(errors)};
-  for (const auto& [index, error, tolerance] : errors) {
-    report.worst_error = std::max(report.worst_error, error);
-    if (error <= tolerance) continue;
-    const OpHandle& op = executor.graph().ops[index];
-    report.failures.push_back(absl::StrFormat("%s: %s is off by %.3g, where %.3g is allowed",
-                                              executor.graph().Describe(op.origins), op.def->name,
-                                              error, tolerance));
+std::string ExplanationOf(PlanUses plans) {
+  std::string text;
+  for (size_t i = 0; i < plans.size(); ++i) {
+    const Graph& graph = plans[i].executor->graph();
+    if (plans.size() > 1) {
+      absl::StrAppend(&text, i > 0 ? "\n" : "", "segment ", i + 1, " of ", plans.size(),
+                      ", in block ", graph.block - graph.program->blocks.data(), "\n");
+    }
+    absl::StrAppend(&text, Dump(graph, /*origins=*/true), "\n",
+                    PlanText(graph, plans[i].executor->plan()));
+  }
+  return text;
+}
+
+absl::StatusOr<CheckReport> CheckOf(PlanUses plans) {
+  CheckReport report;
+  for (const auto& [executor, inputs] : plans) {
+    ASSIGN_OR_RETURN(const std::vector<KernelError> errors, CheckKernels(*executor, inputs));
+    report.kernels += std::ssize(errors);
+    for (const auto& [index, error, tolerance] : errors) {
+      report.worst_error = std::max(report.worst_error, error);
+      if (error <= tolerance) continue;
+      const OpHandle& op = executor->graph().ops[index];
+      report.failures.push_back(absl::StrFormat("%s: %s is off by %.3g, where %.3g is allowed",
+                                                executor->graph().Describe(op.origins),
+                                                op.def->name, error, tolerance));
+    }
   }
   return report;
 }

@@ -6,12 +6,14 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "api/caller_memory.h"
 #include "api/catching.h"
-#include "api/plan_reports.h"
 #include "device/error.h"
+#include "graph/segments.h"
+#include "tensor/transfer.h"
 
 namespace plait {
 namespace {
@@ -19,6 +21,12 @@ namespace {
 // `fault` reads on from the operand's name.
 absl::Status Naming(std::string_view operand, const absl::Status& fault) {
   return Invalid(operand, " ", fault.message());
+}
+
+std::vector<TensorType> TypesOf(absl::Span<const Tensor> tensors) {
+  std::vector<TensorType> types;
+  for (const Tensor& tensor : tensors) types.push_back(tensor.type());
+  return types;
 }
 
 }  // namespace
@@ -60,15 +68,35 @@ class PlannedFunction::AsyncRun {
   std::promise<RunResult> promise_;
 };
 
-PlannedFunction::PlannedFunction(SessionCore& core, Graph graph,
+absl::StatusOr<std::unique_ptr<PlannedFunction>> PlannedFunction::Create(
+    SessionCore& core, Graph graph, std::vector<std::string> output_names,
+    const CustomDefs& custom) {
+  const SessionOptions& given = core.options;
+  const PlanCache::Options options = {
+      given.max_cached_plans,
+      {given.threads, given.streams, given.kernels != KernelTier::kReference},
+      *given.cost_model,
+      core.runtime};
+  std::unique_ptr<PlannedFunction> function(
+      new PlannedFunction(core, graph, std::move(output_names)));
+  if (IsOneSegment(graph)) {
+    function->plans_ = std::make_unique<PlanCache>(std::move(graph), options);
+  } else {
+    ASSIGN_OR_RETURN(function->routine_, Routine::Create(std::move(graph), options, custom));
+  }
+  return function;
+}
+
+PlannedFunction::PlannedFunction(SessionCore& core, const Graph& graph,
                                  std::vector<std::string> output_names)
     : core_(core),
       block_(*graph.block),
       output_names_(std::move(output_names)),
-      plans_(std::move(graph), core.options.max_cached_plans,
-             {core.options.threads, core.options.streams,
-              core.options.kernels != KernelTier::kReference},
-             *core.options.cost_model, core.runtime) {}
+      writes_state_(!graph.commits.empty()) {}
+
+void PlannedFunction::ForEachCache(absl::FunctionRef<void(PlanCache&)> visit) {
+  plans_ ? visit(*plans_) : routine_->ForEachCache(visit);
+}
 
 RunResult PlannedFunction::Run(absl::Span<const Tensor> inputs, const RunOptions& options) {
   ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
@@ -111,13 +139,44 @@ RunResult PlannedFunction::RunAfter(const Event* mark, absl::Span<const Tensor> 
     if (mark != nullptr) RETURN_IF_ERROR(AwaitEvent(*mark, interrupt));
     absl::Span<const Tensor> dense = inputs;
     std::vector<Tensor> copies;
-    ASSIGN_OR_RETURN(const std::shared_ptr<const Executor> executor,
-                     Prepare(dense, outputs, Reads::kAllInputs, copies));
+    RETURN_IF_ERROR(PrepareInputs(dense, outputs, Reads::kAllInputs, copies));
+    if (routine_) {
+      begun = routine_->has_effects();
+      return RunRoutine(inputs, dense, outputs, interrupt);
+    }
+    ASSIGN_OR_RETURN(const std::shared_ptr<const Executor> executor, PlanFor(dense, outputs));
     if (!outputs.empty()) RETURN_IF_ERROR(CheckOutputs(inputs, outputs, executor->output_types()));
     return executor->Run(dense, outputs, interrupt, &begun);
   });
   if (!result.ok()) result = Report(result.status());
   return result;
+}
+
+RunResult PlannedFunction::RunRoutine(absl::Span<const Tensor> inputs,
+                                      absl::Span<const Tensor> dense, GivenOutputs outputs,
+                                      const Interrupt& interrupt,
+                                      std::vector<PlanUse>* used) const {
+  Routine::Hooks hooks = {.commits = used == nullptr};
+  absl::flat_hash_set<const PlanCache*> seen;
+  hooks.on_plan = [&](const PlanCache& segment, const auto& executor, auto operands,
+                      std::optional<double> millis) {
+    if (millis) LogPlan(*executor, operands, *millis);
+    if (used != nullptr && seen.insert(&segment).second)
+      used->push_back({executor, {operands.begin(), operands.end()}});
+  };
+  const auto deliver = [&](std::vector<Tensor>& results) -> absl::Status {
+    RETURN_IF_ERROR(CheckOutputs(inputs, outputs, TypesOf(results)));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const std::optional<Tensor>& own = outputs[i];
+      if (!own) continue;
+      RETURN_IF_ERROR(
+          Transfer(*own, results[i], core_.runtime.devices.context(own->buffer().place)));
+      results[i] = *own;
+    }
+    return absl::OkStatus();
+  };
+  if (!outputs.empty()) hooks.on_results = std::cref(deliver);
+  return routine_->Run({dense.begin(), dense.end()}, interrupt, hooks);
 }
 
 absl::Status PlannedFunction::Report(const absl::Status& failure) const {
@@ -134,10 +193,16 @@ absl::StatusOr<Result> PlannedFunction::Inspect(absl::Span<const Tensor> inputs,
   absl::StatusOr<Result> result = MakingRoom([&](bool& begun) -> absl::StatusOr<Result> {
     absl::Span<const Tensor> dense = inputs;
     std::vector<Tensor> copies;
-    ASSIGN_OR_RETURN(const std::shared_ptr<const Executor> executor,
-                     Prepare(dense, outputs, reads, copies));
+    RETURN_IF_ERROR(PrepareInputs(dense, outputs, routine_ ? Reads::kAllInputs : reads, copies));
+    if (routine_) {
+      begun = routine_->has_effects();
+      std::vector<PlanUse> used;
+      ASSIGN_OR_RETURN(const std::vector<Tensor> results, RunRoutine(inputs, dense, {}, {}, &used));
+      return use(used, TypesOf(results));
+    }
+    ASSIGN_OR_RETURN(const std::shared_ptr<const Executor> executor, PlanFor(dense, outputs));
     begun = reads == Reads::kAllInputs;  // It reads them to run the ops.
-    return use(*executor, dense);
+    return use({{executor, {dense.begin(), dense.end()}}}, executor->output_types());
   });
   if (!result.ok()) return Within(source(), result.status());
   return result;
@@ -145,45 +210,52 @@ absl::StatusOr<Result> PlannedFunction::Inspect(absl::Span<const Tensor> inputs,
 
 absl::StatusOr<std::vector<TensorType>> PlannedFunction::Warm(absl::Span<const Tensor> inputs,
                                                               const RunOptions& options) {
-  const auto warm = [](const Executor& executor, auto) -> absl::StatusOr<std::vector<TensorType>> {
-    RETURN_IF_ERROR(executor.Warm());
-    return executor.output_types();
+  using TypeList = std::vector<TensorType>;
+  const auto warm = [](PlanUses plans, const TypeList& types) -> absl::StatusOr<TypeList> {
+    for (const PlanUse& plan : plans) RETURN_IF_ERROR(plan.executor->Warm());
+    return types;
   };
-  return Inspect<std::vector<TensorType>>(inputs, options.outputs, Reads::kShapeGivers, warm);
+  return Inspect<TypeList>(inputs, options.outputs, Reads::kShapeGivers, warm);
 }
 
 absl::StatusOr<PlanStats> PlannedFunction::Stats(absl::Span<const Tensor> inputs) {
   return Inspect<PlanStats>(inputs, {}, Reads::kShapeGivers,
-                            [](const Executor& executor, auto) { return StatsOf(executor); });
+                            [](PlanUses plans, const auto&) { return StatsOf(plans); });
 }
 
 absl::StatusOr<std::string> PlannedFunction::Explain(absl::Span<const Tensor> inputs) {
-  return Inspect<std::string>(inputs, {}, Reads::kShapeGivers, [](const Executor& executor, auto) {
-    return ExplanationOf(executor);
-  });
+  return Inspect<std::string>(inputs, {}, Reads::kShapeGivers,
+                              [](PlanUses plans, const auto&) { return ExplanationOf(plans); });
 }
 
 absl::StatusOr<CheckReport> PlannedFunction::Check(absl::Span<const Tensor> inputs) {
-  return Inspect<CheckReport>(inputs, {}, Reads::kAllInputs, CheckOf);
+  return Inspect<CheckReport>(inputs, {}, Reads::kAllInputs,
+                              [](PlanUses plans, const auto&) { return CheckOf(plans); });
 }
 
-absl::StatusOr<std::shared_ptr<const Executor>> PlannedFunction::Prepare(
-    absl::Span<const Tensor>& inputs, GivenOutputs outputs, Reads reads,
-    std::vector<Tensor>& copies) {
+absl::Status PlannedFunction::PrepareInputs(absl::Span<const Tensor>& inputs, GivenOutputs outputs,
+                                            Reads reads, std::vector<Tensor>& copies) const {
   RETURN_IF_ERROR(CheckPlaces(inputs, outputs));
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (reads == Reads::kShapeGivers && !plans_.GivesAShape(i)) continue;
-    if (const absl::Status fault = CheckReadable(inputs[i]); !fault.ok()) {
+    if (reads == Reads::kShapeGivers && !plans_->GivesAShape(i)) continue;
+    const Tensor& input = inputs[i];
+    if (const absl::Status fault = CheckReadable(input); !fault.ok())
       return Naming(InputLabel(i), fault);
-    }
-    if (inputs[i].IsDense()) continue;
+    const bool download = routine_ && !input.buffer().place.is_host();
+    if (input.IsDense() && !download) continue;
     if (copies.empty()) copies.assign(inputs.begin(), inputs.end());
-    ASSIGN_OR_RETURN(copies[i], inputs[i].Clone(&core_.runtime.host()), Within(InputLabel(i), _));
+    DeviceContext& context = core_.runtime.devices.context(input.buffer().place);
+    ASSIGN_OR_RETURN(copies[i], download ? Download(input, context) : input.Clone(&context),
+                     Within(InputLabel(i), _));
   }
   if (!copies.empty()) inputs = copies;
+  return absl::OkStatus();
+}
 
+absl::StatusOr<std::shared_ptr<const Executor>> PlannedFunction::PlanFor(
+    absl::Span<const Tensor> inputs, GivenOutputs outputs) {
   std::optional<double> millis;
-  absl::StatusOr<std::shared_ptr<const Executor>> executor = plans_.Get(inputs, outputs, &millis);
+  absl::StatusOr<std::shared_ptr<const Executor>> executor = plans_->Get(inputs, outputs, &millis);
   if (millis) LogPlan(**executor, inputs, *millis);
   return executor;
 }
@@ -198,7 +270,7 @@ absl::Status PlannedFunction::CheckPlaces(absl::Span<const Tensor> inputs,
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].buffer().place == Place()) continue;
-    const absl::Status fault = plans_.GivesAShape(i)
+    const absl::Status fault = plans_ && plans_->GivesAShape(i)
                                    ? Invalid("must be in host memory, since a shape depends on it")
                                    : CheckPlace(inputs[i], core_.runtime.devices);
     if (!fault.ok()) return Naming(InputLabel(i), fault);

@@ -1,4 +1,5 @@
-// The Function that a session hands out: a plan cache, behind checks on what callers pass.
+// The Function that a session hands out: a plan cache or a routine, behind checks on what callers
+// pass.
 
 #ifndef PLAIT_API_PLANNED_FUNCTION_H_
 #define PLAIT_API_PLANNED_FUNCTION_H_
@@ -7,20 +8,24 @@
 #include <string>
 #include <vector>
 
+#include "api/plan_reports.h"
 #include "api/session.h"
 #include "api/session_core.h"
 #include "executor/plan_cache.h"
+#include "executor/routine.h"
 
 namespace plait {
 
 class PlannedFunction final : public Function {
  public:
   // `graph` has been through stage 1. `core` outlives the function.
-  PlannedFunction(SessionCore& core, Graph graph, std::vector<std::string> output_names);
+  static absl::StatusOr<std::unique_ptr<PlannedFunction>> Create(
+      SessionCore& core, Graph graph, std::vector<std::string> output_names,
+      const CustomDefs& custom);
 
   absl::Span<const Input> inputs() const override { return block_.inputs; }
   absl::Span<const std::string> output_names() const override { return output_names_; }
-  bool writes_state() const override { return !plans_.graph().commits.empty(); }
+  bool writes_state() const override { return writes_state_; }
 
   RunResult Run(absl::Span<const Tensor> inputs, const RunOptions& options) override;
   absl::Status Enqueue(std::vector<Tensor> inputs, RunOptions options, Completion done,
@@ -31,11 +36,13 @@ class PlannedFunction final : public Function {
   absl::StatusOr<std::string> Explain(absl::Span<const Tensor> inputs) override;
   absl::StatusOr<CheckReport> Check(absl::Span<const Tensor> inputs) override;
 
-  PlanCache& plans() { return plans_; }
+  void ForEachCache(absl::FunctionRef<void(PlanCache&)> visit);
 
  private:
   class AsyncRun;
   enum class Reads : uint8_t { kShapeGivers, kAllInputs };
+
+  PlannedFunction(SessionCore& core, const Graph& graph, std::vector<std::string> output_names);
 
   // Null if the caller gave no stream.
   absl::StatusOr<std::unique_ptr<Event>> MarkStream(void* stream) const;
@@ -50,14 +57,20 @@ class PlannedFunction final : public Function {
   template <typename Attempt>
   auto MakingRoom(Attempt attempt);
 
-  // Calls `use(executor, dense inputs)` inside the gate, and puts the file's name on any error.
+  // Calls `use(plans, types of the results)` inside the gate, and puts the file's name on any
+  // error.
   template <typename Result, typename Use>
   absl::StatusOr<Result> Inspect(absl::Span<const Tensor> inputs, GivenOutputs outputs, Reads reads,
                                  Use use);
-  // If any input that is read is not dense, points `inputs` at `copies`.
-  absl::StatusOr<std::shared_ptr<const Executor>> Prepare(absl::Span<const Tensor>& inputs,
-                                                          GivenOutputs outputs, Reads reads,
-                                                          std::vector<Tensor>& copies);
+  // If any input that is read must be copied, points `inputs` at `copies`.
+  absl::Status PrepareInputs(absl::Span<const Tensor>& inputs, GivenOutputs outputs, Reads reads,
+                             std::vector<Tensor>& copies) const;
+  absl::StatusOr<std::shared_ptr<const Executor>> PlanFor(absl::Span<const Tensor> inputs,
+                                                          GivenOutputs outputs);
+  // `dense` are the `inputs`, prepared. With `used` it commits nothing, and lists the plans there.
+  RunResult RunRoutine(absl::Span<const Tensor> inputs, absl::Span<const Tensor> dense,
+                       GivenOutputs outputs, const Interrupt& interrupt,
+                       std::vector<PlanUse>* used = nullptr) const;
   absl::Status CheckPlaces(absl::Span<const Tensor> inputs, GivenOutputs outputs) const;
   absl::Status CheckOutputs(absl::Span<const Tensor> inputs, GivenOutputs outputs,
                             absl::Span<const TensorType> types) const;
@@ -71,7 +84,10 @@ class PlannedFunction final : public Function {
   SessionCore& core_;
   const Block& block_;
   std::vector<std::string> output_names_;
-  PlanCache plans_;
+  bool writes_state_;
+  // The second is for a dynamic function, and the first for any other.
+  std::unique_ptr<PlanCache> plans_;
+  std::unique_ptr<Routine> routine_;
 };
 
 }  // namespace plait

@@ -162,7 +162,8 @@ class ProgramSession final : public Session {
     {
       const std::scoped_lock lock(functions_mutex_);
       for (const auto& [key, function] : functions_) {
-        plans ? function->plans().Clear() : function->plans().Forget(idle);
+        function->ForEachCache(
+            [&](PlanCache& cache) { plans ? cache.Clear() : cache.Forget(idle); });
       }
     }
     idle.clear();
@@ -199,20 +200,20 @@ class ProgramSession final : public Session {
     if (const auto found = functions_.find(key); found != functions_.end())
       return found->second.get();
 
-    absl::StatusOr<Graph> graph = Compile(block, fetch);
-    if (!graph.ok()) {
+    absl::StatusOr<std::unique_ptr<PlannedFunction>> function = Compile(block, fetch);
+    if (!function.ok()) {
       const bool one_entry = program().blocks.size() == 1 || block.name.empty();
-      return Within(one_entry ? "" : "entry \"" + block.name + "\"", graph.status());
+      return Within(one_entry ? "" : "entry \"" + block.name + "\"", function.status());
     }
-    auto function = std::make_unique<PlannedFunction>(core_, *std::move(graph), key.second);
-    return functions_.emplace(std::move(key), std::move(function)).first->second.get();
+    return functions_.emplace(std::move(key), *std::move(function)).first->second.get();
   }
 
-  absl::StatusOr<Graph> Compile(const Block& block, absl::Span<const std::string> fetch) const {
+  absl::StatusOr<std::unique_ptr<PlannedFunction>> Compile(const Block& block,
+                                                           absl::Span<const std::string> fetch) {
     ASSIGN_OR_RETURN(Graph graph,
                      BuildSsa(core_.program, block, fetch, core_.options.device, custom_));
     RETURN_IF_ERROR(Simplify(graph));
-    return graph;
+    return PlannedFunction::Create(core_, std::move(graph), {fetch.begin(), fetch.end()}, custom_);
   }
 
   SessionCore core_;

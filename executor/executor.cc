@@ -42,10 +42,13 @@ absl::StatusOr<std::vector<Tensor>> Executor::CompleteOutputs(GivenOutputs given
   return outputs;
 }
 
+Frame& Executor::FrameOf(const Workspace& workspace) const {
+  const std::scoped_lock lock(frames_mutex_);
+  return frames_[&workspace];
+}
+
 absl::StatusOr<Frame*> Executor::ReadyFrame(Workspace& workspace) const {
-  std::unique_lock lock(frames_mutex_);
-  Frame& frame = frames_[&workspace];
-  lock.unlock();
+  Frame& frame = FrameOf(workspace);
   if (frame.generation != workspace.generation()) {
     dispatcher_.Prepare(frame);
     RETURN_IF_ERROR(calls_.BindWorkspace(frame, workspace));
@@ -65,22 +68,33 @@ absl::StatusOr<Frame*> Executor::ReadyFrame(Workspace& workspace, absl::Span<con
 absl::StatusOr<std::vector<Tensor>> Executor::Run(absl::Span<const Tensor> inputs,
                                                   GivenOutputs outputs, const Interrupt& interrupt,
                                                   bool* begun) const {
-  State& state = runtime_.state;
   const bool commits = !written_slots_.empty();
-  ASSIGN_OR_RETURN(std::vector<Tensor> results, CompleteOutputs(outputs));
   ASSIGN_OR_RETURN(const Leases::Lease lease,
-                   commits ? state.LeaseToWrite(interrupt) : LeaseToRead(interrupt));
+                   commits ? runtime_.state.LeaseToWrite(interrupt) : LeaseToRead(interrupt));
   Spares<Workspace>::Loan workspace(runtime_.workspaces);
-  ASSIGN_OR_RETURN(Frame * frame, ReadyFrame(*workspace, inputs, results));
+  ASSIGN_OR_RETURN(std::vector<Tensor> results,
+                   RunIn(*workspace, inputs, interrupt, outputs, begun));
+  if (commits) RETURN_IF_ERROR(CommitIn(*workspace, interrupt));
+  return results;
+}
+
+absl::StatusOr<std::vector<Tensor>> Executor::RunIn(Workspace& workspace,
+                                                    absl::Span<const Tensor> inputs,
+                                                    const Interrupt& interrupt,
+                                                    GivenOutputs outputs, bool* begun) const {
+  ASSIGN_OR_RETURN(std::vector<Tensor> results, CompleteOutputs(outputs));
+  ASSIGN_OR_RETURN(Frame * frame, ReadyFrame(workspace, inputs, results));
   if (begun != nullptr) *begun = true;
   RETURN_IF_ERROR(dispatcher_.Run(*frame, interrupt));
-  RETURN_IF_ERROR(device_operands_.CopyOut(*frame, *workspace, results));
+  RETURN_IF_ERROR(device_operands_.CopyOut(*frame, workspace, results));
   OwnCharacters(absl::MakeSpan(results));
-  if (commits) {
-    RETURN_IF_ERROR(
-        state.Commit(written_slots_, interrupt, [&] { return dispatcher_.Commit(*frame); }));
-  }
   return results;
+}
+
+absl::Status Executor::CommitIn(Workspace& workspace, const Interrupt& interrupt) const {
+  Frame& frame = FrameOf(workspace);
+  return runtime_.state.Commit(written_slots_, interrupt,
+                               [&] { return dispatcher_.Commit(frame); });
 }
 
 absl::Status Executor::Warm() const {

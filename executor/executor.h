@@ -44,6 +44,13 @@ class Executor {
                                           const Interrupt& interrupt = {},
                                           bool* begun = nullptr) const;
 
+  // The two halves of `Run`, for a caller that holds the lease and has borrowed `workspace`. Until
+  // the commit, it keeps the operands alive and runs nothing else there.
+  absl::StatusOr<std::vector<Tensor>> RunIn(Workspace& workspace, absl::Span<const Tensor> inputs,
+                                            const Interrupt& interrupt, GivenOutputs outputs = {},
+                                            bool* begun = nullptr) const;
+  absl::Status CommitIn(Workspace& workspace, const Interrupt& interrupt) const;
+
   // Fits a workspace to the plan, and brings packed copies of state up to date.
   absl::Status Warm() const;
   // Drops what it keeps for workspaces that will not be used again.
@@ -66,6 +73,7 @@ class Executor {
   // Null if the plan has no use for one.
   absl::StatusOr<Leases::Lease> LeaseToRead(const Interrupt& interrupt) const;
   absl::StatusOr<std::vector<Tensor>> CompleteOutputs(GivenOutputs given) const;
+  Frame& FrameOf(const Workspace& workspace) const;
   // The frame for `workspace`, bound to it, with packed copies up to date. It needs a lease.
   absl::StatusOr<Frame*> ReadyFrame(Workspace& workspace) const;
   // Likewise, and bound to a run's operands.

@@ -205,7 +205,7 @@ class Cache : public testing::Test {
 
   Workbench bench_{Reshaper()};
   CostModel costs_;
-  PlanCache cache_{bench_.GraphOf(), /*capacity=*/2, bench_.options(), costs_, bench_.runtime()};
+  PlanCache cache_{bench_.GraphOf(), {/*capacity=*/2, bench_.options(), costs_, bench_.runtime()}};
 };
 
 TEST_F(Cache, KeysOnTypesAndOnTheElementsThatGiveShapes) {

@@ -26,14 +26,8 @@ Place PlaceOfOutput(const std::optional<Tensor>& given) {
 
 }  // namespace
 
-PlanCache::PlanCache(Graph graph, int capacity, PlanOptions options, const CostModel& costs,
-                     Runtime& runtime)
-    : graph_(std::move(graph)),
-      shape_giving_(ShapeGivingInputs(graph_)),
-      capacity_(capacity),
-      options_(options),
-      costs_(costs),
-      runtime_(runtime) {}
+PlanCache::PlanCache(Graph graph, const Options& options)
+    : graph_(std::move(graph)), shape_giving_(ShapeGivingInputs(graph_)), options_(options) {}
 
 absl::StatusOr<std::shared_ptr<const Executor>> PlanCache::Get(
     absl::Span<const Tensor> inputs, GivenOutputs outputs, std::optional<double>* planning_millis) {
@@ -49,7 +43,7 @@ absl::StatusOr<std::shared_ptr<const Executor>> PlanCache::Get(
   Entry evicted;  // Destroyed once the lock is released.
   const std::scoped_lock lock(entries_mutex_);
   entries_.push_front(std::move(entry));
-  if (std::ssize(entries_) > capacity_) {
+  if (std::ssize(entries_) > options_.capacity) {
     evicted = std::move(entries_.back());
     entries_.pop_back();
   }
@@ -84,6 +78,7 @@ std::shared_ptr<const Executor> PlanCache::Find(absl::Span<const Tensor> inputs,
 
 absl::StatusOr<PlanCache::Entry> PlanCache::Compile(absl::Span<const Tensor> inputs,
                                                     GivenOutputs outputs) const {
+  Runtime& runtime = options_.runtime;
   Entry entry;
   for (const Tensor& input : inputs) entry.types.push_back(input.type());
   std::ranges::transform(inputs, std::back_inserter(entry.input_places), PlaceOfInput);
@@ -92,10 +87,10 @@ absl::StatusOr<PlanCache::Entry> PlanCache::Compile(absl::Span<const Tensor> inp
     ASSIGN_OR_RETURN(entry.shape_givers.emplace_back(), inputs[i].Clone());
   }
   ASSIGN_OR_RETURN(Graph graph, AssignTypes(graph_, inputs));
-  MarkReadOnlyState(graph, runtime_.state);
-  PlaceOperands(graph, entry.input_places, entry.output_places, runtime_.state);
-  ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, runtime_.devices, options_, costs_));
-  ASSIGN_OR_RETURN(entry.executor, Executor::Create(std::move(graph), std::move(plan), runtime_));
+  MarkReadOnlyState(graph, runtime.state);
+  PlaceOperands(graph, entry.input_places, entry.output_places, runtime.state);
+  ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, runtime.devices, options_.plan, options_.costs));
+  ASSIGN_OR_RETURN(entry.executor, Executor::Create(std::move(graph), std::move(plan), runtime));
   return entry;
 }
 

@@ -23,9 +23,16 @@ namespace plait {
 // Thread-safe. Past its capacity, it drops the plan that was used longest ago.
 class PlanCache {
  public:
-  // `graph` has been through stage 1. The other references must outlive the cache.
-  PlanCache(Graph graph, int capacity, PlanOptions options, const CostModel& costs,
-            Runtime& runtime);
+  // What it refers to must outlive the cache.
+  struct Options {
+    int capacity;
+    PlanOptions plan;
+    const CostModel& costs;
+    Runtime& runtime;
+  };
+
+  // `graph` has been through stage 1, and is one segment.
+  PlanCache(Graph graph, const Options& options);
 
   // `inputs` are dense, and one for each of the graph's. Refuses those that do not fit their
   // declarations. A hit allocates nothing, and does not wait for another thread's miss. A miss that
@@ -57,10 +64,7 @@ class PlanCache {
 
   Graph graph_;
   std::vector<int> shape_giving_;
-  int capacity_;
-  PlanOptions options_;
-  const CostModel& costs_;
-  Runtime& runtime_;
+  Options options_;
 
   std::mutex compile_mutex_;
   std::mutex entries_mutex_;

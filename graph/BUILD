@@ -4,11 +4,14 @@ cc_library(
     name = "graph",
     srcs = [
         "build_ssa.cc",
+        "captures.cc",
+        "captures.h",
         "dump.cc",
         "graph.cc",
         "renaming.cc",
         "renaming.h",
         "rewriter.cc",
+        "segments.cc",
         "validate_program.cc",
     ],
     hdrs = [
@@ -17,6 +20,7 @@ cc_library(
         "dump.h",
         "graph.h",
         "rewriter.h",
+        "segments.h",
         "validate_program.h",
     ],
     deps = [

@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "device/error.h"
+#include "graph/captures.h"
 #include "graph/renaming.h"
+#include "ops/control_flow.h"
 #include "ops/registry.h"
 
 namespace plait {
@@ -21,10 +23,44 @@ class SsaBuilder final : public OpBuilder {
         default_place_(place),
         done_(renaming.ops.size(), kNoValue) {}
 
-  absl::Status Build(absl::Span<const std::string> fetch) {
-    AddSources();
-    for (int index : renaming_.order) RETURN_IF_ERROR(graph_.Blame({index}, AddUserOp(index)));
+  absl::Status BuildEntry(absl::Span<const std::string> fetch) {
+    AddGlobals();
+    AddInputs();
+    RETURN_IF_ERROR(AddUserOps());
     AddCommits();
+    return AddOutputs(fetch);
+  }
+
+  // `captured` are the values around the block, and then the generator if it `draws`.
+  absl::Status BuildNested(absl::Span<const VarHandle> captured, bool draws) {
+    nested_ = true;
+    Values passed;
+    for (const VarHandle& var : captured) {
+      values_.push_back(graph_.AddVar(var));
+      if (var.kind == VarKind::kInput) passed.push_back(values_.back());
+    }
+    if (draws) {
+      generator_ = values_.back();
+      values_.pop_back();
+    }
+    AddInputs();
+    for (Value value : passed) {
+      graph_.vars[value].slot = static_cast<int>(graph_.inputs.size());
+      graph_.inputs.push_back(value);
+    }
+    RETURN_IF_ERROR(AddUserOps());
+    return AddOutputs(graph_.block->outputs);
+  }
+
+  Value Constant(Tensor value) override { return graph_.AddConstant(std::move(value)); }
+
+ private:
+  absl::Status AddUserOps() {
+    for (int index : renaming_.order) RETURN_IF_ERROR(graph_.Blame({index}, AddUserOp(index)));
+    return absl::OkStatus();
+  }
+
+  absl::Status AddOutputs(absl::Span<const std::string> fetch) {
     for (const std::string& name : fetch) {
       const auto found = renaming_.latest.find(name);
       if (found == renaming_.latest.end()) {
@@ -35,10 +71,25 @@ class SsaBuilder final : public OpBuilder {
     return status();
   }
 
-  Value Constant(Tensor value) override { return graph_.AddConstant(std::move(value)); }
+  absl::Status AddCaptures(const OpDef& def, OpCall& call) {
+    RETURN_IF_ERROR(CheckBlocks(def, call.attrs, static_cast<int>(call.inputs.size()),
+                                call.num_outputs, BlocksOf(program_, def, call.attrs)));
+    const int index = site_.origins[0];
+    Strings names;
+    for (int definition : renaming_.ops[index].captures) {
+      names.emplace_back(renaming_.definitions[definition].variable);
+      call.inputs.push_back(values_[definition]);
+    }
+    call.attrs = call.attrs.With({{"captures", std::move(names)}});
+    if (renaming_.ops[index].draws) {
+      call.inputs.push_back(Generator());
+      call.attrs = call.attrs.With({{"key", int64_t{index}}});
+    }
+    return absl::OkStatus();
+  }
 
- private:
   absl::StatusOr<Values> Append(const OpDef& def, OpCall call) override {
+    if (!def.blocks.empty()) RETURN_IF_ERROR(AddCaptures(def, call));
     OpHandle& op = graph_.ops.emplace_back(site_);
     op.def = &def;
     op.attrs = std::move(call.attrs);
@@ -49,7 +100,7 @@ class SsaBuilder final : public OpBuilder {
     return results;
   }
 
-  void AddSources() {
+  void AddGlobals() {
     for (const NamedTensor& constant : program_.constants) {
       values_.push_back(Constant(constant.value));
       graph_.vars.back().name = constant.name;
@@ -58,6 +109,9 @@ class SsaBuilder final : public OpBuilder {
       values_.push_back(graph_.AddVar(
           {{state.type, {}, state.name}, VarKind::kState, 0, slot++, {default_place_}}));
     }
+  }
+
+  void AddInputs() {
     for (int slot = 0; const Input& input : graph_.block->inputs) {
       values_.push_back(graph_.AddVar({{{}, {}, input.name}, VarKind::kInput, 0, slot++}));
       graph_.inputs.push_back(values_.back());
@@ -81,6 +135,8 @@ class SsaBuilder final : public OpBuilder {
     const auto custom = custom_.find(op.type);
     const OpDef& def = custom == custom_.end() ? *FindOp(op.type) : custom->second.def;
     if (def.custom_kernel) site_.place = Place();
+    if (nested_ && def.custom_kernel && def.has_effect)
+      return Unsupported("an op with effects cannot be in a nested block");
     if (def.is_random != nullptr && def.is_random(call)) {
       if (std::ssize(call.inputs) >= def.inputs.max) {
         const int most = def.inputs.max - 1;
@@ -136,6 +192,7 @@ class SsaBuilder final : public OpBuilder {
   const Renaming& renaming_;
   const CustomDefs& custom_;
   Place default_place_;
+  bool nested_ = false;
   std::vector<Value> values_;  // By definition.
   std::vector<Value> done_;    // By op: the dummy that `after` waits for.
   Value generator_ = kNoValue;
@@ -156,8 +213,35 @@ absl::StatusOr<Graph> BuildSsa(std::shared_ptr<const Program> program, const Blo
   Graph graph{std::move(program), &block};
   graph.declared = block.inputs;
   graph.ops.reserve(block.ops.size());
-  RETURN_IF_ERROR(SsaBuilder(graph, renaming, place, custom).Build(fetch));
+  RETURN_IF_ERROR(SsaBuilder(graph, renaming, place, custom).BuildEntry(fetch));
   return graph;
+}
+
+absl::StatusOr<std::vector<Graph>> DetachBlocks(const Graph& outer, OpHandle& op,
+                                                const CustomDefs& custom) {
+  const Strings& names = op.attrs.StringList("captures");
+  const bool draws = op.attrs.Find("key") != nullptr;
+  const Values inputs = op.inputs;
+  op.inputs.resize(inputs.size() - names.size() - (draws ? 1 : 0));
+  std::vector<VarHandle> captured;
+  for (Value value : absl::MakeSpan(inputs).subspan(op.inputs.size())) {
+    VarHandle& var = captured.emplace_back(outer.vars[value]);
+    const bool is_generator = captured.size() > names.size();
+    if (!is_generator && (var.kind == VarKind::kConstant || var.kind == VarKind::kState)) continue;
+    var = {{.name = var.name}, VarKind::kInput};
+    op.inputs.push_back(value);
+  }
+
+  std::vector<Graph> graphs;
+  for (const Block* block : BlocksOf(*outer.program, *op.def, op.attrs)) {
+    const std::string_view role = op.def->blocks[graphs.size()];
+    ASSIGN_OR_RETURN(const Renaming renaming, Rename(*outer.program, *block, custom, &names),
+                     Within(role, _));
+    Graph& graph = graphs.emplace_back(Graph{outer.program, block});
+    RETURN_IF_ERROR(
+        Within(role, SsaBuilder(graph, renaming, op.place, custom).BuildNested(captured, draws)));
+  }
+  return graphs;
 }
 
 }  // namespace plait

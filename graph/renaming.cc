@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "device/error.h"
+#include "graph/captures.h"
 
 namespace plait {
 namespace {
@@ -23,8 +25,31 @@ absl::Status Declare(const auto& declarations, Renaming& renaming) {
   return absl::OkStatus();
 }
 
-absl::Status RenameOp(const Op& op, int index, int constants, Renaming& renaming) {
+// A nested block's assignments end with it, which nobody would expect of one to state.
+absl::Status CheckLeavesStateAlone(const Program& program, const Block& block) {
+  absl::flat_hash_set<std::string_view> state;
+  for (const StateVariable& variable : program.state) state.insert(variable.name);
+  for (const Input& input : block.inputs) state.erase(input.name);
+  for (int i = 0; i < std::ssize(block.ops); ++i) {
+    for (const std::string& name : block.ops[i].outputs) {
+      if (!state.contains(name)) continue;
+      return Invalid(Describe(block.ops[i], i), ": a nested block cannot assign to the state \"",
+                     name, "\": return the value, and assign it outside");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RenameOp(const Program& program, const Op& op, int index, int constants,
+                      Renaming& renaming) {
   Renaming::RenamedOp& renamed = renaming.ops[index];
+  const Captures captures = CapturesOf(program, op);
+  renamed.draws = captures.draws;
+  for (std::string_view name : captures.variables) {
+    // The nested block has the better message for a name that is undefined.
+    const auto found = renaming.latest.find(name);
+    if (found != renaming.latest.end()) renamed.captures.push_back(found->second);
+  }
   for (const std::string& name : op.inputs) {
     const auto found = renaming.latest.find(name);
     if (found == renaming.latest.end() && !name.empty()) {
@@ -133,11 +158,14 @@ absl::Status SortOps(const Block& block, Renaming& renaming) {
     for (enter(root); !path.empty();) {
       const Renaming::RenamedOp& op = renaming.ops[path.back().op];
       const size_t edge = path.back().next_edge++;
+      const size_t reads = op.reads.size() + op.captures.size();
       int before = kNone;
-      if (edge < op.reads.size()) {
-        if (op.reads[edge] != kNone) before = renaming.definitions[op.reads[edge]].op;
-      } else if (edge < op.reads.size() + op.after.size()) {
-        before = op.after[edge - op.reads.size()];
+      if (edge < reads) {
+        const int read =
+            edge < op.reads.size() ? op.reads[edge] : op.captures[edge - op.reads.size()];
+        if (read != kNone) before = renaming.definitions[read].op;
+      } else if (edge < reads + op.after.size()) {
+        before = op.after[edge - reads];
       } else {
         marks[path.back().op] = kPlaced;
         renaming.order.push_back(path.back().op);
@@ -154,15 +182,23 @@ absl::Status SortOps(const Block& block, Renaming& renaming) {
 }  // namespace
 
 absl::StatusOr<Renaming> Rename(const Program& program, const Block& block,
-                                const CustomDefs& custom) {
+                                const CustomDefs& custom, const Strings* captured) {
   Renaming renaming;
   renaming.ops.resize(block.ops.size());
-  RETURN_IF_ERROR(Declare(program.constants, renaming));
-  RETURN_IF_ERROR(Declare(program.state, renaming));
+  if (captured == nullptr) {
+    RETURN_IF_ERROR(Declare(program.constants, renaming));
+    RETURN_IF_ERROR(Declare(program.state, renaming));
+  } else {
+    RETURN_IF_ERROR(CheckLeavesStateAlone(program, block));
+    for (const std::string& name : *captured) {
+      renaming.latest.emplace(name, renaming.definitions.size());
+      renaming.definitions.push_back({name});
+    }
+  }
   RETURN_IF_ERROR(Declare(block.inputs, renaming));
-  const int constants = static_cast<int>(program.constants.size());
+  const int constants = captured == nullptr ? static_cast<int>(program.constants.size()) : 0;
   for (int i = 0; i < std::ssize(block.ops); ++i) {
-    const absl::Status status = RenameOp(block.ops[i], i, constants, renaming);
+    const absl::Status status = RenameOp(program, block.ops[i], i, constants, renaming);
     if (!status.ok()) return Within(Describe(block.ops[i], i), status);
   }
   RETURN_IF_ERROR(ResolveAfter(block, renaming));

@@ -25,13 +25,16 @@ struct Renaming {
     int op = kNone;  // The op that assigns it.
   };
   struct RenamedOp {
-    Indices reads;   // Definitions, or kNone for an input that is left out.
-    Indices writes;  // Definitions, without those left out at the end.
-    Indices after;   // Ops: those that it names, and those that a resource puts first.
+    Indices reads;       // Definitions, or kNone for an input that is left out.
+    Indices writes;      // Definitions, without those left out at the end.
+    Indices after;       // Ops: those that it names, and those that a resource puts first.
+    Indices captures;    // Definitions that its nested blocks read.
+    bool draws = false;  // Whether those hold a random op.
     bool awaited = false;
   };
 
-  // The constants, the state and the inputs, each in declared order, and then the assignments.
+  // The constants and the state, or else what a nested block captures; then the inputs, and then
+  // the assignments.
   std::vector<Definition> definitions;
   std::vector<RenamedOp> ops;
   // The block's own order, but for ops that an `after` holds back.
@@ -40,9 +43,9 @@ struct Renaming {
   absl::flat_hash_map<std::string_view, int> latest;
 };
 
-// The result points into `program`.
+// The result points into `program`, and into `captured`, which is null for an entry.
 absl::StatusOr<Renaming> Rename(const Program& program, const Block& block,
-                                const CustomDefs& custom);
+                                const CustomDefs& custom, const Strings* captured = nullptr);
 
 }  // namespace plait
 

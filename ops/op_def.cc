@@ -26,6 +26,10 @@ absl::StatusOr<std::vector<Tensor>> EvaluateDynamic(const OpContext& op) {
   RETURN_IF_ERROR(CheckInputDTypes(op));
   ASSIGN_OR_RETURN(std::vector<Tensor> results, op.def->evaluate(op));
   CHECK_EQ(results.size(), op.num_outputs) << op.def->name;
+  for (Tensor& result : results) {
+    if (result.dtype() != DType::kString) continue;
+    ASSIGN_OR_RETURN(result, result.Clone());  // It may have borrowed its characters.
+  }
   return results;
 }
 

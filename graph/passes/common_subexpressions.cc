@@ -19,7 +19,8 @@ std::vector<Value> Representatives(const Graph& graph) {
   for (Value value = 0; value < std::ssize(graph.vars); ++value) {
     representatives[value] = value;
     const Tensor* constant = graph.constant(value);
-    if (constant == nullptr || constant->bytes() > kSmallBytes) continue;
+    if (constant == nullptr || constant->bytes() > kSmallBytes || !IsElement(constant->dtype()))
+      continue;
     const std::string_view bits(constant->data<char>(), constant->bytes());
     representatives[value] =
         seen.try_emplace({constant->dtype(), constant->shape(), bits}, value).first->second;
