@@ -20,7 +20,7 @@ Values Simplify(Rewriter& rewriter, const OpHandle& op) {
   const TensorType& result = graph.type(op.outputs[0]);
   if (graph.type(x) == result && IsIdentityOnSameType(op)) return {x};
   if (op.Is("CastLike")) {
-    return {rewriter.Cast(x, result.dtype)};
+    return {rewriter.Op("Cast", {x}, op.attrs.With({{"to", static_cast<int64_t>(result.dtype)}}))};
   }
   if (op.Is("Pow") && result.dtype == DType::kFloat32) {
     const std::optional<double> exponent = ScalarBeside(graph, op.inputs[1], x);

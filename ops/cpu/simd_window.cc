@@ -97,7 +97,7 @@ void MaxPoolGradient(const WindowRun& shared, const float* dy, float* dx) {
           }
         }
       };
-      Vector peak = access.Load(run.x + first);
+      Vector peak = Splat(-std::numeric_limits<float>::infinity());
       for_each_tap([&](int64_t at) PLAIT_INLINE { peak = Maximum(peak, access.Load(run.x + at)); });
       Vector left = access.Load(dy + channel);
       for_each_tap([&](int64_t at) PLAIT_INLINE {
