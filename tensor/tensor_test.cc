@@ -19,8 +19,8 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
 TEST(DType, HasOnnxNumbersAndSizes) {
-  for (DType dtype : kPlainDTypes) EXPECT_EQ(DTypeFromNumber(static_cast<int>(dtype)), dtype);
-  for (int64_t number : {-1, 0, 8, 257}) EXPECT_EQ(DTypeFromNumber(number), std::nullopt);
+  for (DType dtype : kElementDTypes) EXPECT_EQ(DTypeFromNumber(static_cast<int>(dtype)), dtype);
+  for (int64_t number : {-1, 0, 27, 254, 257}) EXPECT_EQ(DTypeFromNumber(number), std::nullopt);
   EXPECT_EQ(SizeOf(DType::kBFloat16), 2);
   EXPECT_TRUE(IsFloat(DType::kFloat16));
   EXPECT_FALSE(IsInteger(DType::kBool));
