@@ -1,3 +1,5 @@
+import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -16,11 +18,45 @@ def test_the_record_lists_every_file(tmp_path):
         ]
 
 
+# It runs an op from each of the libraries that the package carries.
+USE = """
+import importlib.metadata, os, numpy as np, plait
+b = plait.Builder(opset=21)
+b.output(b.op("RegexFullMatch", b.input("s", str), pattern="a+", out="found"))
+b.output(b.op("Conv", b.input("x"), np.ones((64, 64, 3, 3), "f4"), out="y"))
+found, y = plait.Session(b.build()).run({"s": "aa", "x": np.ones((1, 64, 32, 32), "f4")}).values()
+assert found and (y == 576).all()
+assert "message Program" in open(plait.proto_path()).read()
+assert {"py.typed", "_plait.pyi"} < set(os.listdir(*plait.__path__))
+(backend,) = importlib.metadata.entry_points(group="torch_dynamo_backends", name="plait")
+assert backend.value == "plait.torch:backend"
+print(plait._plait.__file__)
+"""
+
+
+def assert_self_contained(python, folder, **variables):
+    """The package that `python` finds works, and is in `folder` with all but the C runtime."""
+    bare = {"env": {"PATH": os.defpath} | variables, "cwd": folder, "text": True}
+    extension = subprocess.check_output([python, "-c", USE], **bare).strip()
+    assert extension.startswith(str(folder))
+    found = re.findall(r"(\S+) => (\S+)", subprocess.check_output(["ldd", extension], **bare))
+    assert str(toolchain.CACHE) not in str(found)
+    for name, path in found:
+        assert path.startswith(str(folder)) or re.match(r"lib(c|m|dl|rt|pthread|gcc_s)\.so", name)
+
+
+def test_the_wheel_needs_nothing_of_the_checkout_or_the_toolchain(tmp_path):
+    with zipfile.ZipFile(wheel.build(tmp_path)) as archive:
+        archive.extractall(tmp_path / "site")
+    assert_self_contained(sys.executable, tmp_path / "site", PYTHONPATH=str(tmp_path / "site"))
+
+
 @pytest.mark.full
-def test_pip_installs_the_checkout(tmp_path, monkeypatch):
+def test_pip_installs_the_last_commit(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH")
     subprocess.run([sys.executable, "-m", "venv", tmp_path], check=True)
-    subprocess.run([tmp_path / "bin/pip", "install", "--quiet", toolchain.ROOT], check=True)
+    # pip builds in a clone, which it then deletes.
+    source = f"git+{toolchain.ROOT.as_uri()}"
+    subprocess.run([tmp_path / "bin/pip", "install", "--quiet", source], check=True)
     assert "cpu" in subprocess.check_output([tmp_path / "bin/plait", "devices"], text=True)
-    (extension,) = tmp_path.glob("lib/python*/site-packages/plait/_plait.so")
-    assert str(toolchain.CACHE) not in subprocess.check_output(["ldd", extension], text=True)
+    assert_self_contained(tmp_path / "bin/python", tmp_path)

@@ -1,5 +1,6 @@
 """The Python package, as a user meets it."""
 
+import ast
 import gc
 import os
 import re
@@ -494,19 +495,75 @@ class TestThreads:
 
 
 class TestPackage:
-    @pytest.mark.parametrize("plait_first", [True, False])
     @pytest.mark.parametrize(
-        "others",
-        ["onnx, onnxruntime", pytest.param("torch, openvino", marks=pytest.mark.full)],
+        "order",
+        [
+            "plait onnx onnxruntime",
+            "onnx plait onnxruntime",
+            "onnxruntime onnx plait",
+            *(
+                pytest.param(order, marks=pytest.mark.full)
+                for order in (
+                    "plait torch onnx onnxruntime openvino",
+                    "torch plait onnxruntime onnx",
+                    "openvino onnxruntime onnx torch plait",
+                )
+            ),
+        ],
     )
-    def test_it_imports_beside_other_libraries(self, others, plait_first):
-        code = f"""if True:
-            import {f"plait, {others}" if plait_first else f"{others}, plait"}, numpy, sys
-            session = plait.Session(plait.Program.from_text(sys.argv[1]))
-            print(session.run({{"x": numpy.ones((3, 2), "f4")}})["total"])
+    def test_it_works_beside_other_libraries(self, order, tmp_path):
+        # Both Plait and ONNX Runtime carry protobuf, Abseil and RE2, and all carry a C++ runtime.
+        nodes = [
+            onnx.helper.make_node("MatMul", ["x", "x"], ["y"]),
+            onnx.helper.make_node("RegexFullMatch", ["s"], ["found"], pattern="a+"),
+        ]
+        feeds = {"x": np.ones((200, 200), np.float32), "s": np.array(["aa", "b"], object)}
+        onnx.save(model_of(nodes, feeds, ["y", "found"]), tmp_path / "model.onnx")
+        code = """if True:
+            import importlib, sys, numpy as np
+            path, *order = sys.argv[1:]
+            feeds = {"x": np.ones((200, 200), "f4"), "s": np.array(["aa", "b"], object)}
+            def right(y, found=(True, False)):
+                assert (np.asarray(y) == 200).all() and list(found) == [True, False]
+            uses = {
+                "plait": lambda m: right(*m.Session(path).run(feeds).values()),
+                "onnxruntime": lambda m: right(*m.InferenceSession(path).run(None, feeds)),
+                "onnx": lambda m: m.shape_inference.infer_shapes(m.load(path), strict_mode=True),
+                "torch": lambda m: right(m.ones(200, 200) @ m.ones(200, 200)),
+                "openvino": lambda m: m.Core().get_versions("CPU"),
+            }
+            for name in order * 2:
+                uses[name](importlib.import_module(name))
         """
-        result = python(code, ACCUMULATOR)
-        assert (result.returncode, result.stdout) == (0, "[3. 3.]\n"), result.stderr
+        result = python(code, tmp_path / "model.onnx", *order.split())
+        assert result.returncode == 0, result.stderr
+
+    def test_the_stub_declares_what_the_extension_has(self):
+        def parameters(function):
+            names = [each.arg for each in function.args.posonlyargs + function.args.args]
+            return names, [ast.literal_eval(default) for default in function.args.defaults]
+
+        def compare(declarations, owner):
+            declared = {
+                each.name: each
+                for each in declarations
+                if isinstance(each, ast.ClassDef | ast.FunctionDef)
+                and not re.match("_[A-Z]", each.name)
+            }
+            assert {name for name in vars(owner) if name[0] != "_"} <= declared.keys()
+            for name, declaration in declared.items():
+                actual = getattr(owner, name)
+                if isinstance(declaration, ast.ClassDef):
+                    compare(declaration.body, actual)
+                elif "property" in map(ast.unparse, declaration.decorator_list):
+                    assert isinstance(actual, property)
+                else:
+                    # nanobind begins a docstring with the signature.
+                    (function,) = ast.parse(f"def {actual.__doc__.splitlines()[0]}: ...").body
+                    assert parameters(function) == parameters(declaration), name
+
+        stub = Path(plait.__file__).with_name("_plait.pyi").read_text()
+        compare(ast.parse(stub).body, plait._plait)
 
     def test_it_loads_nothing_from_the_toolchain(self):
         libraries = subprocess.check_output(["ldd", plait._plait.__file__], text=True)
