@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "absl/base/no_destructor.h"
 #include "device/error.h"
@@ -69,6 +70,7 @@ Calls::Calls(const Graph& graph, const Plan& plan, Runtime& runtime)
     }
   }
   strand_calls_.push_back(static_cast<int>(calls_.size()));
+  FindBatches();
   forks_ = forks_ && RepaysForking(graph, plan);
 
   for (int i = 0; i < std::ssize(plan.buffers); ++i) {
@@ -77,6 +79,21 @@ Calls::Calls(const Graph& graph, const Plan& plan, Runtime& runtime)
   for (int i = 0; i < std::ssize(operands_); ++i) {
     if (Moves(plan.buffers[operands_[i].location.buffer])) moving_operands_.push_back(i);
   }
+}
+
+void Calls::FindBatches() {
+  constexpr int64_t kBatchBytes = 256 << 10;
+  constexpr int64_t kBytesLikeAnOperand = 64;
+  int64_t bytes = 0;
+  for (int call = 1; call < std::ssize(calls_); ++call) {
+    for (uint32_t i = calls_[call - 1].first_operand; i < calls_[call].first_operand; ++i) {
+      bytes += kBytesLikeAnOperand + operands_[i].location.bytes;
+    }
+    if (bytes < kBatchBytes) continue;
+    batch_ends_.push_back(call);
+    bytes = 0;
+  }
+  batch_ends_.push_back(static_cast<int>(calls_.size()));
 }
 
 absl::Status Calls::BindWorkspace(Frame& frame, Workspace& workspace) const {
@@ -177,9 +194,12 @@ absl::Status Calls::RunStep(int strand, int step, const Frame& frame) const {
 
 absl::Status Calls::RunUnless(const Interrupt& interrupt, int strand, const Frame& frame) const {
   if (!interrupt.possible()) return Run(strand, frame);
-  for (int call = strand_calls_[strand]; call < strand_calls_[strand + 1]; ++call) {
+  const int end = strand_calls_[strand + 1];
+  for (int call = strand_calls_[strand]; call < end;) {
     RETURN_IF_ERROR(interrupt.Check());
-    RETURN_IF_ERROR(RunRange(strand, call, call + 1, frame));
+    const int next =
+        interrupt.prompt() ? call + 1 : std::min(end, *std::ranges::upper_bound(batch_ends_, call));
+    RETURN_IF_ERROR(RunRange(strand, std::exchange(call, next), next, frame));
   }
   return absl::OkStatus();
 }

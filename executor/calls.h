@@ -69,7 +69,8 @@ class Calls {
     return RunRange(strand, strand_calls_[strand], strand_calls_[strand + 1], frame);
   }
   absl::Status RunStep(int strand, int step, const Frame& frame) const;
-  // Runs a strand of the host, and looks at the interrupt before each kernel.
+  // Runs a strand of the host, and looks at the interrupt before each kernel, or before each batch
+  // of them if it need not be prompt.
   absl::Status RunUnless(const Interrupt& interrupt, int strand, const Frame& frame) const;
 
   // Readies the devices' fault words. It comes before any kernel runs, and `Drain` after.
@@ -91,6 +92,7 @@ class Calls {
     bool on_device;
   };
 
+  void FindBatches();
   absl::Status RunRange(int strand, int begin, int end, const Frame& frame) const;
   absl::Status BindDevices(Frame& frame, Workspace& workspace) const;
   void BindOperand(Frame& frame, size_t operand) const;
@@ -104,6 +106,7 @@ class Calls {
   std::vector<const Kernel*> refreshed_;
   std::vector<int> call_steps_;
   std::vector<int> strand_calls_;  // Where each strand's calls begin, and the last ends.
+  std::vector<int> batch_ends_;    // A batch ends once its calls have touched enough bytes.
   std::vector<Operand> operands_;
   // The buffers and operands that move from run to run: the host's inputs and outputs.
   std::vector<int> moving_buffers_;

@@ -12,7 +12,7 @@ bool Leases::Await(std::unique_lock<std::mutex>& lock, const Interrupt& interrup
   ++waiting_;
   bool came = false;
   while (!came && interrupt.Check().ok()) {
-    came = changed_.wait_until(lock, interrupt.stop, NextWakeUp(interrupt.deadline), ready);
+    came = changed_.wait_until(lock, interrupt.stop, NextWakeUp(interrupt.NextCheck()), ready);
   }
   --waiting_;
   return came;

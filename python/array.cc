@@ -13,6 +13,8 @@
 #include "numpy/arrayobject.h"
 #include "python/argument.h"
 #include "python/text.h"
+#include "tensor/complex.h"
+#include "tensor/narrow.h"
 #include "tensor/sequence.h"
 
 // Arrays go through NumPy's own C API: nanobind's general route takes longer than a small model.
@@ -183,11 +185,10 @@ absl::StatusOr<Tensor> DlpackToTensor(nb::handle value, nb::object& holder) {
 }
 
 absl::StatusOr<Tensor> NumberToTensor(nb::handle number, DType dtype, nb::object& holder) {
-  const bool whole = IsInteger(dtype) || dtype == DType::kInt4 || dtype == DType::kUint4 ||
-                     dtype == DType::kInt2 || dtype == DType::kUint2;
+  const bool whole = IsInteger(dtype) || IsNarrowInteger(dtype);
   if (dtype == DType::kBool && !PyBool_Check(number.ptr())) return WrongType("a bool", number);
   if (whole && !PyLong_Check(number.ptr())) return WrongType("an integer", number);
-  if (PyComplex_Check(number.ptr()) && dtype != DType::kComplex64 && dtype != DType::kComplex128) {
+  if (PyComplex_Check(number.ptr()) && !IsComplex(dtype)) {
     return WrongType(Name(dtype), number);
   }
   ASSIGN_OR_RETURN(nb::object descr, ToDescr(dtype));

@@ -7,6 +7,7 @@
 #include "formats/program_file.h"
 #include "python/array.h"
 #include "python/builder.h"
+#include "python/ctrl_c.h"
 #include "python/error.h"
 #include "python/gil.h"
 #include "python/session.h"
@@ -61,6 +62,7 @@ int Cli(nb::handle command_line) {
 void DefineModule(nb::module_& module) {
   nb::set_leak_warnings(false);
   ImportNumPy();
+  FindMainThread();
   DefineError(module);
   nb::class_<Program>(module, "Program", "A program in memory. It never changes.")
       .def_static("load", &Load, nb::arg("path").none(), "Reads a .onnx, .pb or .pbtxt file.")

@@ -12,6 +12,7 @@
 #include "api/session.h"
 #include "python/argument.h"
 #include "python/array.h"
+#include "python/ctrl_c.h"
 #include "python/error.h"
 #include "python/gil.h"
 #include "python/text.h"
@@ -128,7 +129,7 @@ class BoundSession {
     if (used != PyDict_GET_SIZE(dict.ptr())) Raise(WrongNames(*bound.function, dict));
 
     const std::vector<Tensor> outputs =
-        OrRaise(WithoutGil([&] { return bound.function->Run(inputs, options); }));
+        OrRaise(RunHeedingCtrlC([&] { return bound.function->Run(inputs, options); }));
     nb::dict results;
     for (size_t i = 0; i < outputs.size(); ++i) {
       results[bound.output_names[i]] = OrRaise(FromValue(outputs[i]));

@@ -1,4 +1,4 @@
-// What `plait.torch` needs to put a training program together.
+// What `plait.torch` needs to put its programs together.
 
 #ifndef PLAIT_PYTHON_TRAINING_H_
 #define PLAIT_PYTHON_TRAINING_H_
