@@ -101,6 +101,7 @@ class Scope:
         op_type: str,
         inputs: Sequence[str],
         outputs: Sequence[str] = (),
+        /,
         **attributes: int,
     ) -> str:
         """Appends an op, and returns its first result. Plait's errors will name `node`'s place."""
