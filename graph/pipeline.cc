@@ -10,8 +10,8 @@
 namespace plait {
 namespace {
 
-absl::Status RunPasses(Graph& graph, std::initializer_list<absl::Status (*)(Graph&)> passes) {
-  for (const auto& pass : passes) RETURN_IF_ERROR(pass(graph));
+absl::Status RunPasses(Graph& graph, const std::vector<Pass>& passes) {
+  for (const Pass& pass : passes) RETURN_IF_ERROR(pass.run(graph));
   return absl::OkStatus();
 }
 
@@ -28,11 +28,52 @@ absl::Status CheckCommits(const Graph& graph) {
 
 }  // namespace
 
-absl::Status Simplify(Graph& graph) {
-  // Merging comes first too, so that a weight that many ops transpose is transposed once.
-  return RunPasses(graph, {WatchVariables, EliminateCommonSubexpressions, Fold,
-                           EliminateCommonSubexpressions, FoldBatchNorm});
+#define PLAIT_PASS(name, ...)                                                   \
+  Pass {                                                                        \
+    #name, [=](Graph& graph) { return name(graph __VA_OPT__(, ) __VA_ARGS__); } \
+  }
+
+std::vector<Pass> SimplifyingPasses() {
+  return {
+      PLAIT_PASS(WatchVariables),
+      // Merging comes first too, so that a weight that many ops transpose is transposed once.
+      PLAIT_PASS(EliminateCommonSubexpressions),
+      PLAIT_PASS(Fold),
+      PLAIT_PASS(EliminateCommonSubexpressions),
+      PLAIT_PASS(FoldBatchNorm),
+  };
 }
+
+std::vector<Pass> LoweringPasses(bool fuse, absl::FunctionRef<bool(const OpContext&)> has_kernel) {
+  if (!fuse)
+    return {PLAIT_PASS(Differentiate), PLAIT_PASS(SkipZeros), PLAIT_PASS(Decompose, has_kernel)};
+  return {
+      PLAIT_PASS(RecognizeLayerNorm),
+      PLAIT_PASS(RecognizeGelu),
+      PLAIT_PASS(CropFilters),
+      PLAIT_PASS(Differentiate),
+      PLAIT_PASS(SkipZeros),
+      PLAIT_PASS(RecognizeAttention, has_kernel),
+      PLAIT_PASS(Decompose, has_kernel),
+      PLAIT_PASS(SkipZeros),
+      PLAIT_PASS(PropagateLayout),
+      PLAIT_PASS(EliminateCommonSubexpressions),
+      PLAIT_PASS(FuseMatMulTransposes),
+      // This round gives each product its own bias before a region can take it.
+      PLAIT_PASS(FuseEpilogues),
+      PLAIT_PASS(RepeatCheapOps),
+      PLAIT_PASS(FuseElementwise),
+      // This one takes the regions that read a product more than once, such as x * sigmoid(x).
+      PLAIT_PASS(FuseEpilogues),
+      PLAIT_PASS(FuseSums, has_kernel),
+      // A device need not have a kernel for all that was fused.
+      PLAIT_PASS(Decompose, has_kernel),
+  };
+}
+
+#undef PLAIT_PASS
+
+absl::Status Simplify(Graph& graph) { return RunPasses(graph, SimplifyingPasses()); }
 
 std::vector<int> ShapeGivingInputs(const Graph& graph) {
   const std::vector<bool> needed = ShapeGivingValues(graph);
@@ -59,20 +100,7 @@ absl::StatusOr<Graph> AssignTypes(Graph graph, absl::Span<const Tensor> inputs) 
 }
 
 absl::Status Lower(Graph& graph, bool fuse, absl::FunctionRef<bool(const OpContext&)> has_kernel) {
-  if (fuse) RETURN_IF_ERROR(RunPasses(graph, {RecognizeLayerNorm, RecognizeGelu, CropFilters}));
-  RETURN_IF_ERROR(RunPasses(graph, {Differentiate, SkipZeros}));
-  if (!fuse) return Decompose(graph, has_kernel);
-  RETURN_IF_ERROR(RecognizeAttention(graph, has_kernel));
-  RETURN_IF_ERROR(Decompose(graph, has_kernel));
-  RETURN_IF_ERROR(SkipZeros(graph));
-  // The first round of epilogues gives each product its own bias before a region can take it. The
-  // second takes the regions that read a product more than once, such as x * sigmoid(x).
-  RETURN_IF_ERROR(
-      RunPasses(graph, {PropagateLayout, EliminateCommonSubexpressions, FuseMatMulTransposes,
-                        FuseEpilogues, RepeatCheapOps, FuseElementwise, FuseEpilogues}));
-  RETURN_IF_ERROR(FuseSums(graph, has_kernel));
-  // A device need not have a kernel for all that was fused.
-  return Decompose(graph, has_kernel);
+  return RunPasses(graph, LoweringPasses(fuse, has_kernel));
 }
 
 }  // namespace plait

@@ -3,6 +3,8 @@
 #ifndef PLAIT_GRAPH_PIPELINE_H_
 #define PLAIT_GRAPH_PIPELINE_H_
 
+#include <functional>
+#include <string_view>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -26,6 +28,15 @@ absl::StatusOr<Graph> AssignTypes(Graph graph, absl::Span<const Tensor> inputs);
 // The rest of stage 2. With `fuse` it rewrites the graph for the tuned kernels. Either way no
 // composite op is left that `has_kernel` refuses.
 absl::Status Lower(Graph& graph, bool fuse, absl::FunctionRef<bool(const OpContext&)> has_kernel);
+
+struct Pass {
+  std::string_view name;
+  std::function<absl::Status(Graph&)> run;
+};
+
+// What `Simplify` and `Lower` run, in order. `has_kernel` must outlive the list.
+std::vector<Pass> SimplifyingPasses();
+std::vector<Pass> LoweringPasses(bool fuse, absl::FunctionRef<bool(const OpContext&)> has_kernel);
 
 }  // namespace plait
 

@@ -32,7 +32,20 @@ absl::StatusOr<Types> InferAttention(const OpContext& op) {
   return Types{{op.dtype(0), AttentionResultShape(op, geometry)}};
 }
 
+// A softmax gives NaN for a whole row or for none of it. Zero weights in place of such a row make
+// each result the sum of 0 * v down a column: 0, or NaN if the column is not finite. Any other NaN
+// in y comes from such a column too, so that sum is right for every NaN.
+Value AttendWithZerosForNan(OpBuilder& b, const OpContext& op, const OpCall& call) {
+  const Value y = b.Op("plait.Attention", call.inputs, call.attrs.Without("zero_nan"));
+  const Value v = call.inputs[2];
+  const Value sums = b.Op("ReduceSum", {b.Op("Sub", {v, v}), b.IntList({AttentionPerm(op, 2)[2]})});
+  const Value is_nan = b.Op("IsNaN", {y});
+  return b.Op("Where",
+              {is_nan, b.Transpose(sums, Permute(AttentionPerm(op, 2), AttentionPerm(op, 3))), y});
+}
+
 Values DecomposeAttention(OpBuilder& b, const OpContext& op, const OpCall& call) {
+  if (op.attrs.Int("zero_nan") != 0) return {AttendWithZerosForNan(b, op, call)};
   Ints keys_last = AttentionPerm(op, 1);
   std::swap(keys_last[2], keys_last[3]);
 
@@ -93,7 +106,8 @@ absl::StatusOr<AttentionGeometry> ResolveAttention(const OpContext& op) {
                                 .scale = scale,
                                 .q = layouts[0],
                                 .k = layouts[1],
-                                .v = layouts[2]};
+                                .v = layouts[2],
+                                .zeroes_nan = op.attrs.Int("zero_nan") != 0};
   const Shape result = AttentionResultShape(op, geometry);
   RETURN_IF_ERROR((TensorType{op.dtype(0), result}.Validate()));
   geometry.y = ToLayout(Permute(RowMajorStrides(result), InversePermutation(AttentionPerm(op, 3))));
@@ -118,7 +132,8 @@ void RegisterAttentionOps(std::vector<OpDef>& ops) {
                            {"perm_q", in_order},
                            {"perm_k", in_order},
                            {"perm_v", in_order},
-                           {"perm_y", in_order}},
+                           {"perm_y", in_order},
+                           {"zero_nan", 0}},
                  .infer = InferAttention,
                  .decompose = DecomposeAttention,
                  .cost = AttentionCost});

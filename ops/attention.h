@@ -3,7 +3,8 @@
 // Its inputs are q, k, v and perhaps a mask, all of one floating-point dtype. The first three are
 // read through the transpositions "perm_q", "perm_k" and "perm_v", which bring them to [batch,
 // head, row, column], and y is written through "perm_y". None of these moves the last axis. The
-// mask broadcasts to [batch, heads, queries, keys], but not along the keys.
+// mask broadcasts to [batch, heads, queries, keys], but not along the keys. With "zero_nan", a row
+// of the softmax that is NaN, as it is when every key is masked, counts as zeros.
 
 #ifndef PLAIT_OPS_ATTENTION_H_
 #define PLAIT_OPS_ATTENTION_H_
@@ -26,6 +27,7 @@ struct AttentionGeometry {
   float scale;                                              // Above 0, and at most 1.
   Layout q, k, v, y;
   std::optional<Layout> mask;
+  bool zeroes_nan;
 };
 
 // Succeeds for any op that has passed its shape rule.

@@ -34,7 +34,8 @@ TEST(Registry, IsSortedAndWellFormed) {
   EXPECT_EQ(FindOp("NoSuchOp"), nullptr);
   for (const OpDef& def : AllOps()) {
     EXPECT_EQ(FindOp(def.name), &def);
-    EXPECT_TRUE(def.infer != nullptr || def.expand != nullptr) << def.name;
+    EXPECT_TRUE(def.infer != nullptr || def.expand != nullptr || def.RunsBetweenPlans())
+        << def.name;
     EXPECT_EQ(def.since > 1, def.upgrade != nullptr) << def.name;
   }
 }

@@ -13,8 +13,14 @@ cc_library(
 
 cc_library(
     name = "random_program",
-    srcs = ["random_program.cc"],
-    hdrs = ["random_program.h"],
+    srcs = [
+        "enclose.cc",
+        "random_program.cc",
+    ],
+    hdrs = [
+        "enclose.h",
+        "random_program.h",
+    ],
     deps = [":interpreter"],
 )
 

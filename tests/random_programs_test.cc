@@ -11,6 +11,7 @@
 #include "device/cpu/cpu_platform.h"
 #include "device/cpu/test_thread_pool.h"
 #include "gtest/gtest.h"
+#include "tests/enclose.h"
 #include "tests/history.h"
 #include "tests/random_costs.h"
 #include "tests/random_program.h"
@@ -77,6 +78,23 @@ TEST_P(RandomPrograms, MatchTheInterpreterWithTheSameBitsOnAnySchedule) {
   }
   EXPECT_GT(split_programs, programs / 2);
   EXPECT_GT(failing_programs, programs / 10);
+  EXPECT_EQ(context_->Stats().in_use, 0);
+}
+
+TEST_P(RandomPrograms, MatchItWhenCutIntoSegmentsAndNestedBlocks) {
+  const auto [name, tier, sizes, first_seed, programs] = GetParam();
+  const bool exact = tier == KernelTier::kReference;
+  for (int seed = first_seed; seed < first_seed + programs / 3; ++seed) {
+    SCOPED_TRACE(absl::StrCat("seed ", seed));
+    Scenario scenario = RandomScenario(seed, sizes);
+    AddDetours(scenario.program, seed);
+    const History expected = Interpret(scenario, seed);
+    Enclose(scenario.program, seed);
+    const std::unique_ptr<Session> session =
+        Open(scenario.program, seed, pools_[seed % pools_.size()].first);
+    ASSERT_TRUE(Agree(Play(*session, scenario, exact ? nullptr : &expected), expected,
+                      exact ? 0 : kTunedTolerance));
+  }
   EXPECT_EQ(context_->Stats().in_use, 0);
 }
 

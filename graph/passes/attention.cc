@@ -184,7 +184,8 @@ class AttentionMatcher {
                      {"perm_q", ints(read[0].permutation)},
                      {"perm_k", ints(read[1].permutation)},
                      {"perm_v", ints(read[2].permutation)},
-                     {"perm_y", ints(perm_y)}};
+                     {"perm_y", ints(perm_y)},
+                     {"zero_nan", 0}};
     const absl::StatusOr<Types> types = InferTypes(context);
     if (!types.ok()) return {};
     context.outputs = {&types->front()};
@@ -199,19 +200,9 @@ class AttentionMatcher {
       inputs.push_back(read[i].value);
     }
     if (mask_ != kNoValue) inputs.push_back(mask_);
-    const Value y = rewriter_.Op("plait.Attention", inputs, context.attrs);
-    return {zeroes_nan_ ? WithZeroWeightsForNan(y, read[2], perm_y) : y};
-  }
-
-  // A softmax gives NaN for a whole row or for none of it. Zero weights in place of such a row make
-  // each result the sum of 0 * v down a column: 0, or NaN if the column is not finite. Any other
-  // NaN in y comes from such a column too, so that sum is right for every NaN.
-  Value WithZeroWeightsForNan(Value y, const HeadOperand& v, const Shape& perm_y) {
-    const Value zeros = rewriter_.Op("Sub", {v.value, v.value});
-    const Value sums = rewriter_.Op("ReduceSum", {zeros, rewriter_.IntList({v.permutation[2]})});
-    const Value is_nan = rewriter_.Op("IsNaN", {y});
-    return rewriter_.Op("Where",
-                        {is_nan, rewriter_.Transpose(sums, Permute(v.permutation, perm_y)), y});
+    // A device that lacks only this part still gets the rest whole, by the op's decomposition.
+    return {rewriter_.Op("plait.Attention", inputs,
+                         context.attrs.With({{"zero_nan", zeroes_nan_ ? 1 : 0}}))};
   }
 
   Rewriter& rewriter_;
@@ -229,6 +220,7 @@ class AttentionMatcher {
 
 absl::Status RecognizeAttention(Graph& graph,
                                 absl::FunctionRef<bool(const OpContext&)> has_kernel) {
+  if (!HasOp(graph, "Softmax") || !HasOp(graph, "MatMul")) return absl::OkStatus();
   // Those whose result is transposed go first, since a sweep meets the product before that.
   RETURN_IF_ERROR(Rewriter::Run(graph, [&](Rewriter& rewriter, const OpHandle& op) -> Values {
     if (!op.Is("Transpose")) return {};

@@ -121,7 +121,8 @@ void BuildAttention(Steps& steps, const OpContext& op) {
 }  // namespace
 
 void AddAttention(std::vector<DeviceKernel>& table) {
-  table.push_back({"plait.Attention", BuildAttention});
+  table.push_back({"plait.Attention", BuildAttention,
+                   [](const OpContext& op) { return op.attrs.Int("zero_nan") == 0; }});
 }
 
 }  // namespace plait::gpu

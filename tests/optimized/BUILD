@@ -10,6 +10,7 @@ cc_test(
         "//api:session",
         "//executor",
         "//graph:testing",
+        "//ops/cpu",
         "//ops/cpu:simd",
         "//ops/reference",
         "@libraries//:gtest_main",

@@ -28,11 +28,14 @@ void ExpectElements(const Tensor& actual, const Tensor& expected) {
       << actual.type().ToString() << " " << testing::PrintToString(actual.ToDoubles());
 }
 
-// Runs `program` with `inputs` fed, and again with them as constants, which are folded.
-void ExpectResults(std::string_view text, Texts inputs, Texts results) {
+// Runs `program` with `inputs` fed, and again with them as constants, which are folded. `nested` is
+// its second block.
+void ExpectResults(std::string_view text, Texts inputs, Texts results,
+                   std::string_view nested = "") {
   const std::vector<Tensor> feeds = TensorsOf(inputs);
   const std::vector<Tensor> expected = TensorsOf(results);
-  const Program fed = ProgramOf(text);
+  Program fed = ProgramOf(text);
+  if (!nested.empty()) fed.blocks.push_back(ProgramOf(nested).blocks[0]);
   Program folded = fed;
   for (size_t i = 0; const Input& input : std::exchange(folded.blocks[0].inputs, {})) {
     folded.constants.push_back({input.name, feeds[i++]});
@@ -135,6 +138,25 @@ TEST(HardCases, ACopyKeepsTheOldValues) {
     source = Add(source, 1)
     return copy, source)",
                 {}, {"f32[2]{0,0}", "f32[2]{1,1}"});
+}
+
+TEST(HardCases, ABranchReturnsAnOuterValue) {
+  ExpectResults(R"(
+    input c: bool[], x: f32[2]
+    y = If(c) {then_branch=1, else_branch=1}
+    return y)",
+                {"bool[]{1}", "f32[2]{3,4}"}, {"f32[2]{3,4}"}, "return x");
+}
+
+TEST(HardCases, ALoopOfNoTripsGivesAnEmptyTensor) {
+  ExpectResults(R"(
+    input n: i64[], x: f64[2]
+    y, each = Loop(n, _, x) {body=1}
+    return y, each)",
+                {"i64[]{0}", "f64[2]{3,4}"}, {"f64[2]{3,4}", "f64[0,4]"}, R"(
+    input i: i64[], c: bool[], h: f64[2]
+    twice = Concat(h, h) {axis=0}
+    return c, h, twice)");
 }
 
 TEST(HardCases, AnEmptyInnerDimensionGivesZeros) {

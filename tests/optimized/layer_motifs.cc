@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <vector>
 
@@ -159,6 +160,39 @@ Var Product(Sketch& s, Var x) {
   // A residual that nothing else reads, so that the result may be written on top of it.
   if (s.OneIn(4)) x = s.Apply("Add", {x, s.Apply("Sin", {s.Input(s.Data(x.value.type()))})});
   return Epilogue(s, x);
+}
+
+Var SpelledAttention(Sketch& s, Var x) {
+  if (x.rank() != 4 || x.value.elements() == 0) return x;
+  if (s.OneIn(2)) x = Permuted(s, x, {0, 2, 1, 3});
+  const auto [batch, heads, queries, depth] =
+      std::array{x.shape()[0], x.shape()[1], x.shape()[2], x.shape()[3]};
+  const int64_t keys = s.Size(MostColumns(s, batch * heads * queries, depth));
+  const auto operand = [&](const Shape& shape) {
+    const Tensor value =
+        s.OneIn(8) ? s.Data({x.dtype(), shape}) : Weights(s, {x.dtype(), shape}, depth);
+    return s.OneIn(3) ? ViaTranspose(s, value) : s.Input(value);
+  };
+  const auto scaled = [&](const Var& y) {
+    return s.OneIn(2)
+               ? y
+               : s.Apply(s.Of({"Mul", "Mul", "Div"}), {y, s.Number(s.Of({0.25F, 0.5F, 2.0F}))});
+  };
+  const Var k = Permuted(s, operand({batch, heads, keys, depth}), {0, 1, 3, 2});
+  Var y = scaled(s.Apply("MatMul", {scaled(x), k}));
+  if (!s.OneIn(3)) {
+    const Tensor mask = s.Uniform(
+        {DType::kFloat32, {s.Of({batch, int64_t{1}}), 1, s.Of({queries, int64_t{1}}), keys}}, -1,
+        1);
+    if (s.OneIn(3)) std::fill_n(mask.data<float>(), s.Of({keys, keys / 2}), -INFINITY);
+    y = s.Apply("Add", {y, s.Parameter(mask)});
+  }
+  y = s.Apply("Softmax", {y});
+  if (s.OneIn(2)) y = s.Apply("Where", {s.Apply("IsNaN", {y}), s.Number(0), y});
+  y = s.Apply(
+      "MatMul",
+      {y, operand({batch, heads, keys, s.Size(MostColumns(s, batch * heads * queries, keys))})});
+  return s.OneIn(2) && y.rank() == 4 ? Permuted(s, y, {0, 2, 1, 3}) : y;
 }
 
 Var Normalization(Sketch& s, Var x) {

@@ -14,27 +14,17 @@ struct WeightedMotif {
   int weight;
 };
 
-constexpr WeightedMotif kMotifs[] = {{motif::Convolution, 10},
-                                     {motif::Pool, 4},
-                                     {motif::Product, 8},
-                                     {motif::Normalization, 2},
-                                     {motif::Softmax, 3},
-                                     {motif::Reduction, 4},
-                                     {motif::SpelledLayerNorm, 2},
-                                     {motif::Activation, 5},
-                                     {motif::Arithmetic, 5},
-                                     {motif::Selection, 3},
-                                     {motif::LongChain, 1},
-                                     {motif::SpelledGelu, 2},
-                                     {motif::Redundancy, 1},
-                                     {motif::Cast, 2},
-                                     {motif::Transpose, 6},
-                                     {motif::Reshape, 4},
-                                     {motif::Shuffle, 2},
-                                     {motif::Concat, 3},
-                                     {motif::Split, 2},
-                                     {motif::Slice, 3},
-                                     {motif::Pad, 2},
+constexpr WeightedMotif kMotifs[] = {{motif::Convolution, 10},  {motif::Pool, 4},
+                                     {motif::Product, 8},       {motif::SpelledAttention, 4},
+                                     {motif::Normalization, 2}, {motif::Softmax, 3},
+                                     {motif::Reduction, 4},     {motif::SpelledLayerNorm, 2},
+                                     {motif::Activation, 5},    {motif::Arithmetic, 5},
+                                     {motif::Selection, 3},     {motif::LongChain, 1},
+                                     {motif::SpelledGelu, 2},   {motif::Redundancy, 1},
+                                     {motif::Cast, 2},          {motif::Transpose, 6},
+                                     {motif::Reshape, 4},       {motif::Shuffle, 2},
+                                     {motif::Concat, 3},        {motif::Split, 2},
+                                     {motif::Slice, 3},         {motif::Pad, 2},
                                      {motif::Expand, 2}};
 
 Var AddAnyMotif(Sketch& s, const Var& x) {
@@ -74,6 +64,22 @@ Example RandomGraph(uint64_t seed) {
     x = AddAnyMotif(s, x);
   }
   return std::move(s).Finish();
+}
+
+Example WithGradients(Example example, uint64_t seed) {
+  Block& block = example.program.blocks[0];
+  const Var y = example.outputs[0];
+  Op gradient = {.type = "plait.Gradient",
+                 .inputs = {y.name, y.name},
+                 .attrs = {{"check_finite", static_cast<int64_t>(seed % 2)}}};
+  for (const Input& input : block.inputs) {
+    if (input.dtype != DType::kFloat32) continue;
+    gradient.inputs.push_back(input.name);
+    gradient.outputs.push_back("d" + input.name);
+  }
+  block.outputs = gradient.outputs;
+  block.ops.push_back(gradient);
+  return example;
 }
 
 Example RandomLayers(uint64_t seed) {

@@ -20,6 +20,11 @@ Example RandomGraph(uint64_t seed);
 // A few convolutions as large as those of real networks, which have kernels of their own.
 Example RandomLayers(uint64_t seed);
 
+// Returns the gradients of the first result, which is float32, for every input. Odd seeds check
+// that they are finite.
+Example WithGradients(Example example, uint64_t seed);
+inline constexpr uint64_t kSeedsWithGradients = 1500;
+
 }  // namespace plait
 
 #endif  // PLAIT_TESTS_OPTIMIZED_RANDOM_GRAPH_H_

@@ -53,6 +53,7 @@ std::vector<Evidence> EvidenceOfPassesAndKernels() {
       {"= plait.Conv(", "group=", " then ", "Min(Max("},
       {"= plait.Conv(", " then $1 = "},
       {"= plait.Elementwise($1 = "},
+      {"= plait.Attention(", "zero_nan=1"},
       // FuseSums.
       {"= plait.Sum("}};
 #define PLAIT_CASE(name, arity, flops) all.push_back({"= plait.Elementwise(", #name "("});
@@ -63,8 +64,9 @@ std::vector<Evidence> EvidenceOfPassesAndKernels() {
                          "ReduceMean", "ReduceMax", "ReduceMin", "Slice", "Expand", "Split"}) {
     all.push_back({absl::StrCat("  ", op, " "), " highway "});
   }
-  for (const char* op : {"plait.Elementwise", "plait.MatMul", "plait.Conv", "Pool", "Softmax",
-                         "LayerNormalization", "Reduce", "Transpose", "Concat"}) {
+  for (const char* op :
+       {"plait.Elementwise", "plait.MatMul", "plait.Attention", "plait.Conv", "Pool", "Softmax",
+        "LayerNormalization", "Reduce", "Transpose", "Concat"}) {
     all.push_back({op, " highway x"});
   }
   return all;
@@ -151,30 +153,16 @@ TEST_F(RandomGraphs, AgreeWithTheOracleAndExerciseEveryPassAndKernel) {
   EXPECT_EQ(removed_, std::set({kFoldable, kRepeated}));
 }
 
-// The gradients of the first result for every input. Finite differences vouch for each op's, so
-// this is about what the passes and kernels do with them.
-Example WithGradients(Example example) {
-  Block& block = example.program.blocks[0];
-  const Var y = example.outputs[0];
-  Op gradient = {
-      .type = "plait.Gradient", .inputs = {y.name, y.name}, .attrs = {{"check_finite", 0}}};
-  for (const Input& input : block.inputs) {
-    if (input.dtype != DType::kFloat32) continue;
-    gradient.inputs.push_back(input.name);
-    gradient.outputs.push_back("d" + input.name);
-  }
-  block.outputs = gradient.outputs;
-  block.ops.push_back(gradient);
-  return example;
-}
-
+// Finite differences vouch for the gradient of each op, so this is about what the passes and
+// kernels do with them.
 TEST(RandomGradients, AgreeWithTheReferenceTier) {
   int compared = 0;
-  for (uint64_t seed = 0; seed < 1500 && !HasFailure(); ++seed) {
-    const Example example = WithGradients(RandomGraph(seed));
+  for (uint64_t seed = 0; seed < kSeedsWithGradients && !HasFailure(); ++seed) {
+    const Example example = WithGradients(RandomGraph(seed), seed);
     if (example.outputs[0].dtype() != DType::kFloat32) continue;
     SCOPED_TRACE(seed);
     const auto expected = RunOnce(example.program, KernelTier::kReference, example.inputs);
+    if (absl::StrContains(expected.status().message(), "is not finite")) continue;
     ASSERT_TRUE(expected.ok()) << expected.status();
     const KernelTier tier = seed % 4 == 0 ? KernelTier::kPortable : KernelTier::kTuned;
     const SessionOptions options = {.threads = static_cast<int>(seed % 3) + 1, .kernels = tier};
