@@ -66,6 +66,7 @@ cc_test(
     name = "embedding_test",
     srcs = [
         "custom_op_test.cc",
+        "dynamic_test.cc",
         "memory_test.cc",
         "named_state_test.cc",
         "runs_test.cc",
@@ -76,6 +77,7 @@ cc_test(
     deps = [
         ":trainee",
         "//device:counting_allocator",
+        "//graph:testing",
         "//tests:adversarial_device",
         "//tests:random_costs",
         "@libraries//:gtest_main",

@@ -11,6 +11,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/adversarial_device.h"
+#include "tests/enclose.h"
 #include "tests/history.h"
 #include "tests/random_costs.h"
 
@@ -45,7 +46,7 @@ class Gauntlet {
                             .cost_model = std::make_shared<RandomCosts>(seed_ + 1)});
   }
 
-  const Scenario& scenario() const { return scenario_; }
+  Scenario& scenario() { return scenario_; }
   Adversary& adversary() const { return *adversary_; }
 
  private:
@@ -65,6 +66,20 @@ void ExpectNothingLeft(const Adversary& adversary) {
 
 class ScatteredPrograms : public testing::TestWithParam<KernelTier> {};
 
+TEST(DynamicScatteredPrograms, MatchTheInterpreter) {
+  for (int seed = 900'000; seed < 900'300; ++seed) {
+    SCOPED_TRACE(absl::StrCat("seed ", seed));
+    Gauntlet gauntlet(seed, KernelTier::kReference);
+    AddDetours(gauntlet.scenario().program, seed);
+    const History expected = Interpret(gauntlet.scenario(), seed);
+    Enclose(gauntlet.scenario().program, seed);
+    const History actual =
+        Play(*gauntlet.Open(ShufflingThreadPool(2)).value(), gauntlet.scenario(), nullptr);
+    ASSERT_TRUE(Agree(actual, expected, 0));
+    ExpectNothingLeft(gauntlet.adversary());
+  }
+}
+
 TEST_P(ScatteredPrograms, MatchTheInterpreter) {
   const bool exact = GetParam() == KernelTier::kReference;
   const int programs = exact ? 2000 : 1000;
@@ -76,7 +91,7 @@ TEST_P(ScatteredPrograms, MatchTheInterpreter) {
   for (int i = 0; i < programs && !HasFailure(); ++i) {
     const int seed = (exact ? 400'000 : 500'000) + i;
     SCOPED_TRACE(absl::StrCat("seed ", seed));
-    const Gauntlet gauntlet(seed, GetParam());
+    Gauntlet gauntlet(seed, GetParam());
     const Scenario& scenario = gauntlet.scenario();
     const History expected = Interpret(scenario, seed);
     std::unique_ptr<Session> session = gauntlet.Open(pools[i % pools.size()]).value();
@@ -150,7 +165,7 @@ TEST(FailingDevices, AreNamedAndDrainedAndLeakNothingWhicheverCallFails) {
     for (const auto failure : {Adversary::Failure::kOnce, Adversary::Failure::kLoss}) {
       for (int calls = 0; !HasFailure(); calls += 1 + calls / 40) {
         SCOPED_TRACE(absl::StrCat("seed ", seed, ", failing after ", calls, " calls"));
-        const Gauntlet gauntlet(seed, KernelTier::kReference);
+        Gauntlet gauntlet(seed, KernelTier::kReference);
         gauntlet.adversary().FailAfter(calls, failure);
         PlayThroughAFailure(gauntlet, expected);
         ExpectNothingLeft(gauntlet.adversary());
@@ -165,7 +180,7 @@ TEST(FailingDevices, AreNamedAndDrainedAndLeakNothingWhicheverCallFails) {
 TEST(ScatteredProgram, ServesSeveralThreadsAtOnce) {
   for (int seed = 700'000; seed < 700'030; ++seed) {
     SCOPED_TRACE(seed);
-    const Gauntlet gauntlet(seed, KernelTier::kReference);
+    Gauntlet gauntlet(seed, KernelTier::kReference);
     const Scenario& scenario = gauntlet.scenario();
     const Scenario::Run& run = scenario.runs[0];
     constexpr int kThreads = 3;

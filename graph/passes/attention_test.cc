@@ -114,15 +114,11 @@ TEST(RecognizeAttention, AbsorbsTheHeadsAndTheScale) {
   kAttention.Turn(Traced("(scaled, mask)", "(mask, scaled)"), kFound);
 }
 
-TEST(RecognizeAttention, MovesTheGuardAgainstNanToTheResult) {
+TEST(RecognizeAttention, TakesInTheGuardAgainstNan) {
   kAttention.Turn(
       kExportedAttention,
-      "%0: f32[2,3,2,6] = plait.Attention(q, k, v, mask) {perm_k=[0,2,1,3], perm_q=[0,2,1,3], "
-      R"(perm_v=[0,2,1,3], perm_y=[0,2,1,3], scale=0.125}
-      %1: f32[2,5,2,6] = Sub(v, v)
-      %2: f32[2,1,2,6] = ReduceSum(%1, [1])
-      %3: bool[2,3,2,6] = IsNaN(%0)
-      y: f32[2,3,2,6] = Where(%3, %2, %0)
+      "y: f32[2,3,2,6] = plait.Attention(q, k, v, mask) {perm_k=[0,2,1,3], perm_q=[0,2,1,3], "
+      R"(perm_v=[0,2,1,3], perm_y=[0,2,1,3], scale=0.125, zero_nan=1}
       return y)");
 }
 
