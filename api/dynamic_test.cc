@@ -52,7 +52,7 @@ class DynamicFunction : public testing::Test {
 TEST_F(DynamicFunction, PlansEachSegmentOnceForAllIterationsAndRuns) {
   EXPECT_THAT(function_.Run(Inputs(100)).value()[0].ToDoubles(), ElementsAre(100, 100));
   const int first = plans_made_;
-  EXPECT_EQ(first, 3);
+  EXPECT_EQ(first, 2);
   EXPECT_THAT(function_.Run(Inputs(7)).value()[0].ToDoubles(), ElementsAre(14, 14));
   EXPECT_EQ(plans_made_, first);
 }
@@ -78,7 +78,7 @@ TEST_F(DynamicFunction, FillsTheCallersTensorOrCommitsNothing) {
 
 TEST_F(DynamicFunction, IsCancelledWithinALoop) {
   const PendingRun run = function_.RunAsync(Inputs(int64_t{1} << 62)).value();
-  while (plans_made_ < 2) std::this_thread::yield();  // The second is that of the body.
+  while (plans_made_ == 0) std::this_thread::yield();
   run.stop.request_stop();
   EXPECT_TRUE(absl::IsCancelled(run.result.get().status()));
   EXPECT_EQ(session_->state_version(), 0);
@@ -110,12 +110,13 @@ TEST(CustomOps, KeepTheirOrderAcrossSegments) {
   const CustomOp note = {.type = "test.Note",
                          .inputs = 1,
                          .outputs = 0,
+                         .writes = {"log"},
+                         .shape = [](auto, const auto&) { return std::vector<TensorType>(); },
                          .kernel =
                              [&](const CustomCall& call) {
                                seen.push_back(call.inputs[0].ToDoubles()[0]);
                                return absl::OkStatus();
-                             },
-                         .writes = {"log"}};
+                             }};
   Program program = ProgramOf(R"(
     input x: f32[]
     items = SequenceConstruct(x)

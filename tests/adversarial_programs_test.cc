@@ -46,7 +46,8 @@ class Gauntlet {
                             .cost_model = std::make_shared<RandomCosts>(seed_ + 1)});
   }
 
-  Scenario& scenario() { return scenario_; }
+  const Scenario& scenario() const { return scenario_; }
+  Program& program() { return scenario_.program; }
   Adversary& adversary() const { return *adversary_; }
 
  private:
@@ -70,9 +71,9 @@ TEST(DynamicScatteredPrograms, MatchTheInterpreter) {
   for (int seed = 900'000; seed < 900'300; ++seed) {
     SCOPED_TRACE(absl::StrCat("seed ", seed));
     Gauntlet gauntlet(seed, KernelTier::kReference);
-    AddDetours(gauntlet.scenario().program, seed);
+    AddDetours(gauntlet.program(), seed);
     const History expected = Interpret(gauntlet.scenario(), seed);
-    Enclose(gauntlet.scenario().program, seed);
+    Enclose(gauntlet.program(), seed);
     const History actual =
         Play(*gauntlet.Open(ShufflingThreadPool(2)).value(), gauntlet.scenario(), nullptr);
     ASSERT_TRUE(Agree(actual, expected, 0));
@@ -91,7 +92,7 @@ TEST_P(ScatteredPrograms, MatchTheInterpreter) {
   for (int i = 0; i < programs && !HasFailure(); ++i) {
     const int seed = (exact ? 400'000 : 500'000) + i;
     SCOPED_TRACE(absl::StrCat("seed ", seed));
-    Gauntlet gauntlet(seed, GetParam());
+    const Gauntlet gauntlet(seed, GetParam());
     const Scenario& scenario = gauntlet.scenario();
     const History expected = Interpret(scenario, seed);
     std::unique_ptr<Session> session = gauntlet.Open(pools[i % pools.size()]).value();
@@ -165,7 +166,7 @@ TEST(FailingDevices, AreNamedAndDrainedAndLeakNothingWhicheverCallFails) {
     for (const auto failure : {Adversary::Failure::kOnce, Adversary::Failure::kLoss}) {
       for (int calls = 0; !HasFailure(); calls += 1 + calls / 40) {
         SCOPED_TRACE(absl::StrCat("seed ", seed, ", failing after ", calls, " calls"));
-        Gauntlet gauntlet(seed, KernelTier::kReference);
+        const Gauntlet gauntlet(seed, KernelTier::kReference);
         gauntlet.adversary().FailAfter(calls, failure);
         PlayThroughAFailure(gauntlet, expected);
         ExpectNothingLeft(gauntlet.adversary());
@@ -180,7 +181,7 @@ TEST(FailingDevices, AreNamedAndDrainedAndLeakNothingWhicheverCallFails) {
 TEST(ScatteredProgram, ServesSeveralThreadsAtOnce) {
   for (int seed = 700'000; seed < 700'030; ++seed) {
     SCOPED_TRACE(seed);
-    Gauntlet gauntlet(seed, KernelTier::kReference);
+    const Gauntlet gauntlet(seed, KernelTier::kReference);
     const Scenario& scenario = gauntlet.scenario();
     const Scenario::Run& run = scenario.runs[0];
     constexpr int kThreads = 3;

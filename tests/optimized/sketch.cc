@@ -35,14 +35,15 @@ constexpr std::string_view kReordered[] = {"AveragePool",
 constexpr std::string_view kApproximated[] = {"Elu",  "Erf", "Exp",  "Gelu",    "Log",
                                               "Mish", "Pow", "Tanh", "Sigmoid", "Swish"};
 
-// Moves each float32 by some thirty times its rounding error, or that of `floor`. The two `side`s
-// move it in opposite directions.
+// Moves each float32 by some thirty times its rounding error, or that of `floor`. Sides 0 and 1
+// move it in opposite directions, and so do 2 and 3: in any one pattern, the errors of a sum may
+// cancel.
 Tensor Perturb(const Tensor& tensor, int side, float floor, uint64_t seed) {
   if (tensor.dtype() != DType::kFloat32) return tensor;
   Tensor result = *tensor.Clone();
-  std::minstd_rand bits(seed);
+  std::minstd_rand bits(seed + side / 2 * 2);
   for (float& x : result.span<float>()) {
-    const float error = (bits() >> 15) % 2 == side ? 2e-6F : -2e-6F;
+    const float error = (bits() >> 15) % 2 == side % 2 ? 2e-6F : -2e-6F;
     if (std::isfinite(x)) x += error * (std::abs(x) + floor);
   }
   return result;
@@ -132,7 +133,7 @@ std::optional<std::vector<Var>> Sketch::Compute(const Op& op, const std::vector<
   if (!reordered && !approximated && std::ranges::all_of(inputs, &Var::exact)) return results;
 
   const uint64_t seed = Below(1 << 30);
-  for (const int side : {0, 1}) {
+  for (const int side : {0, 1, 2, 3}) {
     auto others = evaluate([&](const Var& input) {
       const Tensor& value = input.exact() ? input.value : (*input.perturbed)[side];
       return reordered && &input == inputs.data() ? Perturb(value, side, 0, seed) : value;

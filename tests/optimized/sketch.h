@@ -2,8 +2,8 @@
 // pass, plan or session takes part in that, so the values are an oracle for all three.
 //
 // Comparing with them is fair only where rounding cannot grow into a large error, as it does at a
-// pole, a step or a cancellation. So each value is also computed twice with exaggerated rounding
-// errors, and an op that magnifies those is left out.
+// pole, a step or a cancellation. So each value is also computed four times with exaggerated
+// rounding errors, and an op that magnifies those is left out.
 
 #ifndef PLAIT_TESTS_OPTIMIZED_SKETCH_H_
 #define PLAIT_TESTS_OPTIMIZED_SKETCH_H_
@@ -33,7 +33,7 @@ struct Var {
 
   std::string name;
   Tensor value;
-  std::optional<std::array<Tensor, 2>> perturbed;
+  std::optional<std::array<Tensor, 4>> perturbed;
 };
 
 struct Example {
