@@ -1,5 +1,6 @@
 // Activations that are formulas over the elementwise primitives.
 
+#include <cmath>
 #include <numbers>
 #include <utility>
 
@@ -17,8 +18,9 @@ Value UnlessPositive(OpBuilder& b, Value x, Value replacement) {
 }
 
 // An exponential that overflowed would spoil the gradient, even where it is not chosen.
-Value Elu(OpBuilder& b, Value x, double alpha) {
-  const Value negative = b.Op("Where", {b.With("Greater", x, 0), b.ScalarLike(0, x), x});
+Value Elu(OpBuilder& b, Value x, double alpha, double width = 1) {
+  Value negative = b.Op("Where", {b.With("Greater", x, 0), b.ScalarLike(0, x), x});
+  if (width != 1) negative = b.With("Div", negative, width);
   return UnlessPositive(b, x, b.With("Mul", b.With("Sub", b.Op("Exp", {negative}), 1), alpha));
 }
 
@@ -75,6 +77,25 @@ Values ClipGradient(Backward& g) {
     gradients[i] = SumToShape(g.b, gradients[i], g.op.output().shape, g.op.shape(i));
   }
   return gradients;
+}
+
+absl::StatusOr<Types> InferShrink(const OpContext& op) {
+  RETURN_IF_ERROR(CheckDType(op, 0, kNumbers));
+  return Types{op.type(0)};
+}
+
+// An integer type may hold neither `lambd` nor a negative `bias`.
+Values DecomposeShrink(OpBuilder& b, const OpContext& op, const OpCall& call) {
+  const Value x = call.input(0);
+  const Value real = IsFloat(op.dtype(0)) ? x : b.Cast(x, DType::kFloat64);
+  const auto plus = [&](float number) {
+    return b.With(number < 0 ? "Sub" : "Add", x, std::abs(number));
+  };
+  const float lambd = op.attrs.Float("lambd");
+  const float bias = op.attrs.Float("bias");
+  const Value upper =
+      b.Op("Where", {b.With("Greater", real, lambd), plus(-bias), b.ScalarLike(0, x)});
+  return {b.Op("Where", {b.With("Less", real, -lambd), plus(bias), upper})};
 }
 
 absl::StatusOr<Types> InferGelu(const OpContext& op) {
@@ -135,6 +156,12 @@ void RegisterActivationOps(std::vector<OpDef>& ops) {
          [](OpBuilder& b, Value x, const Attributes& attrs) {
            return b.With("Mul", Elu(b, x, attrs.Float("alpha")), attrs.Float("gamma"));
          });
+  define("Celu", {{"alpha", 1.0F}}, [](OpBuilder& b, Value x, const Attributes& attrs) {
+    return Elu(b, x, attrs.Float("alpha"), attrs.Float("alpha"));
+  });
+  define("ThresholdedRelu", {{"alpha", 1.0F}}, [](OpBuilder& b, Value x, const Attributes& attrs) {
+    return b.Op("Where", {b.With("Greater", x, attrs.Float("alpha")), x, b.ScalarLike(0, x)});
+  });
   define("Softsign", {}, [](OpBuilder& b, Value x, const Attributes&) {
     return b.Op("Div", {x, b.With("Add", b.Op("Abs", {x}), 1)});
   });
@@ -160,6 +187,10 @@ void RegisterActivationOps(std::vector<OpDef>& ops) {
                  .infer = InferClip,
                  .decompose = DecomposeClip,
                  .gradient = ClipGradient});
+  ops.push_back({.name = "Shrink",
+                 .attrs = {{"bias", 0.0F}, {"lambd", 0.5F}},
+                 .infer = InferShrink,
+                 .decompose = DecomposeShrink});
   ops.push_back({.name = "Gelu",
                  .attrs = {{"approximate", "none"}},
                  .elementwise = true,

@@ -33,6 +33,13 @@ Value Minus(Backward& g, Value x) { return g.b.Op("Neg", {x}); }
 Value Squared(Backward& g, Value x) { return g.b.Op("Mul", {x, x}); }
 Value OneMinus(Backward& g, Value x) { return g.b.Op("Sub", {g.b.ScalarLike(1, x), x}); }
 
+// 1 - x², without its cancellation near 1 and -1.
+Value OneMinusSquare(Backward& g) {
+  return g.b.Op("Mul", {OneMinus(g, g.x()), g.b.With("Add", g.x(), 1)});
+}
+Value OnePlusSquare(Backward& g, Value x) { return g.b.With("Add", Squared(g, x), 1); }
+Value OverRoot(Backward& g, Value x) { return Over(g, g.b.Op("Sqrt", {x})); }
+
 // `x` where `condition` holds, and otherwise 0.
 Value Only(Backward& g, Value condition, Value x) {
   return g.b.Op("Where", {condition, x, g.b.ScalarLike(0, x)});
@@ -100,14 +107,32 @@ constexpr Uniform kArithmetic[] = {
     {"Sin", {1}, kFloats, PLAIT_RULE(Times(g, g.b.Op("Cos", {g.x()})))},
     {"Cos", {1}, kFloats, PLAIT_RULE(Minus(g, Times(g, g.b.Op("Sin", {g.x()}))))},
     {"Softplus", {1}, kFloats, PLAIT_RULE(Times(g, g.b.Op("Sigmoid", {g.x()})))},
+    {"Tan", {1}, kFloats, PLAIT_RULE(Times(g, OnePlusSquare(g, g.y())))},
+    {"Asin", {1}, kFloats, PLAIT_RULE(OverRoot(g, OneMinusSquare(g)))},
+    {"Acos", {1}, kFloats, PLAIT_RULE(Minus(g, OverRoot(g, OneMinusSquare(g))))},
+    {"Atan", {1}, kFloats, PLAIT_RULE(Over(g, OnePlusSquare(g, g.x())))},
+    {"Sinh", {1}, kFloats, PLAIT_RULE(Times(g, g.b.Op("Cosh", {g.x()})))},
+    {"Cosh", {1}, kFloats, PLAIT_RULE(Times(g, g.b.Op("Sinh", {g.x()})))},
+    {"Asinh", {1}, kFloats, PLAIT_RULE(Over(g, g.b.Op("Cosh", {g.y()})))},
+    {"Acosh", {1}, kFloats, PLAIT_RULE(Over(g, g.b.Op("Sinh", {g.y()})))},
+    {"Atanh", {1}, kFloats, PLAIT_RULE(Over(g, OneMinusSquare(g)))},
+    {"BitwiseAnd", {2}, kIntegers},
+    {"BitwiseOr", {2}, kIntegers},
+    {"BitwiseXor", {2}, kIntegers},
+    {"BitwiseNot", {1}, kIntegers},
 };
 #undef PLAIT_RULE
 
 // Those that give bool.
 constexpr Uniform kPredicates[] = {
-    {"IsNaN", {1}, kFloats},        {"Equal", {2}, kAnyDType},  {"Less", {2}, kNumbers},
-    {"LessOrEqual", {2}, kNumbers}, {"Greater", {2}, kNumbers}, {"GreaterOrEqual", {2}, kNumbers},
-    {"And", {2}, kBools},           {"Or", {2}, kBools},        {"Xor", {2}, kBools},
+    {"IsNaN", {1}, kFloats},
+    {"Less", {2}, kNumbers},
+    {"LessOrEqual", {2}, kNumbers},
+    {"Greater", {2}, kNumbers},
+    {"GreaterOrEqual", {2}, kNumbers},
+    {"And", {2}, kBools},
+    {"Or", {2}, kBools},
+    {"Xor", {2}, kBools},
     {"Not", {1}, kBools},
 };
 
@@ -157,6 +182,24 @@ absl::StatusOr<Types> InferMod(const OpContext& op) {
   return Broadcast(op, op.dtype(0));
 }
 
+absl::StatusOr<Types> InferEqual(const OpContext& op) {
+  constexpr DTypeClass kAllowed = {[](DType t) { return IsPlain(t) || t == DType::kString; },
+                                   "a plain type or str"};
+  RETURN_IF_ERROR(CheckDTypes(op, kAllowed));
+  return Broadcast(op, DType::kBool);
+}
+
+absl::StatusOr<Types> InferBitShift(const OpContext& op) {
+  constexpr DTypeClass kAllowed = {
+      [](DType t) {
+        return IsInteger(t) && Visit(t, []<typename T>() { return std::is_unsigned_v<T>; });
+      },
+      "an unsigned integer type"};
+  RETURN_IF_ERROR(CheckDTypes(op, kAllowed));
+  RETURN_IF_ERROR(CheckChoice(op.attrs, "direction", {"LEFT", "RIGHT"}));
+  return Broadcast(op, op.dtype(0));
+}
+
 absl::StatusOr<Types> InferWhere(const OpContext& op) {
   RETURN_IF_ERROR(CheckDType(op, 0, kBools));
   RETURN_IF_ERROR(CheckSameDType(op, 1, 2));
@@ -195,8 +238,21 @@ void RegisterElementwiseOps(std::vector<OpDef>& ops) {
                  .elementwise = true,
                  .infer = InferMod,
                  .gradient = ModGradient});
+  ops.push_back({.name = "BitShift",
+                 .inputs = {2},
+                 .attrs = {{"direction", ""}},
+                 .required_attrs = {"direction"},
+                 .elementwise = true,
+                 .infer = InferBitShift});
+  ops.push_back({.name = "Equal",
+                 .inputs = {2},
+                 .any_dtype = true,
+                 .elementwise = true,
+                 .infer = InferEqual,
+                 .stops_gradient = true});
   ops.push_back({.name = "Where",
                  .inputs = {3},
+                 .any_dtype = true,
                  .elementwise = true,
                  .infer = InferWhere,
                  .gradient = WhereGradient});

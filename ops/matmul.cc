@@ -1,4 +1,4 @@
-// Matrix products.
+// Matrix products, and the determinant.
 
 #include <algorithm>
 #include <array>
@@ -90,6 +90,21 @@ Values ExpandGemm(OpBuilder& b, const OpCall& call) {
   return {b.Op("Add", {y, scaled(call.input(2), "beta")})};
 }
 
+absl::StatusOr<Types> InferDet(const OpContext& op) {
+  RETURN_IF_ERROR(CheckDType(op, 0, kFloats));
+  RETURN_IF_ERROR(CheckMinRank(op, 0, 2));
+  const Shape& shape = op.shape(0);
+  if (shape.back() != shape[shape.size() - 2]) {
+    return Invalid("expected square matrices, but ", op.Describe(0));
+  }
+  return Types{{op.dtype(0), Shape(shape.begin(), shape.end() - 2)}};
+}
+
+Cost CostOfDet(const OpContext& op) {
+  const auto order = static_cast<double>(op.shape(0).back());
+  return CostWithFlops(op, order * static_cast<double>(op.type(0).elements()));
+}
+
 }  // namespace
 
 void RegisterMatMulOps(std::vector<OpDef>& ops) {
@@ -102,6 +117,7 @@ void RegisterMatMulOps(std::vector<OpDef>& ops) {
                  .inputs = {2, 3},
                  .attrs = {{"alpha", 1.0F}, {"beta", 1.0F}, {"transA", 0}, {"transB", 0}},
                  .expand = ExpandGemm});
+  ops.push_back({.name = "Det", .infer = InferDet, .cost = CostOfDet});
 }
 
 }  // namespace plait

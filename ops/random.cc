@@ -41,6 +41,17 @@ absl::StatusOr<Types> InferBernoulli(const OpContext& op) {
   return Types{{dtype, op.shape(0)}};
 }
 
+absl::StatusOr<Types> InferMultinomial(const OpContext& op) {
+  RETURN_IF_ERROR(CheckGenerator(op));
+  RETURN_IF_ERROR(CheckDType(op, 0, kFloats));
+  if (op.type(0).rank() != 2 || op.shape(0)[1] == 0) {
+    return Invalid("expected shape [batch,classes] with a class at least, but ", op.Describe(0));
+  }
+  ASSIGN_OR_RETURN(const DType dtype, ResultDType(op));
+  if (!kIndices.contains(dtype)) return Invalid("dtype must be i64 or i32, not ", Name(dtype));
+  return Types{{dtype, {op.shape(0)[0], op.attrs.Int("sample_size")}}};
+}
+
 absl::StatusOr<Types> InferDropout(const OpContext& op) {
   RETURN_IF_ERROR(CheckGenerator(op));
   RETURN_IF_ERROR(CheckDType(op, 0, kFloats));
@@ -123,6 +134,10 @@ void RegisterRandomOps(std::vector<OpDef>& ops) {
                         .attrs = {{"dtype", 0}},
                         .optional_attrs = {"dtype"},
                         .infer = InferBernoulli}));
+  ops.push_back(
+      Random({.name = "Multinomial",
+              .attrs = {{"dtype", static_cast<int64_t>(DType::kInt32)}, {"sample_size", 1}},
+              .infer = InferMultinomial}));
   ops.push_back(Random({.name = "Dropout",
                         .inputs = {1, 3},
                         .outputs = {1, 2},

@@ -83,10 +83,7 @@ Value ProductGradient(const Reduced& r) {
   return b.Op("Mul", {r.dy, r.Choose(spoilt, 0, others)});
 }
 
-OpDef Primitive(std::string_view name, DTypeClass allowed, Value (*gradient)(const Reduced&),
-                int since = 18) {
-  OpDef def = Signature(name, since);
-  def.gradient = [gradient](Backward& g) { return Values{gradient(Reduced(g))}; };
+OpDef WithShapeRule(OpDef def, DTypeClass allowed) {
   def.infer = [allowed](const OpContext& op) -> absl::StatusOr<Types> {
     RETURN_IF_ERROR(CheckDType(op, 0, allowed));
     ASSIGN_OR_RETURN(const Shape axes, ReducedAxes(op));
@@ -96,7 +93,26 @@ OpDef Primitive(std::string_view name, DTypeClass allowed, Value (*gradient)(con
   return def;
 }
 
-OpDef Shorthand(std::string_view name, Value (*formula)(OpBuilder&, Value x, const OpCall&)) {
+OpDef Primitive(std::string_view name, DTypeClass allowed, Value (*gradient)(const Reduced&),
+                int since = 18) {
+  OpDef def = WithShapeRule(Signature(name, since), allowed);
+  def.gradient = [gradient](Backward& g) { return Values{gradient(Reduced(g))}; };
+  return def;
+}
+
+using ReductionFormula = Value (*)(OpBuilder&, Value x, const OpCall&);
+
+// A formula over the reals: integers go through float64, and the 16-bit floats through float32.
+OpDef RealComposite(std::string_view name, ReductionFormula formula) {
+  OpDef def = WithShapeRule(Signature(name, 18), kNumbers);
+  def.decompose = [formula](OpBuilder& b, const OpContext& op, const OpCall& call) {
+    const DType real = IsFloat(op.dtype(0)) ? Widened(op.dtype(0)) : DType::kFloat64;
+    return Values{b.Cast(formula(b, b.Cast(call.input(0), real), call), op.dtype(0))};
+  };
+  return def;
+}
+
+OpDef Shorthand(std::string_view name, ReductionFormula formula) {
   OpDef def = Signature(name, 18);
   def.expand = [formula](OpBuilder& b, const OpCall& call) {
     return Values{formula(b, call.input(0), call)};
@@ -130,16 +146,34 @@ absl::StatusOr<Types> InferArgExtreme(const OpContext& op) {
   return Types{{DType::kInt64, ReduceShape(op.shape(0), {axis}, op.attrs.Int("keepdims") != 0)}};
 }
 
-absl::StatusOr<Types> InferCumSum(const OpContext& op) {
+absl::StatusOr<Types> InferCumulative(const OpContext& op) {
   RETURN_IF_ERROR(CheckDType(op, 0, kNumbers));
   RETURN_IF_ERROR(CheckScalar(op, 1, kIndices));
   RETURN_IF_ERROR(ListedAxes(op, 1, {}).status());
   return Types{op.type(0)};
 }
 
-Values CumSumGradient(Backward& g) {
+// For each input element, the sum of `terms` over the results that it went into.
+Value SumOverUses(Backward& g, Value terms) {
   const int64_t reverse = g.op.attrs.Int("reverse") == 0 ? 1 : 0;
-  return {g.b.Op("CumSum", {g.dy(), g.x(1)}, g.op.attrs.With({{"reverse", reverse}}))};
+  return g.b.Op("CumSum", {terms, g.x(1)}, g.op.attrs.With({{"reverse", reverse}}));
+}
+
+Values CumSumGradient(Backward& g) { return {SumOverUses(g, g.dy())}; }
+
+// A zero has a part only in the products of which it is the one zero.
+Values CumProdGradient(Backward& g) {
+  OpBuilder& b = g.b;
+  const Value is_zero = b.With("Equal", g.x(), 0);
+  const Value zero = b.Cast(is_zero, g.op.dtype(0));
+  const Value factors = b.Op("Add", {g.x(), zero});
+  const Value alone = b.With("Equal", b.Op("CumSum", {zero, g.x(1)}, g.op.attrs), 1);
+  const Value others =
+      b.Op("Where", {alone, b.Op("CumProd", {factors, g.x(1)}, g.op.attrs), b.ScalarLike(0, zero)});
+  const auto total = [&](Value products) {
+    return SumOverUses(g, b.Op("Mul", {g.dy(), products}));
+  };
+  return {b.Op("Where", {is_zero, total(others), b.Op("Div", {total(g.y()), factors})})};
 }
 
 Shape SpatialAxes(const OpContext& op) { return AxisRange(2, op.type(0).rank()); }
@@ -168,17 +202,17 @@ void RegisterReductionOps(std::vector<OpDef>& ops) {
   ops.push_back(Primitive("ReduceMin", kAnyDType, PeakGradient));
 
   ops.push_back(Shorthand("ReduceSumSquare", SumSquare));
-  ops.push_back(Shorthand("ReduceLogSumExp", LogSumExp));
+  ops.push_back(RealComposite("ReduceLogSumExp", LogSumExp));
   ops.push_back(Shorthand("ReduceL1", [](OpBuilder& b, Value x, const OpCall& call) {
     return Sum(b, b.Op("Abs", {x}), call);
   }));
-  ops.push_back(Shorthand("ReduceL2", [](OpBuilder& b, Value x, const OpCall& call) {
+  ops.push_back(RealComposite("ReduceL2", [](OpBuilder& b, Value x, const OpCall& call) {
     // The root has no slope at 0, where the norm's gradient is taken to be 0.
     const Value squares = SumSquare(b, x, call);
     const Value flat = b.Op("plait.StopGradient", {squares});
     return b.Op("Sqrt", {b.Op("Where", {b.With("Equal", squares, 0), flat, squares})});
   }));
-  ops.push_back(Shorthand("ReduceLogSum", [](OpBuilder& b, Value x, const OpCall& call) {
+  ops.push_back(RealComposite("ReduceLogSum", [](OpBuilder& b, Value x, const OpCall& call) {
     return b.Op("Log", {Sum(b, x, call)});
   }));
 
@@ -189,12 +223,14 @@ void RegisterReductionOps(std::vector<OpDef>& ops) {
                    .stops_gradient = true,
                    .cost = CostOfReduction});
   }
-  ops.push_back({.name = "CumSum",
-                 .inputs = {2},
-                 .attrs = {{"exclusive", 0}, {"reverse", 0}},
-                 .static_inputs = {1},
-                 .infer = InferCumSum,
-                 .gradient = CumSumGradient});
+  for (std::string_view name : {"CumSum", "CumProd"}) {
+    ops.push_back({.name = name,
+                   .inputs = {2},
+                   .attrs = {{"exclusive", 0}, {"reverse", 0}},
+                   .static_inputs = {1},
+                   .infer = InferCumulative,
+                   .gradient = name == "CumSum" ? CumSumGradient : CumProdGradient});
+  }
   ops.push_back(GlobalPool("GlobalAveragePool", "ReduceMean"));
   ops.push_back(GlobalPool("GlobalMaxPool", "ReduceMax"));
 }

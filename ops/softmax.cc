@@ -1,4 +1,4 @@
-// Softmax and its logarithm.
+// Softmax, its logarithm, and its hard limit.
 
 #include "ops/axes.h"
 #include "ops/families.h"
@@ -33,6 +33,13 @@ Values LogSoftmaxGradient(Backward& g) {
   return {g.b.Op("Sub", {g.dy(), share})};
 }
 
+Values DecomposeHardmax(OpBuilder& b, const OpContext& op, const OpCall& call) {
+  if (op.output().elements() == 0) return call.inputs;
+  const Value best = b.Op("ArgMax", call.inputs, op.attrs.With({{"keepdims", 0}}));
+  const Value depth = b.IntList({op.shape(0)[*AxisOf(op)]});
+  return {b.Op("OneHot", {best, depth, b.Cast(b.IntList({0, 1}), op.dtype(0))}, op.attrs)};
+}
+
 // Before opset 13, a row was everything from `axis` on, and `axis` was 1 by default.
 auto UpgradeSoftmax(std::string_view type) {
   return [type](OpBuilder& b, int /*opset*/, OpCall call) -> Values {
@@ -56,6 +63,13 @@ void RegisterSoftmaxOps(std::vector<OpDef>& ops) {
                    .gradient = name == "Softmax" ? SoftmaxGradient : LogSoftmaxGradient,
                    .cost = FlopsPerElement(20)});
   }
+  ops.push_back({.name = "Hardmax",
+                 .attrs = {{"axis", -1}},
+                 .since = 13,
+                 .upgrade = UpgradeSoftmax("Hardmax"),
+                 .infer = InferSoftmax,
+                 .decompose = DecomposeHardmax,
+                 .stops_gradient = true});
   // From dy and y.
   ops.push_back({.name = "plait.SoftmaxGradient",
                  .inputs = {2},

@@ -1,10 +1,12 @@
 #include <cmath>
+#include <functional>
 #include <optional>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 
 #include "device/error.h"
+#include "ops/reference/bytes.h"
 #include "ops/reference/extremes.h"
 #include "ops/reference/families.h"
 #include "ops/reference/view.h"
@@ -58,13 +60,18 @@ Formula Any(F /*formula*/) {
   return {kArity<F>, {Apply<double, F>, Apply<int64_t, F>, Apply<uint64_t, F>}};
 }
 
+template <typename F>
+Formula Bitwise(F /*formula*/) {
+  return {kArity<F>, {nullptr, Apply<int64_t, F>, Apply<uint64_t, F>}};
+}
+
 // With more inputs than the formula takes, each further one is combined with the result so far.
 template <typename C>
 std::unique_ptr<Kernel> MapKernel(const OpContext& op, int arity, Loop<C> loop) {
   const TensorType& result = op.output();
   KernelTraits traits;
   std::vector<View<C>> inputs;
-  for (int i = 0; i < op.num_inputs() && !op.def->type_only_inputs.contains(i); ++i) {
+  for (int i = 0; i < op.num_inputs(); ++i) {
     inputs.emplace_back(op.dtype(i), Walk::Broadcast(op.shape(i), result.shape));
     if (op.type(i) == result) traits.overwritable.insert(i);
   }
@@ -158,14 +165,56 @@ std::unique_ptr<Kernel> CreateIsInf(const OpContext& op) {
   return Create(op, formulas[detects("detect_negative")][detects("detect_positive")], op.dtype(0));
 }
 
+// A shift by the type's width or more gives 0.
+std::unique_ptr<Kernel> CreateBitShift(const OpContext& op) {
+  const Formula left = Bitwise([](uint64_t x, uint64_t by) { return by < 64 ? x << by : 0; });
+  const Formula right = Bitwise([](uint64_t x, uint64_t by) { return by < 64 ? x >> by : 0; });
+  return Create(op, op.attrs.String("direction") == "LEFT" ? left : right, op.dtype(0));
+}
+
+// For dtypes that have no compute type. Calls `set(args, i, element)` for each element of the
+// output, where `element(j)` points to the one of input `j` that it depends on.
+template <typename Set>
+std::unique_ptr<Kernel> StoredMapKernel(const OpContext& op, Set set) {
+  std::vector<Walk> walks;
+  Shape sizes;
+  for (int j = 0; j < op.num_inputs(); ++j) {
+    walks.push_back(Walk::Broadcast(op.shape(j), op.output().shape));
+    sizes.push_back(SizeOf(op.dtype(j)));
+  }
+  return MakeKernel({}, [=, total = op.output().elements()](const KernelArgs& args) {
+    for (int64_t i = 0; i < total; ++i) {
+      set(args, i, [&](int j) -> const void* {
+        return args.input<char>(j) + walks[j].OffsetOf(i) * sizes[j];
+      });
+    }
+  });
+}
+
+std::unique_ptr<Kernel> CreateEqual(const OpContext& op) {
+  if (IsPlain(op.dtype(0)))
+    return Create(op, Any([](auto a, auto b) { return a == b; }), op.dtype(0));
+  return StoredMapKernel(op, [](const KernelArgs& args, int64_t i, auto element) {
+    const auto text = [&](int j) { return *static_cast<const std::string_view*>(element(j)); };
+    args.output<bool>()[i] = text(0) == text(1);
+  });
+}
+
 std::unique_ptr<Kernel> CreateWhere(const OpContext& op) {
-  return Create(op, Any([](auto test, auto a, auto b) { return test != 0 ? a : b; }), op.dtype(1));
+  const DType dtype = op.dtype(1);
+  if (IsPlain(dtype)) {
+    return Create(op, Any([](auto test, auto a, auto b) { return test != 0 ? a : b; }), dtype);
+  }
+  return StoredMapKernel(op,
+                         [size = SizeOf(dtype)](const KernelArgs& args, int64_t i, auto element) {
+                           const bool test = *static_cast<const uint8_t*>(element(0)) != 0;
+                           CopyBytes(args.output<char>() + i * size, element(test ? 1 : 2), size);
+                         });
 }
 
 }  // namespace
 
 void RegisterElementwiseKernels(std::vector<KernelDef>& kernels) {
-  const Formula same = Any([](auto x) { return x; });
   const std::pair<std::string_view, Formula> formulas[] = {
       {"Add", Any([](auto a, auto b) { return Wrap(a) + Wrap(b); })},
       {"Sub", Any([](auto a, auto b) { return Wrap(a) - Wrap(b); })},
@@ -191,9 +240,17 @@ void RegisterElementwiseKernels(std::vector<KernelDef>& kernels) {
       {"Round", Real([](double x) { return std::nearbyint(x); })},
       {"Sin", Real([](double x) { return std::sin(x); })},
       {"Cos", Real([](double x) { return std::cos(x); })},
+      {"Tan", Real([](double x) { return std::tan(x); })},
+      {"Asin", Real([](double x) { return std::asin(x); })},
+      {"Acos", Real([](double x) { return std::acos(x); })},
+      {"Atan", Real([](double x) { return std::atan(x); })},
+      {"Sinh", Real([](double x) { return std::sinh(x); })},
+      {"Cosh", Real([](double x) { return std::cosh(x); })},
+      {"Asinh", Real([](double x) { return std::asinh(x); })},
+      {"Acosh", Real([](double x) { return std::acosh(x); })},
+      {"Atanh", Real([](double x) { return std::atanh(x); })},
       {"Softplus", Real([](double x) { return kMax(x, 0.0) + std::log1p(std::exp(-kAbs(x))); })},
       {"IsNaN", Real([](double x) { return std::isnan(x); })},
-      {"Equal", Any([](auto a, auto b) { return a == b; })},
       {"Less", Any([](auto a, auto b) { return a < b; })},
       {"LessOrEqual", Any([](auto a, auto b) { return a <= b; })},
       {"Greater", Any([](auto a, auto b) { return a > b; })},
@@ -202,8 +259,10 @@ void RegisterElementwiseKernels(std::vector<KernelDef>& kernels) {
       {"Or", Any([](bool a, bool b) { return a || b; })},
       {"Xor", Any([](bool a, bool b) { return a != b; })},
       {"Not", Any([](bool x) { return !x; })},
-      {"Cast", same},
-      {"CastLike", same},
+      {"BitwiseAnd", Bitwise(std::bit_and<uint64_t>())},
+      {"BitwiseOr", Bitwise(std::bit_or<uint64_t>())},
+      {"BitwiseXor", Bitwise(std::bit_xor<uint64_t>())},
+      {"BitwiseNot", Bitwise(std::bit_not<uint64_t>())},
   };
   for (const auto& [name, formula] : formulas) {
     kernels.push_back(
@@ -212,6 +271,8 @@ void RegisterElementwiseKernels(std::vector<KernelDef>& kernels) {
   kernels.push_back({"Pow", CreatePow});
   kernels.push_back({"Mod", CreateMod});
   kernels.push_back({"IsInf", CreateIsInf});
+  kernels.push_back({"BitShift", CreateBitShift});
+  kernels.push_back({"Equal", CreateEqual});
   kernels.push_back({"Where", CreateWhere});
 }
 

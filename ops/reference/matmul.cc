@@ -1,3 +1,7 @@
+#include <algorithm>
+#include <cmath>
+
+#include "ops/reference/extremes.h"
 #include "ops/reference/families.h"
 #include "ops/reference/product.h"
 
@@ -39,10 +43,49 @@ std::unique_ptr<Kernel> CreateMatMul(const OpContext& op) {
   return IsFloat(op.dtype(0)) ? MatMulKernel<double>(op) : MatMulKernel<Wrapping<int64_t>>(op);
 }
 
+// Gaussian elimination with partial pivoting, which spoils the matrix.
+double Determinant(double* matrix, int64_t order) {
+  double product = 1;
+  for (int64_t k = 0; k < order; ++k) {
+    double* const first = matrix + k * order;
+    double* const end = matrix + order * order;
+    double* pivot = first;
+    for (double* row = first; row != end; row += order) {
+      if (kAbove(std::abs(row[k]), std::abs(pivot[k]))) pivot = row;
+    }
+    if (pivot != first) {
+      std::swap_ranges(first, first + order, pivot);
+      product = -product;
+    }
+    product *= first[k];
+    for (double* row = first + order; row != end; row += order) {
+      const double factor = first[k] == 0 ? 0 : row[k] / first[k];
+      for (int64_t j = k + 1; j < order; ++j) row[j] -= factor * first[j];
+    }
+  }
+  return product;
+}
+
+std::unique_ptr<Kernel> CreateDet(const OpContext& op) {
+  const int64_t order = op.shape(0).back();
+  const int64_t size = order * order;
+  const View<double> input(op.type(0));
+  const View<double> output(op.output());
+  return MakeKernel({.scratch_bytes = size * int64_t{sizeof(double)}},
+                    [=, count = op.output().elements()](const KernelArgs& args) {
+                      auto* matrix = static_cast<double*>(args.scratch);
+                      output.Generate(args.output(), 0, count, [&](int64_t i) {
+                        input.Read(args.input(0), i * size, size, matrix);
+                        return Determinant(matrix, order);
+                      });
+                    });
+}
+
 }  // namespace
 
 void RegisterMatMulKernels(std::vector<KernelDef>& kernels) {
   kernels.push_back({"MatMul", CreateMatMul});
+  kernels.push_back({"Det", CreateDet});
 }
 
 }  // namespace plait::reference

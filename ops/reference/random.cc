@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <optional>
@@ -5,6 +6,7 @@
 #include "device/error.h"
 #include "ops/reference/bytes.h"
 #include "ops/reference/draws.h"
+#include "ops/reference/extremes.h"
 #include "ops/reference/families.h"
 #include "ops/reference/view.h"
 
@@ -62,6 +64,34 @@ std::unique_ptr<Kernel> CreateBernoulli(const OpContext& op) {
   });
 }
 
+// Each row holds the logarithms of its classes' weights.
+std::unique_ptr<Kernel> CreateMultinomial(const OpContext& op) {
+  const DrawSource source(op);
+  const View<double> input(op.type(0));
+  const View<int64_t> output(op.output());
+  const int64_t rows = op.shape(0)[0];
+  const int64_t classes = op.shape(0)[1];
+  const int64_t samples = op.output().shape[1];
+  const KernelTraits traits = {.scratch_bytes = classes * int64_t{sizeof(double)}};
+  return MakeKernel(traits, [=](const KernelArgs& args) {
+    const Draws draws = source(args);
+    const absl::Span<double> bounds(static_cast<double*>(args.scratch), classes);
+    for (int64_t row = 0; row < rows; ++row) {
+      input.Read(args.input(0), row * classes, classes, bounds.data());
+      const double peak = *std::ranges::min_element(bounds, kAbove);
+      if (!std::isfinite(peak))
+        return Invalid("the largest log-probability of row ", row, " is ", peak);
+      double total = 0;
+      for (double& bound : bounds) bound = total += std::exp(bound - peak);
+      output.Generate(args.output(), row * samples, samples, [&](int64_t i) {
+        const double point = Unit(draws[row * samples + i][0]) * total;
+        return std::ranges::upper_bound(bounds, point) - bounds.begin();
+      });
+    }
+    return absl::OkStatus();
+  });
+}
+
 std::unique_ptr<Kernel> CreateDropout(const OpContext& op) {
   const DrawSource source(op);
   const View<double> view(op.type(0));
@@ -101,6 +131,7 @@ void RegisterRandomKernels(std::vector<KernelDef>& kernels) {
   kernels.push_back({"RandomNormal", CreateNormal});
   kernels.push_back({"RandomNormalLike", CreateNormal});
   kernels.push_back({"Bernoulli", CreateBernoulli});
+  kernels.push_back({"Multinomial", CreateMultinomial});
   kernels.push_back({"plait.Dropout", CreateDropout});
 }
 

@@ -109,22 +109,27 @@ auto ArgExtreme(bool largest) {
   };
 }
 
-template <typename C>
-std::unique_ptr<Kernel> CumSumKernel(const OpContext& op) {
+template <typename C, typename Combine>
+std::unique_ptr<Kernel> CumulativeKernel(const OpContext& op, C identity, Combine combine) {
   const bool exclusive = op.attrs.Int("exclusive") != 0;
   const bool reverse = op.attrs.Int("reverse") != 0;
   return TransformLanes<C>(op, (*ListedAxes(op, 1, {}))[0], [=](absl::Span<const C> x, C* y) {
-    C sum = 0;
+    C total = identity;
     for (size_t step = 0; step < x.size(); ++step) {
       const size_t i = reverse ? x.size() - 1 - step : step;
-      y[i] = exclusive ? sum : sum + x[i];
-      sum += x[i];
+      const C next = combine(total, x[i]);
+      y[i] = exclusive ? total : next;
+      total = next;
     }
   });
 }
 
-std::unique_ptr<Kernel> CreateCumSum(const OpContext& op) {
-  return IsFloat(op.dtype(0)) ? CumSumKernel<double>(op) : CumSumKernel<Wrapping<int64_t>>(op);
+template <typename Combine>
+auto Cumulative(int identity, Combine combine) {
+  return [=](const OpContext& op) {
+    return IsFloat(op.dtype(0)) ? CumulativeKernel<double>(op, identity, combine)
+                                : CumulativeKernel<Wrapping<int64_t>>(op, identity, combine);
+  };
 }
 
 }  // namespace
@@ -137,7 +142,8 @@ void RegisterReductionKernels(std::vector<KernelDef>& kernels) {
   kernels.push_back({"ReduceMin", Extreme(/*largest=*/false)});
   kernels.push_back({"ArgMax", ArgExtreme(/*largest=*/true)});
   kernels.push_back({"ArgMin", ArgExtreme(/*largest=*/false)});
-  kernels.push_back({"CumSum", CreateCumSum});
+  kernels.push_back({"CumSum", Cumulative(0, std::plus())});
+  kernels.push_back({"CumProd", Cumulative(1, std::multiplies())});
 }
 
 }  // namespace plait::reference
