@@ -1,4 +1,6 @@
-"""Exports a PyTorch training step as a Plait program.
+"""Runs PyTorch models: for inference as a backend, or as a program of a whole training step.
+
+fast = torch.compile(model, backend="plait")
 
 program = plait.torch.export_training(model, loss_fn, optimizer, args, labels)
 session = plait.Session(program)
@@ -7,16 +9,32 @@ model.load_state_dict(plait.torch.state_dict(session))
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from plait._plait import Error, Program, Session, training_program
-from plait.torch import _check, _eager, _entries, _optimizer
+from plait.torch import _backend, _check, _eager, _entries, _optimizer
 from plait.torch._arrays import to_tensor
+from plait.torch._backend import FallbackWarning
 from plait.torch._objective import Objective
 
-__all__ = ["export_training", "state_dict"]
+__all__ = ["FallbackWarning", "backend", "export_training", "state_dict"]
+
+
+def backend(
+    graph: torch.fx.GraphModule,
+    example_inputs: Sequence[object],
+    *,
+    options: Mapping[str, Any] | None = None,
+) -> Any:
+    """The backend that `torch.compile` knows as "plait". `options` are those of `plait.Session`.
+
+    A graph that needs gradients, draws random numbers or has an op that Plait lacks is left to
+    PyTorch, with a `FallbackWarning`.
+    """
+    return _backend.compile_graph(graph, example_inputs, options or {})
 
 
 def export_training(

@@ -1,4 +1,4 @@
-"""Plait's results as PyTorch tensors."""
+"""Tensors from PyTorch to Plait and back, with no copy."""
 
 from typing import Any
 
@@ -6,6 +6,18 @@ import ml_dtypes
 import numpy as np
 import torch
 from numpy.typing import NDArray
+
+
+class Exported:
+    """A tensor for DLPack. Its own `__dlpack__` is far slower, and refuses parameters."""
+
+    __slots__ = ("_tensor",)
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self._tensor = tensor
+
+    def __dlpack__(self, **_: object) -> object:
+        return torch.utils.dlpack.to_dlpack(self._tensor)
 
 
 def to_tensor(array: NDArray[Any]) -> torch.Tensor:

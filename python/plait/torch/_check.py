@@ -27,6 +27,7 @@ _MARGIN = 3
 # A value that moves by its own size is nothing but rounding, like the gradient of a bias before a
 # batch norm. How much there is depends on the order and precision of each sum.
 _MARGIN_FOR_NOISE = 1000
+_SMALL = 0.01
 _MOST_LISTED = 8
 
 
@@ -40,6 +41,12 @@ def _distance(a: Tensor, b: Tensor) -> float:
 
 def _norm(value: Tensor) -> float:
     return float(value.double().nan_to_num(0, 0, 0).norm())
+
+
+def agrees(actual: Tensor, expected: Tensor) -> bool:
+    """For results of inference. One that is nearly zero may be nothing but rounding."""
+    scale = max(_norm(expected), _SMALL * math.sqrt(expected.numel()))
+    return _distance(actual, expected) <= _TOLERANCE.get(expected.dtype, 0) * scale
 
 
 def _allowance(expected: Tensor, nudged: Tensor) -> float:

@@ -40,7 +40,12 @@ def _attention(
         key, value = nn._attention_repeat_kv_for_group_query(query, key, value)
     rank = len(query.shape)
     scores = op.MatMul(query, op.Transpose(key, perm=[*range(rank - 2), rank - 1, rank - 2]))
-    scores = op.Mul(scores, number(query.shape[-1] ** -0.5 if scale is None else scale))
+    if scale is None:
+        width = op.Cast(op.Shape(query, start=-1), to=ir.DataType.DOUBLE)
+        factor = op.Cast(op.Pow(op.Squeeze(width), _constant(-0.5)), to=query.dtype)
+    else:
+        factor = number(scale)
+    scores = op.Mul(scores, factor)
     blind = None
     if is_causal:
         square = op.Expand(number(-math.inf), op.Shape(scores, start=-2))
@@ -57,6 +62,20 @@ def _attention(
         weights, _ = _dropout(weights, dropout_p)
     result = op.MatMul(weights, value)
     return result if blind is None else op.Where(blind, number(0), result)
+
+
+def _flash_attention(
+    query: TensorType,
+    key: TensorType,
+    value: TensorType,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    attn_mask: TensorType | None = None,
+    scale: float | None = None,
+) -> tuple[TensorType, TensorType]:
+    """What attention becomes under `torch.compile`. Only a gradient reads the second result."""
+    result = _attention(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa=True)
+    return result, _constant(math.nan)
 
 
 def _split_with_sizes(
@@ -115,6 +134,7 @@ def _with_exact_numbers(translate: Callable[..., Any]) -> Callable[..., Any]:
 
 
 TRANSLATIONS = {
+    aten._scaled_dot_product_flash_attention_for_cpu.default: _flash_attention,
     aten.add.Tensor: _with_exact_alpha(core.aten_add),
     aten.sub.Tensor: _with_exact_alpha(core.aten_sub),
     aten.select_scatter.default: _select_scatter,
