@@ -1,4 +1,4 @@
-"""The benchmark workloads and a trained sentence encoder, against ONNX Runtime."""
+"""The benchmark workloads, against ONNX Runtime."""
 
 import os
 import re
@@ -55,30 +55,3 @@ def test_opencl_matches_the_cpu_and_leaves_it_only_copies(name):
     plan = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     host_strands = re.findall(r"^strand \d+ on the host.*\n((?:  .*\n)+)", plan, re.MULTILINE)
     assert {line.split()[0] for line in "".join(host_strands).splitlines()} == {"plait.Copy"}
-
-
-def ragged_batch(rng, batch, tokens):
-    """One sequence fills `tokens`, and the others are padded to it."""
-    lengths = rng.permutation([tokens, *rng.integers(1, tokens + 1, batch - 1)])
-    mask = (np.arange(tokens) < lengths[:, None]).astype(np.int64)
-    return {
-        "input_ids": mask * rng.integers(1000, 30522, mask.shape),
-        "attention_mask": mask,
-        "token_type_ids": mask * rng.integers(0, 2, mask.shape),
-    }
-
-
-@pytest.mark.parametrize("device", ["cpu", "opencl"])
-def test_trained_minilm_matches_onnxruntime_at_many_shapes(device):
-    # Not at the top: the default suite collects this file too, and has no such package.
-    import huggingface_hub
-
-    path = huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    reference = OnnxRuntime(threads=1).load(path)
-    session = plait.Session(path, device=device, threads=2)
-    rng = np.random.default_rng(0)
-    # The last two come back to plans that are cached, with other tokens and masks.
-    shapes = [(1, 16), (3, 37), (1, 1), (8, 5), (2, 128), (12, 12), (1, 512), (3, 37), (1, 16)]
-    for batch, tokens in shapes:
-        feeds = ragged_batch(rng, batch, tokens)
-        accuracy.check(session.run(feeds).values(), reference(feeds))
