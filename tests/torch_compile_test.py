@@ -107,7 +107,11 @@ FUNCTIONS = {
     "causal attention": lambda x, n: attend(x, is_causal=True),
     "a query that sees nothing": lambda x, n: attend(x, attn_mask=(x[:, :1] > 0) & (x[:, 1] > 0)),
     "bfloat16": lambda x, n: x.bfloat16() * 2,
-    "ranking": lambda x, n: (x.argmax(1), *x.topk(2), x.cumsum(0)),
+    "ranking": lambda x, n: (
+        x.argmax(1),
+        *x.topk(2),
+        *x.round().sort(stable=True, descending=True),
+    ),
     "cond": lambda x, n: torch.cond(x.sum() > 0, torch.sin, lambda x: x * 2, (x,)),
     "while_loop": lambda x, n: torch.while_loop(
         lambda y: y.abs().sum() < 99, lambda y: (y * 2,), (x,)
@@ -145,6 +149,21 @@ def test_floats_that_change_keep_their_precision():
     fast, x = compiled(lambda x, scale: x * scale), torch.randn(4, dtype=torch.float64)
     for scale in 0.1, 0.3, 1e-50:
         assert torch.equal(fast(x, scale), x * scale)
+
+
+def test_small_operands_and_quotients_keep_their_digits():
+    def function(x):
+        return (
+            x.log1p(),
+            x.expm1(),
+            x // 0.1,
+            x % -0.1,
+            x // torch.zeros(1),
+            x.clamp(-9, 9).long() // 2,
+        )
+
+    x = torch.tensor([1e-9, -3e-5, 0.3, -0.7, 0, 1, -1, 40, torch.inf, -torch.inf])
+    assert_same(compiled(function)(x), function(x), rtol=1e-6, atol=0)
 
 
 def test_channels_last_is_kept():
@@ -277,7 +296,7 @@ def test_gradients_are_left_to_pytorch(sessions):
             actual = torch.autograd.grad(fast(x).sum(), model.parameters())
         assert_same(actual, torch.autograd.grad(model(x).sum(), model.parameters()))
         assert not sessions
-        assert_same(compiled(torch.no_grad()(lambda x: model(x)))(x), model(x).detach())
+        assert_same(compiled(torch.no_grad()(model.forward))(x), model(x).detach())
     assert_same(fast(x), model(x))
     assert len(sessions) == 2
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch import Tensor, nn
 from torch._higher_order_ops import scan
+from torch.jit._script import script
 
 import plait
 
@@ -20,7 +21,7 @@ class Layered(nn.Module):
 class Cond(Layered):
     def forward(self, x):
         def nested(x):
-            return torch.cond(x.max() > 1, lambda x: self.first(x), torch.cos, (x,))
+            return torch.cond(x.max() > 1, lambda x: -self.first(x), torch.cos, (x,))
 
         return torch.cond(x.sum() > 0, nested, lambda x: self.second(x).relu(), (x,))
 
@@ -45,10 +46,8 @@ class Scan(Layered):
 class ScriptedBranches(Layered):
     def forward(self, x):
         if x.sum() > 0:
-            x = self.first(x) if x.max() > 1 else x.cos()
-        else:
-            x = self.second(x).relu()
-        return x
+            return self.first(x) if x.max() > 1 else x.cos()
+        return self.second(x).relu()
 
 
 class ScriptedWhile(Layered):
@@ -103,7 +102,7 @@ def test_every_path_matches_at_other_sizes(build, exporter, tmp_path):
         options = {"dynamic_shapes": ({0: "rows"},)}
     else:
         options = {"dynamo": False, "dynamic_axes": {"x": {0: "rows"}}}
-    source = torch.jit.script(model) if exporter == "script" else model
+    source = script(model) if exporter == "script" else model
     torch.onnx.export(source, (torch.randn(3, 4),), path, input_names=["x"], **options)
 
     session = plait.Session(path)

@@ -1,5 +1,6 @@
-"""The fused ops that `nn.MultiheadAttention` and `nn.TransformerEncoderLayer` use in inference."""
+"""Ops that the exporter cannot translate, or translates inexactly, in terms of others."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -87,7 +88,33 @@ def _encoder_layer(
     return x
 
 
+def _divmod(a: Tensor, b: Tensor | float, *, part: int) -> Any:
+    """The exporter takes the floor of a rounded quotient, by which 1 // 0.1 is 10."""
+    dtype = torch.result_type(a, b)
+    if not dtype.is_floating_point:
+        return NotImplemented
+    divisor = b if isinstance(b, Tensor) else a.new_full((), b, dtype=dtype)
+    rest = a.fmod(divisor)
+    rest = torch.where((rest != 0) & ((rest < 0) != (divisor < 0)), rest + divisor, rest)
+    return (torch.where(divisor == 0, a / divisor, ((a - rest) / divisor).round()), rest)[part]
+
+
+def _divide(a: Tensor, b: Tensor | float, *, rounding_mode: str | None) -> Any:
+    return _divmod(a, b, part=0) if rounding_mode == "floor" else NotImplemented
+
+
+def _stable_sort(x: Tensor, *, stable: bool, dim: int = -1, descending: bool = False) -> Any:
+    """ONNX's sort is stable."""
+    return aten.sort.default(x, dim, descending)
+
+
 DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
+    aten.div.Tensor_mode: _divide,
+    aten.floor_divide.default: functools.partial(_divmod, part=0),
+    aten.remainder.Scalar: functools.partial(_divmod, part=1),
+    aten.remainder.Tensor: functools.partial(_divmod, part=1),
+    aten.sort.stable: _stable_sort,
+    # What `nn.MultiheadAttention` and `nn.TransformerEncoderLayer` call in inference.
     aten._native_multi_head_attention.default: _multi_head_attention,
     aten._transformer_encoder_layer_fwd.default: _encoder_layer,
 }

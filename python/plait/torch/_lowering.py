@@ -12,11 +12,13 @@ from typing import Any
 import onnx_ir as ir
 import torch
 from onnx_ir.passes import common as passes
+from onnxscript import version_converter
 from torch import fx
 from torch.onnx._internal.exporter import _core, _decomp, _fx_passes, _ir_passes, _registration
 
 from plait._plait import Error
 from plait.torch._decompositions import DECOMPOSITIONS
+from plait.torch._partition import is_view
 from plait.torch._trace import OPSET
 from plait.torch._translations import TRANSLATIONS
 
@@ -49,25 +51,25 @@ def _is_random(overload: Any) -> bool:
 
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
-    """For the ops that have no translation."""
+    """For the ops that have no good translation."""
     # AOTAutograd makes constants of `lift_fresh` itself.
     kept = {*_decomp.get_onnx_implemented_overloads(_registry()), aten.lift_fresh.default}
     table = torch._decomp.decomposition_table | torch._decomp.core_aten_decompositions()
-    return DECOMPOSITIONS | {
-        overload: decomposition
-        for overload, decomposition in table.items()
-        if overload not in kept and not _is_random(overload)
-    }
+    missing = {op: rule for op, rule in table.items() if op not in kept and not _is_random(op)}
+    return missing | DECOMPOSITIONS
+
+
+def _is_dense_from_its_start(node: fx.Node) -> bool:
+    return node.op != "placeholder" and not is_view(node) and node.meta["val"].is_contiguous()
 
 
 def _obstacle(node: fx.Node) -> str | None:
     value = node.meta.get("val")
     if isinstance(value, torch.Tensor):
         if value.device.type != "cpu" or value.layout != torch.strided:
-            return "tensors that are not plain ones in host memory"
-        if value.is_complex() and (
-            node.op == "placeholder" or any(u.op == "output" for u in node.users)
-        ):
+            return "tensors that are sparse or not on the CPU"
+        crosses = node.op == "placeholder" or any(user.op == "output" for user in node.users)
+        if value.is_complex() and crosses:
             return "complex arguments or results"
     if node.op != "call_function":
         return None
@@ -75,15 +77,21 @@ def _obstacle(node: fx.Node) -> str | None:
     attention = aten._scaled_dot_product_flash_attention_for_cpu.default
     if _is_random(node.target) and node.target is not attention:
         return f"{node.target}, which draws from PyTorch's generator"
-    if node.target in _STRIDED:
-        operand = node.args[0].meta["val"]
-        if (
-            not operand.is_contiguous()
-            or operand._base is not None
-            or node.args[0].op == "placeholder"
-        ):
-            return f"{node.target} of an argument or a view"
+    if node.target in _STRIDED and not _is_dense_from_its_start(node.args[0]):
+        return f"{node.target} of an argument or a view"
     return None if _registry().is_registered(node.target) else str(node.target)
+
+
+def _cast_for(user: fx.Node, number: fx.Node) -> None:
+    """Gives an elementwise op, whose tensors have been promoted, a tensor in place of `number`."""
+    is_comparison = user.meta["val"].dtype == torch.bool
+    dtype = (user.args[0] if is_comparison else user).meta["val"].dtype
+    with user.graph.inserting_before(user):
+        tensor = user.graph.call_function(aten.scalar_tensor.default, (number,), {"dtype": dtype})
+    tensor.meta["val"] = torch.empty((), dtype=dtype, device="meta")
+    user.replace_input_with(number, tensor)
+    if user.target._overloadname == "Scalar":
+        user.target = getattr(user.target.overloadpacket, "Tensor", user.target)
 
 
 def _make_numbers_tensors(graph: fx.Graph) -> None:
@@ -95,20 +103,7 @@ def _make_numbers_tensors(graph: fx.Graph) -> None:
             number.meta["val"] = torch.empty((), dtype=torch.float64, device="meta")
         for user in list(number.users):
             if torch.Tag.pointwise in getattr(user.target, "tags", ()):
-                # Type promotion has cast the operands, but a comparison's result is a bool.
-                dtype = (
-                    (user.args[0] if user.meta["val"].dtype == torch.bool else user)
-                    .meta["val"]
-                    .dtype
-                )
-                with graph.inserting_before(user):
-                    tensor = graph.call_function(
-                        aten.scalar_tensor.default, (number,), {"dtype": dtype}
-                    )
-                tensor.meta["val"] = torch.empty((), dtype=dtype, device="meta")
-                user.replace_input_with(number, tensor)
-                if user.target._overloadname == "Scalar":
-                    user.target = getattr(user.target.overloadpacket, "Tensor", user.target)
+                _cast_for(user, number)
 
 
 def _translate(module: fx.GraphModule, model: ir.Model, into: Any, path: str) -> None:
@@ -144,7 +139,7 @@ def to_onnx(module: fx.GraphModule) -> Any:
         _fx_passes.insert_type_promotion_nodes(module)
     _make_numbers_tensors(module.graph)
 
-    model = ir.Model(ir.Graph((), (), nodes=(), opset_imports={"": OPSET}), ir_version=10)
+    model = ir.Model(ir.Graph((), (), nodes=()), ir_version=10)
     _translate(module, model, model.graph, "graph")
     # Two results may be one value, but each needs a name and memory of its own.
     for index, value in enumerate(model.graph.outputs):
@@ -152,12 +147,6 @@ def to_onnx(module: fx.GraphModule) -> Any:
         node.outputs[0].name = f"result/{index}"
         model.graph.outputs[index] = node.outputs[0]
     _ir_passes.add_opset_imports(model)
-    for part in (model, *model.functions.values()):
-        part.opset_imports[""] = OPSET
-    for node in (
-        node for part in (model.graph, *model.functions.values()) for node in part.all_nodes()
-    ):
-        node.version = None
-    for finish in passes.InlinePass, passes.RemoveUnusedNodesPass, passes.NameFixPass:
-        finish()(model)
+    version_converter.convert_version(model, OPSET)
+    passes.NameFixPass()(model)
     return ir.to_proto(model)

@@ -29,11 +29,10 @@ def _known_beforehand(graph: fx.Graph) -> set[fx.Node]:
     """The arguments, the constant tensors, and the numbers that follow from them alone."""
     known = set(graph.find_nodes(op="placeholder"))
     for node in graph.nodes:
-        if node.op == "get_attr" and _makes_tensors(node):
+        is_constant = node.op == "get_attr" and _makes_tensors(node)
+        is_number = node.op == "call_function" and not _makes_tensors(node)
+        if is_constant or (is_number and known.issuperset(node.all_input_nodes)):
             known.add(node)
-        elif node.op == "call_function" and not _makes_tensors(node):
-            if known.issuperset(node.all_input_nodes):
-                known.add(node)
     return known
 
 
@@ -81,8 +80,8 @@ def around(
     def is_computed(node: fx.Node) -> bool:
         return node not in known and _makes_tensors(node) and not is_view(node)
 
-    # The output and the assertions.
-    ends = [node for node in nodes if not node.users and not _makes_tensors(node)]
+    # The output, the assertions, and a draw that only moves the generator.
+    ends = [n for n in nodes if not n.users and (n.is_impure() or not _makes_tensors(n))]
     kept = _ancestors(ends, stop=is_computed)
     results = [node for node in nodes if node in kept and is_computed(node)]
     if not results:

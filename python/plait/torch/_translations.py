@@ -24,6 +24,20 @@ def _dropout(input: TensorType, p: float, train: bool | None = True) -> Sequence
     return results
 
 
+def _expm1(self: TensorType) -> TensorType:
+    """The exporter's own, and its `log1p`, lose every digit of a small operand."""
+    half, one = (_constant(value, self.dtype) for value in (0.5, 1))
+    return op.Mul(op.Tanh(op.Mul(self, half)), op.Add(op.Exp(self), one))
+
+
+def _log1p(self: TensorType) -> TensorType:
+    low, high, one = (_constant(value, self.dtype) for value in (-0.5, 0.5, 1))
+    small = op.Clip(self, low, high)
+    rounded = op.Add(small, one)
+    error = op.Div(op.Sub(op.Sub(rounded, one), small), rounded)
+    return op.Sub(op.Log(op.Add(self, one)), error)
+
+
 def _attention(
     query: TensorType,
     key: TensorType,
@@ -137,6 +151,8 @@ TRANSLATIONS = {
     aten._scaled_dot_product_flash_attention_for_cpu.default: _flash_attention,
     aten.add.Tensor: _with_exact_alpha(core.aten_add),
     aten.sub.Tensor: _with_exact_alpha(core.aten_sub),
+    aten.expm1.default: _expm1,
+    aten.log1p.default: _log1p,
     aten.select_scatter.default: _select_scatter,
     aten.slice_scatter.default: _slice_scatter,
     aten.unsafe_split.Tensor: _split,

@@ -4,6 +4,7 @@ import ctypes
 import weakref
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, fx
 
@@ -15,7 +16,6 @@ aten = torch.ops.aten
 
 _PRODUCTS = (aten.addmm.default, aten.bmm.default, aten.convolution.default, aten.mm.default)
 _SAMPLES = 64
-_WORDS = {1: "B", 2: "H", 4: "I", 8: "Q"}
 
 
 def _is_multiplied(node: fx.Node) -> bool:
@@ -41,15 +41,13 @@ class _Stamp:
         span = 1 + sum((size - 1) * stride for size, stride in axes) if tensor.numel() else 0
         memory = (ctypes.c_char * (span * tensor.itemsize)).from_address(self._address)
         # An odd step does not keep to one column.
-        self._sample = (
-            memoryview(memory).cast("B").cast(_WORDS[tensor.itemsize])[:: span // _SAMPLES | 1]
-        )
+        self._sample = np.frombuffer(memory, f"u{tensor.itemsize}")[:: span // _SAMPLES | 1]
         self._sampled = self._sample.tobytes()
         # So that the address cannot come to mean another tensor's memory.
         self._storage = tensor.untyped_storage()
 
     def fits(self, tensor: Tensor) -> bool:
-        return (
+        return bool(
             tensor.const_data_ptr() == self._address
             and (self._version is None or tensor._version == self._version)
             and self._sample.tobytes() == self._sampled
