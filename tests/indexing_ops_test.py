@@ -259,3 +259,30 @@ def test_multinomial_follows_its_weights_and_the_seed(tmp_path):
     np.testing.assert_allclose(shares, weights, rtol=0.1)
     assert not np.array_equal(first, second)
     assert_same(run_plait(model, feeds, tmp_path, seed=1), [first])
+
+
+@pytest.mark.parametrize(
+    ("op_type", "operands", "attributes", "x", "expected"),
+    [
+        ("CumProd", ["x", 0], {}, [2, 0, 3, 0], [1, 8, 0, 0]),
+        (
+            "ScatterElements",
+            [[2.0, 3.0], [0, 0, 1, 1], "x"],
+            {"reduction": "mul"},
+            [0, 5, 0, 0],
+            [10, 0, 0, 0],
+        ),
+        (
+            "ScatterElements",
+            [[2.0, 3.0], [0, 0, 1, 1], "x"],
+            {"reduction": "max"},
+            [2, 1, 4, 4],
+            [0.5, 0, 0.5, 0.5],
+        ),
+    ],
+)
+def test_a_gradient_at_zeros_and_ties(op_type, operands, attributes, x, expected):
+    b = plait.Builder(opset=26)
+    b.input("x")
+    b.output(b.op("plait.Gradient", b.op(op_type, *operands, **attributes), "x", out="dx"))
+    assert_same(plait.Session(b.build()).run({"x": f32(x)})["dx"], f32(expected))

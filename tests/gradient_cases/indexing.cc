@@ -5,15 +5,15 @@ namespace plait {
 GradientCases IndexingGradientCases() {
   GradientCases cases;
   cases.programs = {
-      "x: T[2,3]; h = Mul(x, 0.5); y = Tan(h)",
-      "x: T[2,3]; h = Mul(x, 0.5); y = Asin(h)",
-      "x: T[2,3]; h = Mul(x, 0.5); y = Acos(h)",
-      "x: T[2,3]; h = Mul(x, 0.5); y = Atanh(h)",
+      "x: T[2,3]; h = Softsign(x); y = Tan(h)",
+      "x: T[2,3]; h = Softsign(x); y = Asin(h)",
+      "x: T[2,3]; h = Softsign(x); y = Acos(h)",
+      "x: T[2,3]; h = Softsign(x); y = Atanh(h)",
       "x: T[2,3]; y = Atan(x)",
       "x: T[2,3]; y = Sinh(x)",
       "x: T[2,3]; y = Cosh(x)",
       "x: T[2,3]; y = Asinh(x)",
-      "p: T[2,3]; h = Add(p, 1); y = Acosh(h)",
+      "p: T[2,3]; h = Exp(p); y = Acosh(h)",
       "x: T[2,3]; y = Celu(x) {alpha=0.5}",
       "x: T[2,4]; y = ThresholdedRelu(x) {alpha=0.75}",
       "x: T[2,4]; y = Shrink(x) {lambd=1.0, bias=0.25}",
