@@ -174,12 +174,14 @@ absl::StatusOr<Types> InferTfIdfVectorizer(const OpContext& op) {
       attrs.Int("min_gram_length") > attrs.Int("max_gram_length")) {
     return Invalid("expected 1 <= min_gram_length <= max_gram_length, and max_skip_count >= 0");
   }
-  const auto [least, most] = std::ranges::minmax(attrs.IntList("ngram_indexes"));
-  const int64_t weights = std::ssize(attrs.FloatList("weights"));
-  const bool weighted = weights > 0 && attrs.String("mode") != "TF";
-  if (least < 0 || most >= (weighted ? weights : std::numeric_limits<int64_t>::max())) {
-    return Invalid("ngram_indexes run from ", least, " to ", most, ", which is out of range",
-                   weighted ? absl::StrCat(" for ", weights, " weights") : "");
+  const Ints& columns = attrs.IntList("ngram_indexes");
+  const auto [least, most] = std::ranges::minmax(columns);
+  if (least < 0 || most == std::numeric_limits<int64_t>::max()) {
+    return Invalid("ngram_indexes run from ", least, " to ", most, ", which is out of range");
+  }
+  if (const size_t weights = attrs.FloatList("weights").size();
+      weights > 0 && weights != columns.size()) {
+    return Invalid("there are ", weights, " weights for ", columns.size(), " n-grams");
   }
   Shape shape = op.shape(0);
   shape.back() = most + 1;

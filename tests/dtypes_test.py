@@ -35,6 +35,8 @@ def sample(dtype, shape):
     values = np.random.default_rng(0).uniform(0.5, 4, shape)
     if dtype == "object":
         return np.char.add("é", values.astype("U5")).astype(object)
+    if dtype in INTEGERS:
+        values = values.astype(int)
     return (values + 1j / values if "complex" in dtype else values).astype(dtype)
 
 

@@ -33,13 +33,18 @@ class TfIdfKernel final : public Kernel {
         rows_(op.output().elements() / width_),
         longest_step_(std::min(attrs_.Int("max_skip_count"), length_) + 1),
         presence_only_(attrs_.String("mode") == "IDF") {
-    if (attrs_.String("mode") != "TF") weights_ = attrs_.FloatList("weights");
+    const Floats& weights = attrs_.FloatList("weights");
+    const bool weighted = !weights.empty() && attrs_.String("mode") != "TF";
     const Ints& starts = attrs_.IntList("ngram_counts");
-    auto column = attrs_.IntList("ngram_indexes").begin();
+    const Ints& columns = attrs_.IntList("ngram_indexes");
+    int64_t ngram = 0;
     for (int64_t n = 1; n <= std::min(std::ssize(starts), attrs_.Int("max_gram_length")); ++n) {
       const int64_t end = n < std::ssize(starts) ? starts[n] : std::ssize(pool);
-      for (int64_t first = starts[n - 1]; first < end; first += n, ++column) {
-        if (n >= attrs_.Int("min_gram_length")) Add(absl::MakeSpan(&pool[first], n), *column);
+      for (int64_t first = starts[n - 1]; first < end; first += n, ++ngram) {
+        if (n < attrs_.Int("min_gram_length")) continue;
+        Prefix& whole = Add(absl::MakeSpan(&pool[first], n));
+        whole.column = columns[ngram];
+        if (weighted) whole.weight = weights[ngram];
       }
     }
   }
@@ -51,10 +56,6 @@ class TfIdfKernel final : public Kernel {
       for (int64_t step = 1; step <= longest_step_; ++step) {
         Count(args.input<Element>(0) + row * length_, step, counts);
       }
-      for (int64_t i = 0; i < width_; ++i) {
-        if (presence_only_) counts[i] = std::min(counts[i], 1.0F);
-        if (!weights_.empty()) counts[i] *= weights_[i];
-      }
     }
     return absl::OkStatus();
   }
@@ -64,16 +65,17 @@ class TfIdfKernel final : public Kernel {
   struct Prefix {
     int64_t number;
     int64_t column = -1;  // Where it is counted, if it is.
+    float weight = 1;
   };
 
   template <typename Tokens>
-  void Add(const Tokens& ngram, int64_t column) {
+  Prefix& Add(const Tokens& ngram) {
     Prefix* prefix = nullptr;
     for (const Token token : ngram) {
       const std::pair key(prefix != nullptr ? prefix->number : 0, token);
       prefix = &longer_.try_emplace(key, Prefix{std::ssize(longer_) + 1}).first->second;
     }
-    prefix->column = column;
+    return *prefix;
   }
 
   // Counts the n-grams whose tokens lie `step` apart. A single token counts only for a step of 1.
@@ -83,16 +85,17 @@ class TfIdfKernel final : public Kernel {
       for (int64_t i = first; i < length_; i += step) {
         const auto found = longer_.find(std::pair<int64_t, Token>(prefix, tokens[i]));
         if (found == longer_.end()) break;
-        prefix = found->second.number;
-        if (found->second.column >= 0 && (i > first || step == 1)) ++counts[found->second.column];
+        const auto [number, column, weight] = found->second;
+        prefix = number;
+        if (column < 0 || (i == first && step > 1)) continue;
+        counts[column] = weight + (presence_only_ ? 0 : counts[column]);
       }
     }
   }
 
-  Attributes attrs_;  // Keeps the pool and the weights.
+  Attributes attrs_;  // Keeps the pool.
   int64_t length_, width_, rows_, longest_step_;
   bool presence_only_;
-  absl::Span<const float> weights_;
   absl::flat_hash_map<std::pair<int64_t, Token>, Prefix> longer_;
 };
 
