@@ -253,8 +253,8 @@ TEST(CValuesTest, PassesStringsSequencesAndOptionals) {
       outputs: ["twice", "list", "maybe"]
     })")
                                 .GetFunction();
-  EXPECT_TRUE(function.inputs()[1].sequence && !function.inputs()[1].optional);
-  EXPECT_TRUE(function.inputs()[2].optional && !function.inputs()[2].sequence);
+  EXPECT_TRUE(function.is_sequence(1) && !function.is_optional(1));
+  EXPECT_TRUE(function.is_optional(2) && !function.is_sequence(2));
   const Tensors results =
       function.Run({Tensor::Strings({2}, {std::string("é\0", 3), ""}),
                     Tensor::Sequence({Pair(1, 2), Pair(3, 4)}), Tensor::Absent()});

@@ -74,12 +74,13 @@ class Function {
     for (size_t i = 0; i < plait_function_input_count(get()); ++i) {
       plait_variable variable;
       detail::Check(plait_function_input(get(), i, &variable));
-      Variable& input = variables.emplace_back(variable);
-      input.sequence = plait_function_input_is_sequence(get(), i) != 0;
-      input.optional = plait_function_input_is_optional(get(), i) != 0;
+      variables.emplace_back(variable);
     }
     return variables;
   }
+  // Whether input `i` is a sequence of tensors of its type, and whether it may be absent.
+  bool is_sequence(size_t i) const { return plait_function_input_is_sequence(get(), i) != 0; }
+  bool is_optional(size_t i) const { return plait_function_input_is_optional(get(), i) != 0; }
 
   std::vector<std::string> output_names() const {
     std::vector<std::string> names(plait_function_output_count(get()));

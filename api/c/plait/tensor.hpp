@@ -48,8 +48,6 @@ struct Variable {
   std::string name;
   plait_dtype dtype;
   std::optional<Shape> shape;  // With PLAIT_ANY for any size; absent for any rank.
-  bool sequence = false;       // Of such tensors.
-  bool optional = false;       // It may be absent.
 };
 
 class Tensor {
