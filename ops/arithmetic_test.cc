@@ -107,7 +107,7 @@ TEST(Cast, RoundsSaturatesAndWraps) {
   ExpectGives({"Cast", {"i32[2] 200 -1"}, To(DType::kInt8)}, "i8[2] -56 -1");
   ExpectGives({"Cast", {"f32[3] 0 0.1 nan"}, To(DType::kBool)}, "bool[3] 0 1 1");
   ExpectGives({"CastLike", {"i32[2] 256 0", "bool[0]"}}, "bool[2] 1 0");
-  ExpectRefuses({"Cast", {"f32[1]"}, {{"to", 8}}}, "element type 8");
+  ExpectRefuses({"Cast", {"f32[1]"}, {{"to", 99}}}, "element type 99");
 }
 
 TEST(Activations, FollowTheirFormulas) {
