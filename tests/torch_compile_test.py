@@ -103,6 +103,7 @@ FUNCTIONS = {
     "transposed": lambda x, n: x.t() + 1,
     "permuted": lambda x, n: x.expand(3, -1, -1).contiguous().permute(1, 2, 0).exp(),
     "views": lambda x, n: ((x + 1)[1:, ::2], (x * 2).sum(0).expand(n, -1), (x - 1).unbind(1)),
+    "diagonals": lambda x, n: [(x / x.relu()).diagonal(k, -1, 0) + 1 for k in (0, 2, -1, 20)],
     "assignment": lambda x, n: x.clone().index_fill_(0, torch.tensor([1]), n),
     "causal attention": lambda x, n: attend(x, is_causal=True),
     "a query that sees nothing": lambda x, n: attend(x, attn_mask=(x[:, :1] > 0) & (x[:, 1] > 0)),

@@ -109,6 +109,8 @@ def test_whisper_hears_what_piper_says(exporter):
     prompt = np.array([[50258, 50259, 50359, 50363]])
     for sentence in speech.SENTENCES:
         sound = voice.run(speech.feeds(sentence, noisy=True))["output"].ravel()
+        # The voice starts at once, and Whisper then drops a short first word.
+        sound = np.pad(sound, speech.SAMPLE_RATE // 2)
         sound = np.interp(np.arange(0, len(sound), step), np.arange(len(sound)), sound)
         feeds = dict(extractor(sound, sampling_rate=extractor.sampling_rate, return_tensors="np"))
         assert generate("whisper", exporter, feeds, prompt, 12) == [sentence]

@@ -38,6 +38,18 @@ def _log1p(self: TensorType) -> TensorType:
     return op.Sub(op.Log(op.Add(self, one)), error)
 
 
+def _diagonal(self: TensorType, offset: int = 0, dim1: int = 0, dim2: int = 1) -> TensorType:
+    """The exporter's own multiplies by a mask, so an infinity off the diagonal gives NaN."""
+    rank = len(self.shape)
+    pair = [dim1 % rank, dim2 % rank]
+    matrices = op.Transpose(self, perm=[*(axis for axis in range(rank) if axis not in pair), *pair])
+    matrices = op.Slice(matrices, [max(-offset, 0), max(offset, 0)], [sys.maxsize] * 2, [-2, -1])
+    rows, columns = op.Shape(matrices, start=-2, end=-1), op.Shape(matrices, start=-1)
+    shape = op.Concat(op.Shape(matrices, end=-2), op.Mul(rows, columns), axis=0)
+    end = op.Mul(op.Min(rows, columns), columns)
+    return op.Slice(op.Reshape(matrices, shape, allowzero=1), [0], end, [-1], op.Add(columns, 1))
+
+
 def _attention(
     query: TensorType,
     key: TensorType,
@@ -151,6 +163,7 @@ TRANSLATIONS = {
     aten._scaled_dot_product_flash_attention_for_cpu.default: _flash_attention,
     aten.add.Tensor: _with_exact_alpha(core.aten_add),
     aten.sub.Tensor: _with_exact_alpha(core.aten_sub),
+    aten.diagonal.default: _diagonal,
     aten.expm1.default: _expm1,
     aten.log1p.default: _log1p,
     aten.select_scatter.default: _select_scatter,
