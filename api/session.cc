@@ -44,7 +44,7 @@ absl::StatusOr<SessionOptions> Complete(SessionOptions options, const Program& p
   if (options.streams < 0 || options.streams > kMostStreams) {
     return Invalid("streams must be from 0 to ", kMostStreams, ", not ", options.streams);
   }
-  if (options.max_cached_plans < 1) return Invalid("max_cached_plans must be at least 1");
+  if (options.max_cached_plans < 0) return Invalid("max_cached_plans must not be negative");
   if (options.max_async_readers < 1 || options.max_async_readers > kMostThreads) {
     return Invalid("max_async_readers must be from 1 to ", kMostThreads);
   }

@@ -51,8 +51,9 @@ struct SessionOptions {
   bool allow_tf32 = false;
   // The seed of the generator that random ops draw from.
   uint64_t seed = 0;
-  // How many sets of input shapes each function keeps a plan for.
-  int max_cached_plans = 32;
+  // How many sets of input shapes each function keeps a plan for. With 0 that is 32, and up to 256
+  // while they take under about 32 MiB together.
+  int max_cached_plans = 0;
   // How many asynchronous runs that write no state go at once. Each needs arenas of its own.
   int max_async_readers = 2;
 

@@ -293,7 +293,7 @@ TEST(SessionErrors, ComeAtOnceForAFaultInAnyEntry) {
 
 TEST(SessionErrors, NameTheOption) {
   EXPECT_THAT(ErrorOf(TryOpen(kAccumulator, {.threads = -1})), HasSubstr("threads must be from 0"));
-  EXPECT_THAT(ErrorOf(TryOpen(kAccumulator, {.max_cached_plans = 0})),
+  EXPECT_THAT(ErrorOf(TryOpen(kAccumulator, {.max_cached_plans = -1})),
               HasSubstr("max_cached_plans"));
   EXPECT_THAT(ErrorOf(TryOpen(kAccumulator, {.streams = 33})), HasSubstr("streams must be from 0"));
   EXPECT_THAT(ErrorOf(TryOpen(kAccumulator, {.device = {DeviceKind::kCuda, 999}})),

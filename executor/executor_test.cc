@@ -232,6 +232,15 @@ TEST_F(Cache, DropsThePlanThatWasUsedLongestAgo) {
   EXPECT_TRUE(second.expired());
 }
 
+TEST_F(Cache, KeepsMoreSmallPlansByDefault) {
+  PlanCache roomy(bench_.GraphOf(), {/*capacity=*/0, bench_.options(), costs_, bench_.runtime()});
+  std::vector<std::weak_ptr<const Executor>> plans;
+  for (int64_t size = 1; size <= 300; ++size) {
+    plans.emplace_back(roomy.Get({Ramp({size}), Tensor::Vector<int64_t>({-1}), Ramp({})}).value());
+  }
+  EXPECT_EQ(std::ranges::count(plans, false, &std::weak_ptr<const Executor>::expired), 256);
+}
+
 TEST_F(Cache, LosesNothingToInputsThatItRefuses) {
   const auto first = Get(1);
   const auto second = Get(2);

@@ -10,6 +10,26 @@
 namespace plait {
 namespace {
 
+constexpr int kAlwaysKeptPlans = 32;
+constexpr int kMostKeptPlans = 256;
+constexpr int64_t kTableBudget = 32 << 20;
+
+// Roughly what a plan holds besides arenas and shared weights. What a driver or oneDNN holds for it
+// is unknown, so it is then given a full share of the budget.
+int64_t EstimateTableBytes(const Executor& executor) {
+  constexpr int64_t kStepBytes = 1024;
+  const Plan& plan = executor.plan();
+  int64_t bytes = kStepBytes * std::ssize(plan.steps);
+  for (const VarHandle& var : executor.graph().vars) {
+    bytes += int64_t{sizeof var} + (var.constant.use_count() == 1 ? var.type.bytes() : 0);
+  }
+  const auto generated = [](const Step& step) {
+    return step.kernel && step.kernel->traits().library == std::string_view("onednn");
+  };
+  const bool opaque = !plan.streams.empty() || std::ranges::any_of(plan.steps, generated);
+  return bytes + (opaque ? kTableBudget / kAlwaysKeptPlans : 0);
+}
+
 // Kernels may then keep packed copies of it from run to run.
 void MarkReadOnlyState(Graph& graph, const State& state) {
   std::vector<bool> written(graph.program->state.size() + 1);
@@ -40,20 +60,28 @@ absl::StatusOr<std::shared_ptr<const Executor>> PlanCache::Get(
   const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
   if (planning_millis != nullptr) *planning_millis = taken.count();
 
-  Entry evicted;  // Destroyed once the lock is released.
+  std::list<Entry> evicted;  // Destroyed once the lock is released.
   const std::scoped_lock lock(entries_mutex_);
   entries_.push_front(std::move(entry));
-  if (std::ssize(entries_) > options_.capacity) {
-    evicted = std::move(entries_.back());
-    entries_.pop_back();
+  table_bytes_ += entries_.front().table_bytes;
+  while (IsOverfull()) {
+    table_bytes_ -= entries_.back().table_bytes;
+    evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));
   }
   return entries_.front().executor;
+}
+
+bool PlanCache::IsOverfull() const {
+  const int64_t count = std::ssize(entries_);
+  if (options_.capacity > 0) return count > options_.capacity;
+  return count > kMostKeptPlans || (count > kAlwaysKeptPlans && table_bytes_ > kTableBudget);
 }
 
 void PlanCache::Clear() {
   std::list<Entry> dropped;  // Destroyed once the lock is released.
   const std::scoped_lock lock(entries_mutex_);
   dropped.swap(entries_);
+  table_bytes_ = 0;
 }
 
 void PlanCache::Forget(const std::list<Workspace>& workspaces) {
@@ -91,6 +119,7 @@ absl::StatusOr<PlanCache::Entry> PlanCache::Compile(absl::Span<const Tensor> inp
   PlaceOperands(graph, entry.input_places, entry.output_places, runtime.state);
   ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, runtime.devices, options_.plan, options_.costs));
   ASSIGN_OR_RETURN(entry.executor, Executor::Create(std::move(graph), std::move(plan), runtime));
+  entry.table_bytes = EstimateTableBytes(*entry.executor);
   return entry;
 }
 

@@ -25,7 +25,7 @@ class PlanCache {
  public:
   // What it refers to must outlive the cache.
   struct Options {
-    int capacity;
+    int capacity;  // 0 for 32, and up to 256 while their tables take under 32 MiB.
     PlanOptions plan;
     const CostModel& costs;
     Runtime& runtime;
@@ -57,9 +57,11 @@ class PlanCache {
     std::vector<Place> output_places;  // Empty if all are on the host.
     std::vector<Tensor> shape_givers;  // The elements of the inputs in `shape_giving_`.
     std::shared_ptr<const Executor> executor;
+    int64_t table_bytes = 0;
   };
 
   std::shared_ptr<const Executor> Find(absl::Span<const Tensor> inputs, GivenOutputs outputs);
+  bool IsOverfull() const;
   absl::StatusOr<Entry> Compile(absl::Span<const Tensor> inputs, GivenOutputs outputs) const;
 
   Graph graph_;
@@ -69,6 +71,7 @@ class PlanCache {
   std::mutex compile_mutex_;
   std::mutex entries_mutex_;
   std::list<Entry> entries_;  // The latest used first.
+  int64_t table_bytes_ = 0;
 };
 
 }  // namespace plait

@@ -1,5 +1,7 @@
 #include "graph/pipeline.h"
 
+#include <algorithm>
+#include <deque>
 #include <utility>
 
 #include "device/error.h"
@@ -13,6 +15,24 @@ namespace {
 absl::Status RunPasses(Graph& graph, const std::vector<Pass>& passes) {
   for (const Pass& pass : passes) RETURN_IF_ERROR(pass.run(graph));
   return absl::OkStatus();
+}
+
+// Every plan copies the graph and then keeps it, so it should hold no values that nothing mentions.
+void DropUnmentionedValues(Graph& graph) {
+  std::vector<Value> numbers(graph.vars.size(), kNoValue);
+  std::deque<VarHandle> vars = std::exchange(graph.vars, {});
+  const auto keep = [&](Value& value) {
+    if (value == kNoValue) return;
+    if (numbers[value] == kNoValue) numbers[value] = graph.AddVar(std::move(vars[value]));
+    value = numbers[value];
+  };
+  std::ranges::for_each(graph.inputs, keep);
+  for (OpHandle& op : graph.ops) {
+    for (Values* values : {&op.inputs, &op.waits, &op.outputs})
+      std::ranges::for_each(*values, keep);
+  }
+  std::ranges::for_each(graph.outputs, keep);
+  std::ranges::for_each(graph.commits, keep, &Commit::value);
 }
 
 absl::Status CheckCommits(const Graph& graph) {
@@ -73,7 +93,11 @@ std::vector<Pass> LoweringPasses(bool fuse, absl::FunctionRef<bool(const OpConte
 
 #undef PLAIT_PASS
 
-absl::Status Simplify(Graph& graph) { return RunPasses(graph, SimplifyingPasses()); }
+absl::Status Simplify(Graph& graph) {
+  RETURN_IF_ERROR(RunPasses(graph, SimplifyingPasses()));
+  DropUnmentionedValues(graph);
+  return absl::OkStatus();
+}
 
 std::vector<int> ShapeGivingInputs(const Graph& graph) {
   const std::vector<bool> needed = ShapeGivingValues(graph);
@@ -96,6 +120,7 @@ absl::StatusOr<Graph> AssignTypes(Graph graph, absl::Span<const Tensor> inputs) 
   graph.typed = true;
   RETURN_IF_ERROR(Fold(graph));
   RETURN_IF_ERROR(CheckCommits(graph));
+  DropUnmentionedValues(graph);
   return graph;
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "graph/passes/expressions.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 #include "graph/rewriter.h"
@@ -43,14 +44,29 @@ Values DropUnusedOutputs(Rewriter& rewriter, const OpHandle& op) {
   return outputs;
 }
 
+// Each layer of a model repeats the same arithmetic on shapes, which is then done once.
+Values FoldOnce(Rewriter& rewriter, Graph& graph, const OpHandle& op, bool needed,
+                Expressions& folded) {
+  const auto is_known = [&](Value input) { return input == kNoValue || graph.constant(input); };
+  if (!graph.typed || !std::ranges::all_of(op.inputs, is_known))
+    return rewriter.InferAndFold(op, needed);
+  Values& constants = folded.ResultsOf(op, op.attrs);
+  if (constants.empty()) return constants = rewriter.InferAndFold(op, needed);
+  for (size_t i = 0; i < constants.size(); ++i)
+    graph.vars[op.outputs[i]].type = graph.type(constants[i]);
+  return constants;
+}
+
 }  // namespace
 
 absl::Status Fold(Graph& graph) {
+  Expressions folded(graph);
   const std::vector<bool> needed = ShapeGivingValues(graph);
   return Rewriter::Run(graph, [&](Rewriter& rewriter, const OpHandle& op) -> Values {
     if (op.Is("Identity") && !graph.typed) return op.inputs;
     const auto gives_a_shape = [&](Value value) { return graph.typed && needed[value]; };
-    Values constants = rewriter.InferAndFold(op, std::ranges::any_of(op.outputs, gives_a_shape));
+    Values constants =
+        FoldOnce(rewriter, graph, op, std::ranges::any_of(op.outputs, gives_a_shape), folded);
     if (!constants.empty() || !rewriter.status().ok()) return constants;
     if (op.outputs.size() > 1) return DropUnusedOutputs(rewriter, op);
     return graph.typed && !op.inputs.empty() && op.inputs[0] != kNoValue ? Simplify(rewriter, op)
