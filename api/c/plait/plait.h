@@ -314,7 +314,8 @@ typedef struct plait_session_options {
   int32_t allow_tf32;
   // Of the generator that random ops draw from.
   uint64_t seed;
-  // How many sets of input shapes each function keeps a plan for; by default 32.
+  // How many sets of input shapes each function keeps a plan for. By default 32, and up to 256
+  // while they take under about 32 MiB together.
   int32_t max_cached_plans;
   // How many asynchronous runs that are not steps go at once; by default 2.
   int32_t max_async_readers;
