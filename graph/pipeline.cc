@@ -6,6 +6,7 @@
 
 #include "device/error.h"
 #include "graph/passes/attention.h"
+#include "graph/passes/integer_epilogues.h"
 #include "graph/passes/passes.h"
 #include "graph/rewriter.h"
 
@@ -78,6 +79,7 @@ std::vector<Pass> LoweringPasses(bool fuse, absl::FunctionRef<bool(const OpConte
       PLAIT_PASS(SkipZeros),
       PLAIT_PASS(PropagateLayout),
       PLAIT_PASS(EliminateCommonSubexpressions),
+      PLAIT_PASS(FuseIntegerEpilogues),
       PLAIT_PASS(FuseMatMulTransposes),
       // This round gives each product its own bias before a region can take it.
       PLAIT_PASS(FuseEpilogues),

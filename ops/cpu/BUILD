@@ -2,7 +2,10 @@ package(default_visibility = ["//:ops_users"])
 
 cc_library(
     name = "simd",
-    srcs = glob(["simd_*.cc"]) + ["region_code.cc"],
+    srcs = glob(
+        ["simd_*.cc"],
+        exclude = ["simd_integers.cc"],
+    ) + ["region_code.cc"],
     hdrs = [
         "region_code.h",
         "simd.h",
@@ -15,6 +18,18 @@ cc_library(
     ]),
     deps = [
         "//ops",
+        "@libraries//:highway",
+    ],
+)
+
+cc_library(
+    name = "simd_integers",
+    srcs = ["simd_integers.cc"],
+    hdrs = ["simd_integers.h"],
+    # The same, and AVX-512 with VNNI.
+    copts = ["-DHWY_DISABLED_TARGETS='~(HWY_SSE2|HWY_AVX2|HWY_AVX3|HWY_AVX3_DL)'"],
+    deps = [
+        ":simd",
         "@libraries//:highway",
     ],
 )
@@ -35,9 +50,25 @@ cc_library(
     ),
     deps = [
         ":simd",
+        ":simd_integers",
         "//device/cpu:thread_pool",
         "//ops",
         "//ops/reference",
         "@libraries//:onednn",
+    ],
+)
+
+cc_test(
+    name = "quantization_test",
+    size = "small",
+    srcs = ["quantization_test.cc"],
+    deps = [
+        ":cpu",
+        ":simd_integers",
+        "//device/cpu",
+        "//device/cpu:test_thread_pool",
+        "//ops/reference",
+        "@libraries//:gtest_main",
+        "@libraries//:highway",
     ],
 )

@@ -1,7 +1,108 @@
+// Conversions between f32 and bytes or i32.
+
+#include "ops/quantization.h"
+
+#include <utility>
+
 #include "ops/cpu/families.h"
+#include "ops/cpu/integer_gemm.h"
+#include "ops/cpu/planes.h"
 
 namespace plait::cpu {
+namespace {
 
-void AddQuantization(std::vector<TunedKernel>& /*table*/) {}
+// From `From` to `To`, with the loop `kConvert` of the table.
+template <typename From, typename To, auto kConvert>
+KernelOr CreateConversion(const OpContext& op, const Kernels& kernels) {
+  Shape shape = op.output().shape;
+  std::vector<Strides> strides;
+  for (int i = 0; i < op.num_inputs(); ++i) strides.push_back(StridesOver(shape, op.shape(i)));
+  CollapseAxes(shape, absl::MakeSpan(strides));
+  const KernelTraits traits = kernels.TraitsFor(op);
+  return MakeKernel(traits, [convert = IntegerSimdOf(kernels).*kConvert,
+                             planes = Planes(shape, std::move(strides)), tasks = traits.tasks,
+                             is_signed = op.dtype(2) == DType::kInt8](const KernelArgs& args) {
+    RunTasks(args, tasks, [&](int task) {
+      planes.ForEachBlockInShare(task, tasks, [&](int64_t plane, Range rows, Range columns) {
+        if (columns.size() == 0) return;
+        const auto block = [&](int i, auto* base) {
+          return planes.Of(i, base, plane).from(rows.begin, columns.begin);
+        };
+        convert({rows.size(), columns.size(), block(1, args.input<float>(1)),
+                 block(2, args.input<uint8_t>(2)), is_signed},
+                block(0, args.input<From>(0)), block(0, args.output<To>()));
+      });
+    });
+  });
+}
+
+bool ConvertsBytes(const OpContext& op) {
+  return op.dtype(1) == DType::kFloat32 && IsByte(op.dtype(2));
+}
+
+// Part of `count` elements, in whole cache lines of bytes.
+Range FlatShare(int64_t count, int task, int tasks) { return Share(count, task, tasks, 64); }
+
+KernelOr CreateDynamicQuantize(const OpContext& op, const Kernels& kernels) {
+  KernelTraits traits = kernels.TraitsFor(op);
+  traits.scratch_bytes = traits.tasks * int64_t{2 * sizeof(float)};
+  return MakeKernel(traits, [simd = IntegerSimdOf(kernels), count = op.type(0).elements(),
+                             tasks = traits.tasks](const KernelArgs& args) {
+    const auto* x = args.input<float>(0);
+    auto* bounds = static_cast<float*>(args.scratch);
+    RunTasks(args, tasks, [&](int task) {
+      const Range share = FlatShare(count, task, tasks);
+      const Extremes part = simd.extremes(x + share.begin, share.size());
+      bounds[task] = part.low;
+      bounds[tasks + task] = part.high;
+    });
+    const auto [low, high] = simd.extremes(bounds, int64_t{2} * tasks);
+
+    auto* scale = args.output<float>(1);
+    auto* zero = args.output<uint8_t>(2);
+    const auto quantize = [&](const float* from, uint8_t* to, int64_t size, const uint8_t* origin) {
+      simd.quantize({1, size, {scale, 0, 0}, {origin, 0, 0}, false}, {from, 0, 1}, {to, 0, 1});
+    };
+    *scale = low == high ? 1 : (high - low) / 255;
+    const float below_zero = -low;
+    const uint8_t none = 0;
+    quantize(&below_zero, zero, 1, &none);
+    RunTasks(args, tasks, [&](int task) {
+      const Range share = FlatShare(count, task, tasks);
+      quantize(x + share.begin, args.output<uint8_t>() + share.begin, share.size(), zero);
+    });
+  });
+}
+
+KernelOr CreateWordCast(const OpContext& op, const Kernels& kernels) {
+  const IntegerSimd simd = IntegerSimdOf(kernels);
+  const KernelTraits traits = kernels.TraitsFor(op);
+  return MakeKernel(traits, [cast = IsFloat32(op) ? simd.to_integer : simd.to_float,
+                             count = op.output().elements(),
+                             tasks = traits.tasks](const KernelArgs& args) {
+    RunTasks(args, tasks, [&](int task) {
+      const Range share = FlatShare(count, task, tasks);
+      cast(args.input<float>(0) + share.begin, args.output<float>() + share.begin, share.size());
+    });
+  });
+}
+
+bool IsWordCast(const OpContext& op) {
+  const std::pair dtypes = {op.dtype(0), op.output().dtype};
+  return dtypes == std::pair(DType::kInt32, DType::kFloat32) ||
+         dtypes == std::pair(DType::kFloat32, DType::kInt32);
+}
+
+}  // namespace
+
+void AddQuantization(std::vector<TunedKernel>& table) {
+  table.push_back(
+      {"plait.Quantize", CreateConversion<float, uint8_t, &IntegerSimd::quantize>, ConvertsBytes});
+  table.push_back({"plait.Dequantize", CreateConversion<uint8_t, float, &IntegerSimd::dequantize>,
+                   ConvertsBytes});
+  table.push_back({"DynamicQuantizeLinear", CreateDynamicQuantize});
+  table.push_back({"Cast", CreateWordCast, IsWordCast});
+  table.push_back({"plait.IntegerMatMul", CreateIntegerGemm, AcceptsIntegerGemm});
+}
 
 }  // namespace plait::cpu

@@ -1,0 +1,23 @@
+// The kernel of "plait.IntegerMatMul". As in gemm.h, sizes are run-time values and weights have one
+// layout, so a new shape costs no code and no packing.
+
+#ifndef PLAIT_OPS_CPU_INTEGER_GEMM_H_
+#define PLAIT_OPS_CPU_INTEGER_GEMM_H_
+
+#include "ops/cpu/kernels.h"
+#include "ops/cpu/simd_integers.h"
+
+namespace plait::cpu {
+
+inline IntegerSimd IntegerSimdOf(const Kernels& kernels) {
+  return IntegerSimd::Select(kernels.tier() == KernelTier::kPortable);
+}
+
+// It takes filters only if it can pack them ahead of the run.
+bool AcceptsIntegerGemm(const OpContext& op);
+
+KernelOr CreateIntegerGemm(const OpContext& op, const Kernels& kernels);
+
+}  // namespace plait::cpu
+
+#endif  // PLAIT_OPS_CPU_INTEGER_GEMM_H_
