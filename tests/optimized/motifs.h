@@ -30,6 +30,9 @@ Var SpelledLayerNorm(Sketch& s, Var x);
 Var Softmax(Sketch& s, Var x);
 Var Reduction(Sketch& s, Var x);
 
+// quantized_motifs.cc
+Var QuantizedProduct(Sketch& s, Var x);
+
 // movement_motifs.cc
 Var Transpose(Sketch& s, Var x);
 Var Reshape(Sketch& s, Var x);
