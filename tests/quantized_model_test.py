@@ -1,10 +1,10 @@
 """A published int8 sentence encoder, against ONNX Runtime.
 
 A last-bit difference before a DynamicQuantizeLinear can move an element by a whole step, which
-moves more elements in the next layer. So two right runtimes end up far more than rounding apart. ONNX
-Runtime with and without its optimizations differs from itself by anything from 1e-7 to 1e-1 of the
-norm. So the strict test gives both runtimes the same floats at each quantizer, and the test from
-end to end asks how far each is from the model that was quantized.
+moves more elements in the next layer. So two right runtimes end up far more than rounding apart.
+ONNX Runtime with and without its optimizations differs from itself by anything from 1e-7 to 1e-1 of
+the norm. So the strict test gives both runtimes the same floats at each quantizer, and the test
+from end to end asks how far each is from the model that was quantized.
 """
 
 import huggingface_hub

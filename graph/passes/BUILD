@@ -10,11 +10,13 @@ cc_library(
         exclude = [
             "*_test.cc",
             "attention.h",
+            "integer_epilogues.h",
             "passes.h",
         ],
     ),
     hdrs = [
         "attention.h",
+        "integer_epilogues.h",
         "passes.h",
     ],
     deps = ["//graph"],

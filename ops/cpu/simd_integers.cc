@@ -48,6 +48,7 @@ HWY_INLINE auto LoadColumns(Matrix<const T> m, int64_t column, Access access) {
   return m.column_stride == 0 ? hn::Set(tag, *m.data) : LoadAs(tag, m.data + column, access);
 }
 
+// Each byte as a u8 or as an i8, flipped if it was the other, or as the number that it is.
 template <typename Bytes>
 HWY_INLINE Words Unsigned(Bytes bytes, bool is_signed) {
   return hn::Xor(hn::PromoteTo(kWords, bytes), SplatWord(Flip(is_signed)));
@@ -55,6 +56,10 @@ HWY_INLINE Words Unsigned(Bytes bytes, bool is_signed) {
 template <typename Bytes>
 HWY_INLINE Words Signed(Bytes bytes, bool is_signed) {
   return hn::Sub(Unsigned(bytes, is_signed), SplatWord(128));
+}
+template <typename Bytes>
+HWY_INLINE Vector Real(Bytes bytes, bool is_signed) {
+  return hn::ConvertTo(kFloats, hn::Sub(Unsigned(bytes, is_signed), SplatWord(Flip(is_signed))));
 }
 
 // A word of a packed row holds one step of the depth, and so does each lane of a panel.
@@ -245,12 +250,11 @@ void MultiplyPanel(const IntegerPanelProduct& p, int64_t row_words) {
   }
 }
 
-// Calls `body(row, column, access, scale, zero)` for each vector. `zero` is a number of its dtype.
+// Calls `body(row, column, access, scale, zero)` for each vector.
 template <typename Body>
 HWY_INLINE void ForEachScale(const Conversion& c, Body body) {
   const auto zero_at = [&](int64_t row, int64_t column, auto access) PLAIT_INLINE {
-    const Words flipped = Unsigned(LoadColumns(c.zero.from(row, 0), column, access), c.is_signed);
-    return hn::ConvertTo(kFloats, hn::Sub(flipped, SplatWord(Flip(c.is_signed))));
+    return Real(LoadColumns(c.zero.from(row, 0), column, access), c.is_signed);
   };
   for (int64_t row = 0; row < c.rows; ++row) {
     const Vector first_zero = zero_at(row, 0, Partial{1});
@@ -283,13 +287,11 @@ void Quantize(Conversion shared, Source x, Matrix<uint8_t> y) {
 
 void Dequantize(Conversion shared, ByteSource x, Target y) {
   const Conversion c = shared;
-  ForEachScale(
-      c, [=](int64_t row, int64_t column, auto access, Vector scale, Vector zero) PLAIT_INLINE {
-        const Words flipped =
-            Unsigned(LoadAs(kByteForEachWord, x.at(row, 0) + column, access), c.is_signed);
-        const Vector level = hn::ConvertTo(kFloats, hn::Sub(flipped, SplatWord(Flip(c.is_signed))));
-        access.Store(hn::Mul(hn::Sub(level, zero), scale), y.at(row, 0) + column);
-      });
+  ForEachScale(c, [=](int64_t row, int64_t column, auto access, Vector scale,
+                      Vector zero) PLAIT_INLINE {
+    const auto bytes = LoadAs(kByteForEachWord, x.at(row, 0) + column, access);
+    access.Store(hn::Mul(hn::Sub(Real(bytes, c.is_signed), zero), scale), y.at(row, 0) + column);
+  });
 }
 
 Extremes FindExtremes(const float* x, int64_t count) {
