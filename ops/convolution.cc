@@ -37,13 +37,8 @@ absl::StatusOr<int64_t> CheckFilters(const OpContext& op) {
 }
 
 absl::StatusOr<Types> InferConv(const OpContext& op) {
-  ASSIGN_OR_RETURN(const int64_t groups, CheckFilters(op));
-  const Dims x = op.shape(0);
+  RETURN_IF_ERROR(CheckConvOperands(op, 2));
   const Dims w = op.shape(1);
-  if (x[1] % groups != 0 || x[1] / groups != w[1]) return RefuseChannels(op);
-  if (op.has_input(2)) {
-    RETURN_IF_ERROR(CheckShape(op, 2, {w[0]}));
-  }
   ASSIGN_OR_RETURN(const Window window, WindowOver(op, Spatial(w)));
   return Types{ResultType(op, w[0], window)};
 }
@@ -168,6 +163,14 @@ Attributes WindowAttributes() {
           {"kernel_shape", Ints()},
           {"pads", Ints()},
           {"strides", Ints()}};
+}
+
+absl::Status CheckConvOperands(const OpContext& op, int bias) {
+  ASSIGN_OR_RETURN(const int64_t groups, CheckFilters(op));
+  const Dims x = op.shape(0);
+  const Dims w = op.shape(1);
+  if (x[1] % groups != 0 || x[1] / groups != w[1]) return RefuseChannels(op);
+  return op.has_input(bias) ? CheckShape(op, bias, {w[0]}) : absl::OkStatus();
 }
 
 absl::StatusOr<Window> WindowOver(const OpContext& op, Dims kernel) {

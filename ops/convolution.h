@@ -15,6 +15,9 @@ inline Dims Spatial(Dims shape) { return shape.subspan(2); }
 // Those that `ResolveWindow` reads, with their defaults.
 Attributes WindowAttributes();
 
+// Inputs 0 and 1 are the images and weights of a Conv, and input `bias` is left out or is its bias.
+absl::Status CheckConvOperands(const OpContext& op, int bias);
+
 // The window of `kernel` over input 0.
 absl::StatusOr<Window> WindowOver(const OpContext& op, Dims kernel);
 TensorType ResultType(const OpContext& op, int64_t channels, const Window& window);

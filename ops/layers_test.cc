@@ -106,7 +106,8 @@ TEST(MaxPool, FindsValuesAndIndices) {
   ExpectGives({"MaxPool", {x}, square, 2}, "f32[1,2,1,1] 9 8; i64[1,2,1,1] 1 6");
   ExpectGives({"MaxPool", {x}, square.With({{"storage_order", 1}}), 2},
               "f32[1,2,1,1] 9 8; i64[1,2,1,1] 2 5");
-  ExpectRefuses({"MaxPool", {"f32[1,1,2]"}, pair.With({{"pads", Ints{2, 0}}})}, "must be smaller");
+  ExpectGives({"MaxPool", {"i8[1,1,2] -5 -9"}, pair.With({{"pads", Ints{2, 0}}})},
+              "i8[1,1,3] -128 -5 -5");
 }
 
 TEST(Softmax, IsStable) {

@@ -3,6 +3,7 @@
 #include "ops/normalization.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "ops/axes.h"
@@ -62,33 +63,45 @@ Standardized Standardize(OpBuilder& b, const OpContext& op, const OpCall& call, 
   return {b.Cast(b.Op("Div", {centered, deviation}), op.dtype(0)), mean, deviation};
 }
 
-absl::Status CheckStashType(const OpContext& op) {
-  if (op.attrs.Int("stash_type") == 1) return absl::OkStatus();
-  return Unsupported("only stash_type=1 is supported");
+absl::StatusOr<DType> StashType(const OpContext& op) {
+  ASSIGN_OR_RETURN(const DType stash, DTypeAttr(op, "stash_type"));
+  if (IsFloat(stash)) return stash;
+  return Invalid("stash_type must be a floating-point type, not ", Name(stash));
 }
 
-absl::StatusOr<Types> InferLayerNorm(const OpContext& op) {
+// What statistics are computed in: float32, unless the input or `stash_type` is wider.
+DType WorkingType(const OpContext& op) {
+  return *StashType(op) == DType::kFloat64 ? DType::kFloat64 : Widened(op.dtype(0));
+}
+
+absl::StatusOr<Types> InferOverLastAxes(const OpContext& op) {
   RETURN_IF_ERROR(CheckDTypes(op, kFloats));
   ASSIGN_OR_RETURN(const int axis, AxisOf(op));
-  RETURN_IF_ERROR(CheckStashType(op));
+  ASSIGN_OR_RETURN(const DType stash, StashType(op));
   for (int i = 1; i < op.num_inputs(); ++i) {
     if (BroadcastShapes(op.shape(0), op.shape(i)) != op.shape(0)) {
       return Invalid("a parameter does not broadcast to the input: ", op.Describe(i), ", ",
                      op.Describe(0));
     }
   }
-  TensorType statistic = {DType::kFloat32, op.shape(0)};
+  TensorType statistic = {stash, op.shape(0)};
   std::fill(statistic.shape.begin() + axis, statistic.shape.end(), 1);
   Types types = {op.type(0)};
   types.resize(op.num_outputs, statistic);
   return types;
 }
 
+absl::StatusOr<Types> InferLayerNorm(const OpContext& op) {
+  ASSIGN_OR_RETURN(Types types, InferOverLastAxes(op));
+  if (WorkingType(op) == Widened(op.dtype(0))) return types;
+  return Unsupported("a stash_type of f64 needs an input of f64, but ", op.Describe(0));
+}
+
 Values DecomposeLayerNorm(OpBuilder& b, const OpContext& op, const OpCall& call) {
   const Standardized x = Standardize(b, op, call, *AxisOf(op));
   const Value scaled = b.Op("Mul", {x.value, call.input(1)});
   Values results = {op.has_input(2) ? b.Op("Add", {scaled, call.input(2)}) : scaled};
-  const auto stash = [&](Value v) { return b.Cast(v, DType::kFloat32); };
+  const auto stash = [&](Value v) { return b.Cast(v, *StashType(op)); };
   if (op.num_outputs > 1) results.push_back(stash(x.mean));
   if (op.num_outputs > 2) results.push_back(stash(b.Op("Reciprocal", {x.deviation})));
   return results;
@@ -126,34 +139,90 @@ Values DecomposeInstanceNorm(OpBuilder& b, const OpContext& op, const OpCall& ca
   return {ScaleChannels(b, op, Standardize(b, op, call, 2).value, call.input(1), call.input(2))};
 }
 
+// Before opset 21, which `kByGroup` stands for, the parameters held a number for each group. Some
+// exporters gave them one for each channel all along.
+template <bool kByGroup>
 absl::StatusOr<Types> InferGroupNorm(const OpContext& op) {
   RETURN_IF_ERROR(CheckDTypes(op, kFloats));
-  RETURN_IF_ERROR(CheckStashType(op));
-  ASSIGN_OR_RETURN(Types types, InferPerChannel(op, 2));
+  RETURN_IF_ERROR(StashType(op).status());
+  RETURN_IF_ERROR(CheckMinRank(op, 0, 2));
   const int64_t groups = op.attrs.Int("num_groups");
   if (groups < 1 || groups > op.shape(0)[1] || op.shape(0)[1] % groups != 0) {
     return Invalid("num_groups=", groups, " does not divide the channels: ", op.Describe(0));
   }
-  return types;
+  if (kByGroup && op.shape(1) == Shape{groups} && op.shape(2) == Shape{groups}) {
+    return Types{op.type(0)};
+  }
+  return InferPerChannel(op, 2);
 }
 
 Values DecomposeGroupNorm(OpBuilder& b, const OpContext& op, const OpCall& call) {
   const int64_t groups = op.attrs.Int("num_groups");
   const int64_t width = NumElements(Dims(op.shape(0)).subspan(1)) / groups;
-  const Value rows = b.Reshape(call.input(0), {op.shape(0)[0], groups, width});
-  const Value normal = b.Op("LayerNormalization", {rows, Filled(b, {op.dtype(0), {width}}, 1)},
+  const DType working = WorkingType(op) == Widened(op.dtype(0)) ? op.dtype(0) : WorkingType(op);
+  const Value rows = b.Reshape(b.Cast(call.input(0), working), {op.shape(0)[0], groups, width});
+  const Value normal = b.Op("LayerNormalization", {rows, Filled(b, {working, {width}}, 1)},
                             {{"epsilon", op.attrs.Float("epsilon")}});
-  return {ScaleChannels(b, op, b.Reshape(normal, op.shape(0)), call.input(1), call.input(2))};
+  const auto by_channel = [&](int i) {
+    const int64_t repeats = op.shape(0)[1] / op.shape(i)[0];
+    return b.Op("Expand", {b.Reshape(call.input(i), {-1, 1}), b.IntList({1, repeats})});
+  };
+  return {ScaleChannels(b, op, b.Reshape(b.Cast(normal, op.dtype(0)), op.shape(0)), by_channel(1),
+                        by_channel(2))};
 }
 
 Values DecomposeRmsNorm(OpBuilder& b, const OpContext& op, const OpCall& call) {
-  const Value x = b.Cast(call.input(0), Widened(op.dtype(0)));
+  const Value x = b.Cast(call.input(0), WorkingType(op));
   const Value axes = b.IntList(AxisRange(*AxisOf(op), op.type(0).rank()));
   const Value size = Deviation(b, op, b.Op("ReduceMean", {b.Op("Mul", {x, x}), axes}));
   return {b.Op("Mul", {b.Cast(b.Op("Div", {x, size}), op.dtype(0)), call.input(1)})};
 }
 
+absl::StatusOr<Types> InferLpNormalization(const OpContext& op) {
+  RETURN_IF_ERROR(CheckDType(op, 0, kFloats));
+  RETURN_IF_ERROR(AxisOf(op).status());
+  const int64_t p = op.attrs.Int("p");
+  if (p != 1 && p != 2) return Invalid("p must be 1 or 2, not ", p);
+  return Types{op.type(0)};
+}
+
+Values DecomposeLpNormalization(OpBuilder& b, const OpContext& op, const OpCall& call) {
+  const Value x = b.Cast(call.input(0), Widened(op.dtype(0)));
+  const Value norm = LpNorm(b, op, x, [&](Value powers) {
+    return b.Op("ReduceSum", {powers, b.IntList({*AxisOf(op)})});
+  });
+  // What has no norm becomes 0.
+  const Value divisor = b.Op("Where", {b.With("Equal", norm, 0), b.ScalarLike(HUGE_VAL, x), norm});
+  return {b.Cast(b.Op("Div", {x, divisor}), op.dtype(0))};
+}
+
+absl::StatusOr<Types> InferMeanVariance(const OpContext& op) {
+  RETURN_IF_ERROR(CheckDType(op, 0, kFloats));
+  RETURN_IF_ERROR(NormalizeAxes(op.attrs.IntList("axes"), op.type(0).rank()).status());
+  return Types{op.type(0)};
+}
+
+Values DecomposeMeanVariance(OpBuilder& b, const OpContext& op, const OpCall& call) {
+  constexpr double kEpsilon = 1e-9;
+  const Value x = b.Cast(call.input(0), Widened(op.dtype(0)));
+  const Value axes = b.IntList(op.attrs.IntList("axes"));
+  const Value centered = b.Op("Sub", {x, b.Op("ReduceMean", {x, axes})});
+  const Value variance = b.Op("ReduceMean", {b.Op("Mul", {centered, centered}), axes});
+  const Value deviation = b.With("Add", b.Op("Sqrt", {variance}), kEpsilon);
+  return {b.Cast(b.Op("Div", {centered, deviation}), op.dtype(0))};
+}
+
 }  // namespace
+
+Value LpNorm(OpBuilder& b, const OpContext& op, Value x, absl::FunctionRef<Value(Value)> sum) {
+  const auto p = static_cast<double>(op.attrs.Int("p"));
+  const Value wide = b.Cast(x, Widened(op.dtype(0)));
+  if (p == 1) return sum(b.Op("Abs", {wide}));
+  const Value total =
+      sum(p == 2 ? b.Op("Mul", {wide, wide}) : b.With("Pow", b.Op("Abs", {wide}), p));
+  const Value base = b.Op("Where", {b.With("Equal", total, 0), b.ScalarLike(0, total), total});
+  return p == 2 ? b.Op("Sqrt", {base}) : b.With("Pow", base, 1 / p);
+}
 
 Value Deviation(OpBuilder& b, const OpContext& op, Value variance) {
   return b.Op("Sqrt", {b.Op("Add", {variance, b.ScalarLike(op.attrs.Float("epsilon"), variance)})});
@@ -203,14 +272,32 @@ void RegisterNormalizationOps(std::vector<OpDef>& ops) {
   ops.push_back({.name = "RMSNormalization",
                  .inputs = {2},
                  .attrs = ops.back().attrs,
-                 .infer = InferLayerNorm,
+                 .infer = InferOverLastAxes,
                  .decompose = DecomposeRmsNorm});
-  ops.push_back({.name = "GroupNormalization",
+  ops.push_back(
+      {.name = "GroupNormalization",
+       .inputs = {3},
+       .attrs = {{"epsilon", 1e-5F}, {"num_groups", 0}, {"stash_type", 1}},
+       .required_attrs = {"num_groups"},
+       .since = 21,
+       .upgrade = [](OpBuilder& b, int /*opset*/,
+                     OpCall call) { return b.Emit("plait.GroupNorm18", std::move(call)); },
+       .infer = InferGroupNorm<false>,
+       .decompose = DecomposeGroupNorm});
+  ops.push_back({.name = "plait.GroupNorm18",
                  .inputs = {3},
-                 .attrs = {{"epsilon", 1e-5F}, {"num_groups", 0}, {"stash_type", 1}},
+                 .attrs = ops.back().attrs,
                  .required_attrs = {"num_groups"},
-                 .infer = InferGroupNorm,
+                 .infer = InferGroupNorm<true>,
                  .decompose = DecomposeGroupNorm});
+  ops.push_back({.name = "LpNormalization",
+                 .attrs = {{"axis", -1}, {"p", 2}},
+                 .infer = InferLpNormalization,
+                 .decompose = DecomposeLpNormalization});
+  ops.push_back({.name = "MeanVarianceNormalization",
+                 .attrs = {{"axes", Ints{0, 2, 3}}},
+                 .infer = InferMeanVariance,
+                 .decompose = DecomposeMeanVariance});
   ops.push_back({.name = "InstanceNormalization",
                  .inputs = {3},
                  .attrs = {{"epsilon", 1e-5F}},

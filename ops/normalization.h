@@ -3,6 +3,7 @@
 #ifndef PLAIT_OPS_NORMALIZATION_H_
 #define PLAIT_OPS_NORMALIZATION_H_
 
+#include "absl/functional/function_ref.h"
 #include "ops/op_def.h"
 
 namespace plait {
@@ -16,6 +17,10 @@ inline auto FlopsPerElement(double flops) {
 
 // The root of `variance` plus the attribute `epsilon`.
 Value Deviation(OpBuilder& b, const OpContext& op, Value variance);
+
+// The norms of input 0, which is `x`, of the order that the attribute `p` gives. `sum` adds up the
+// powers that each is made of. They have the widened dtype, and no gradient where they are 0.
+Value LpNorm(OpBuilder& b, const OpContext& op, Value x, absl::FunctionRef<Value(Value)> sum);
 
 // Every input but the first holds one number for each of its channels.
 absl::StatusOr<Types> InferPerChannel(const OpContext& op, int min_rank);

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <vector>
 
+#include "ops/axes.h"
 #include "ops/convolution.h"
 #include "ops/families.h"
 #include "ops/gradient.h"
+#include "ops/normalization.h"
 #include "ops/operands.h"
 
 namespace plait {
@@ -15,12 +17,6 @@ absl::StatusOr<Types> InferPool(const OpContext& op, DTypeClass allowed) {
   RETURN_IF_ERROR(CheckDType(op, 0, allowed));
   RETURN_IF_ERROR(CheckMinRank(op, 0, 3));
   ASSIGN_OR_RETURN(const Window window, WindowOver(op, op.attrs.IntList("kernel_shape")));
-  for (const WindowAxis& axis : window) {
-    if (std::max(axis.pad_begin, axis.pad_end) > (axis.kernel - 1) * axis.dilation) {
-      return Invalid("pads ", ToString(op.attrs.IntList("pads")),
-                     " must be smaller than the window");
-    }
-  }
   Types types(op.num_outputs, ResultType(op, op.shape(0)[1], window));
   if (op.num_outputs > 1) types[1].dtype = DType::kInt64;
   return types;
@@ -82,6 +78,50 @@ Cost CostOfPool(const OpContext& op) {
   return CostWithFlops(op, flops);
 }
 
+absl::Status CheckOrder(const OpContext& op) {
+  if (op.attrs.Int("p") >= 1) return absl::OkStatus();
+  return Invalid("p must be positive, not ", op.attrs.Int("p"));
+}
+
+absl::StatusOr<Types> InferLpPool(const OpContext& op) {
+  RETURN_IF_ERROR(CheckOrder(op));
+  return InferPool(op, kFloats);
+}
+
+// A sum is an average, once the padding holds every window whole.
+Values DecomposeLpPool(OpBuilder& b, const OpContext& op, const OpCall& call) {
+  if (op.output().elements() == 0) return {Filled(b, op.output(), 0)};
+  Window window = PoolWindow(op);
+  double taps = 1;
+  for (WindowAxis& a : window) {
+    const int64_t reach = (a.output - 1) * a.stride + (a.kernel - 1) * a.dilation + 1;
+    a.pad_end = std::max<int64_t>(reach - a.pad_begin - a.input, 0);
+    taps *= static_cast<double>(a.kernel);
+  }
+  const Attributes attrs = ConvAttributes(window, 1).Without("group").With(
+      {{"kernel_shape", op.attrs.IntList("kernel_shape")}, {"count_include_pad", 1}});
+  const Value norms = LpNorm(b, op, call.input(0), [&](Value powers) {
+    return b.With("Mul", b.Op("AveragePool", {powers}, attrs), taps);
+  });
+  return {b.Cast(norms, op.dtype(0))};
+}
+
+absl::StatusOr<Types> InferGlobalLpPool(const OpContext& op) {
+  RETURN_IF_ERROR(CheckOrder(op));
+  RETURN_IF_ERROR(CheckDType(op, 0, kFloats));
+  RETURN_IF_ERROR(CheckMinRank(op, 0, 3));
+  Types types = {op.type(0)};
+  std::fill(types[0].shape.begin() + 2, types[0].shape.end(), 1);
+  return types;
+}
+
+Values DecomposeGlobalLpPool(OpBuilder& b, const OpContext& op, const OpCall& call) {
+  const Value norms = LpNorm(b, op, call.input(0), [&](Value powers) {
+    return b.Op("ReduceSum", {powers, b.IntList(AxisRange(2, op.type(0).rank()))});
+  });
+  return {b.Cast(norms, op.dtype(0))};
+}
+
 }  // namespace
 
 void RegisterPoolingOps(std::vector<OpDef>& ops) {
@@ -98,6 +138,15 @@ void RegisterPoolingOps(std::vector<OpDef>& ops) {
                  .infer = InferAveragePool,
                  .gradient = AveragePoolGradient,
                  .cost = CostOfPool});
+  ops.push_back({.name = "LpPool",
+                 .attrs = WindowAttributes().With({{"ceil_mode", 0}, {"p", 2}}),
+                 .required_attrs = {"kernel_shape"},
+                 .infer = InferLpPool,
+                 .decompose = DecomposeLpPool});
+  ops.push_back({.name = "GlobalLpPool",
+                 .attrs = {{"p", 2}},
+                 .infer = InferGlobalLpPool,
+                 .decompose = DecomposeGlobalLpPool});
 }
 
 }  // namespace plait

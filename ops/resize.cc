@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ops/axes.h"
+#include "ops/cubic.h"
 #include "ops/families.h"
 #include "ops/gradient.h"
 #include "ops/operands.h"
@@ -42,7 +43,7 @@ absl::Status CheckResizeModes(const OpContext& op) {
       CheckChoice(attrs, "coordinate_transformation_mode",
                   {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
                    "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}));
-  return CheckDType(op, 0, attrs.String("mode") == "nearest" ? kAnyDType : kFloats);
+  return CheckDType(op, 0, attrs.String("mode") == "nearest" ? kAnyDType : kNumbers);
 }
 
 absl::StatusOr<std::vector<ResizedAxis>> ResolveResize(const OpContext& op) {
@@ -120,12 +121,6 @@ double Nearest(std::string_view rounding, double x) {
   return rounding == "round_prefer_floor" ? std::ceil(x - 0.5) : std::floor(x + 0.5);
 }
 
-// Keys' cubic, with `a` as its slope at a distance of 1.
-double CubicWeight(double a, double x) {
-  if (x <= 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
-  return x < 2 ? a * (((x - 5) * x + 8) * x - 4) : 0;
-}
-
 // For each output position, `taps` inputs and their weights.
 struct Filter {
   Filter(const Attributes& attrs, const ResizedAxis& a) {
@@ -163,7 +158,11 @@ struct Filter {
 Values DecomposeResize(OpBuilder& b, const OpContext& op, const OpCall& call) {
   if (op.output().elements() == 0) return {Filled(b, op.output(), 0)};
   const std::vector<ResizedAxis> axes = *ResolveResize(op);
-  Value x = call.input(0);
+  // Integers are blended as floats that hold them, and rounded at the end.
+  const bool rounds =
+      IsInteger(op.dtype(0)) && op.attrs.String("mode") != "nearest" && !axes.empty();
+  const DType blended = SizeOf(op.dtype(0)) == 1 ? DType::kFloat32 : DType::kFloat64;
+  Value x = rounds ? b.Cast(call.input(0), blended) : call.input(0);
   Value outside = kNoValue;
   for (const ResizedAxis& a : axes) {
     const Filter filter(op.attrs, a);
@@ -179,10 +178,11 @@ Values DecomposeResize(OpBuilder& b, const OpContext& op, const OpCall& call) {
              {{"axis", a.axis}});
     if (filter.taps == 1) continue;
     along.insert(along.begin() + 1, filter.taps);
-    const Value weights =
-        b.Cast(b.Constant(Tensor::Of<double>(along, filter.weights)), op.dtype(0));
+    const Value weights = b.Cast(b.Constant(Tensor::Of<double>(along, filter.weights)),
+                                 rounds ? blended : op.dtype(0));
     x = b.Op("ReduceSum", {b.Op("Mul", {x, weights}), b.IntList({a.axis + 1})}, {{"keepdims", 0}});
   }
+  if (rounds) x = b.Cast(b.Op("Round", {x}), op.dtype(0));
   if (outside == kNoValue) return {x};
   const Value fill = b.Constant(Tensor::Scalar(op.attrs.Float("extrapolation_value")));
   return {b.Op("Where", {outside, b.Cast(fill, op.dtype(0)), x})};

@@ -60,8 +60,9 @@ absl::StatusOr<Window> ResolveWindow(const Attributes& attrs, Dims input, Dims k
                        ", which has only ", padded, " with its padding");
       }
       a.output = travel / a.stride + 1;
-      // Rounding up adds no window that would start in the trailing padding.
-      if (ceil_mode && (a.output - 1) * a.stride >= a.input + a.pad_begin) --a.output;
+      // With rounding up, no window starts in the trailing padding.
+      if (ceil_mode)
+        a.output = std::min(a.output, (a.input + a.pad_begin + a.stride - 1) / a.stride);
     }
     window.push_back(a);
   }
