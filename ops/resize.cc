@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ops/axes.h"
+#include "ops/channels_last.h"
 #include "ops/cubic.h"
 #include "ops/families.h"
 #include "ops/gradient.h"
@@ -155,18 +156,32 @@ struct Filter {
   std::vector<uint8_t> outside;
 };
 
+// With channels last, a Gather moves whole pixels, and the convolutions around it need no
+// transposition.
+Shape WorkingOrder(Dims shape, absl::Span<const ResizedAxis> axes) {
+  constexpr int64_t kLeastChannels = 8;
+  const int rank = static_cast<int>(shape.size());
+  const auto is_spatial = [](const ResizedAxis& a) { return a.axis >= 2; };
+  const bool is_image = !axes.empty() && std::ranges::all_of(axes, is_spatial);
+  return is_image && shape[1] >= kLeastChannels ? ToChannelsLast(rank) : AxisRange(0, rank);
+}
+
 Values DecomposeResize(OpBuilder& b, const OpContext& op, const OpCall& call) {
   if (op.output().elements() == 0) return {Filled(b, op.output(), 0)};
   const std::vector<ResizedAxis> axes = *ResolveResize(op);
+  const Shape order = WorkingOrder(op.shape(0), axes);
+  const Shape position = InversePermutation(order);
   // Integers are blended as floats that hold them, and rounded at the end.
   const bool rounds =
       IsInteger(op.dtype(0)) && op.attrs.String("mode") != "nearest" && !axes.empty();
   const DType blended = SizeOf(op.dtype(0)) == 1 ? DType::kFloat32 : DType::kFloat64;
   Value x = rounds ? b.Cast(call.input(0), blended) : call.input(0);
+  x = b.Transpose(x, order);
   Value outside = kNoValue;
   for (const ResizedAxis& a : axes) {
     const Filter filter(op.attrs, a);
-    Shape along(op.type(0).rank() - a.axis, 1);
+    const int64_t axis = position[a.axis];
+    Shape along(op.type(0).rank() - axis, 1);
     along[0] = a.output;
     if (op.attrs.String("coordinate_transformation_mode") == "tf_crop_and_resize") {
       const Value here =
@@ -175,17 +190,19 @@ Values DecomposeResize(OpBuilder& b, const OpContext& op, const OpCall& call) {
     }
     const Shape table = filter.taps == 1 ? Shape{a.output} : Shape{a.output, filter.taps};
     x = b.Op("Gather", {x, b.Constant(Tensor::Of<int64_t>(table, filter.indices))},
-             {{"axis", a.axis}});
+             {{"axis", axis}});
     if (filter.taps == 1) continue;
     along.insert(along.begin() + 1, filter.taps);
     const Value weights = b.Cast(b.Constant(Tensor::Of<double>(along, filter.weights)),
                                  rounds ? blended : op.dtype(0));
-    x = b.Op("ReduceSum", {b.Op("Mul", {x, weights}), b.IntList({a.axis + 1})}, {{"keepdims", 0}});
+    x = b.Op("ReduceSum", {b.Op("Mul", {x, weights}), b.IntList({axis + 1})}, {{"keepdims", 0}});
   }
   if (rounds) x = b.Cast(b.Op("Round", {x}), op.dtype(0));
-  if (outside == kNoValue) return {x};
-  const Value fill = b.Constant(Tensor::Scalar(op.attrs.Float("extrapolation_value")));
-  return {b.Op("Where", {outside, b.Cast(fill, op.dtype(0)), x})};
+  if (outside != kNoValue) {
+    const Value fill = b.Constant(Tensor::Scalar(op.attrs.Float("extrapolation_value")));
+    x = b.Op("Where", {outside, b.Cast(fill, op.dtype(0)), x});
+  }
+  return {b.Transpose(x, position)};
 }
 
 // Upsample, which was all that Resize was in opset 10.
