@@ -88,7 +88,7 @@ def test_mel_weights(like_runtime):
 def test_grid_sample(mode, padding_mode, like_runtime, like_evaluator):
     for corners in (0, 1):
         attributes = {"mode": mode, "padding_mode": padding_mode, "align_corners": corners}
-        call = one_op("GridSample", [normal(2, 7, 4, 5), 2 * normal(2, 6, 9, 2)], **attributes)
+        call = one_op("GridSample", [normal(2, 19, 4, 5), 2 * normal(2, 8, 9, 2)], **attributes)
         like_runtime(call, atol=1e-4)
         # The evaluator alone moves a point onto the border before it takes a cubic's taps.
         if (mode, padding_mode) != ("cubic", "border"):
@@ -234,6 +234,15 @@ def test_resize_rounds_and_saturates_integers(gives, tmp_path):
         wide = one_op("Resize", [x.astype(np.float32), None, None, [1, 13]], mode=mode)
         expected = run_plait(*wide, tmp_path)[0].round().clip(0, 255).astype(np.uint8)
         gives(one_op("Resize", [x, None, None, [1, 13]], mode=mode), expected)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_resize_of_many_channels(mode, like_runtime, like_evaluator):
+    x, sizes = normal(2, 9, 4, 5), [2, 9, 7, 3]
+    like_runtime(one_op("Resize", [x, None, None, sizes], mode=mode))
+    roi = np.float32([0.1, -0.3, 1.2, 0.9])
+    crop = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 9.0}
+    like_evaluator(one_op("Resize", [x[:1], roi, None, sizes[2:]], mode=mode, axes=[2, 3], **crop))
 
 
 IMAGE = normal(1, 2, 3, 3)

@@ -33,6 +33,33 @@ struct WeightedPixel {
   T weight;
 };
 
+// Sums `kCount` channels in registers.
+template <int kCount, typename T>
+void BlendSome(absl::Span<const WeightedPixel<T>> pixels, const T* image, T* y, int64_t channels) {
+  std::array<T, kCount> sums{};
+  for (const auto [pixel, weight] : pixels) {
+    if (pixel < 0) continue;
+#pragma GCC unroll 16
+    for (int c = 0; c < kCount; ++c) sums[c] += weight * image[pixel * channels + c];
+  }
+  std::ranges::copy(sums, y);
+}
+
+template <typename T>
+void Blend(absl::Span<const WeightedPixel<T>> pixels, const T* image, T* y, int64_t channels) {
+  int64_t c = 0;
+  for (; c + 16 <= channels; c += 16) BlendSome<16>(pixels, image + c, y + c, channels);
+  for (; c < channels; ++c) BlendSome<1>(pixels, image + c, y + c, channels);
+}
+
+// The reverse of that.
+template <typename T>
+void Spread(absl::Span<const WeightedPixel<T>> pixels, const T* y, T* image, int64_t channels) {
+  for (const auto [pixel, weight] : pixels) {
+    if (pixel >= 0) AddWeighted(weight, y, image + pixel * channels, channels);
+  }
+}
+
 // Finds the pixels that a point of plait.Sample is interpolated from. `kBilinear` promises two
 // linear axes, so that its loops unroll.
 template <typename T, bool kBilinear>
@@ -54,12 +81,15 @@ class Stencil {
   int64_t size() const { return int64_t{1} << (width() / 2 * axes()); }
 
   // Writes `size()` pixels.
-  void Find(const T* point, WeightedPixel<T>* found) const {
+  void Find(const T* point, WeightedPixel<T>* __restrict found) const {
     found[0] = {0, 1};
     int64_t count = 1;
     int64_t stride = 1;
-    for (int axis = 0; axis < axes(); stride *= sizes_[axis++], count *= width()) {
+    const int rank = axes();
+#pragma GCC unroll 2
+    for (int axis = 0; axis < rank; stride *= sizes_[axis++], count *= width()) {
       const auto [first, fraction] = Locate(point[axis], sizes_[axis]);
+#pragma GCC unroll 2
       for (int tap = width() - 1; tap >= 0; --tap) {
         const int64_t position = Pad(first + tap, sizes_[axis]);
         const int64_t step = position < 0 ? kOutside : position * stride;
@@ -85,7 +115,7 @@ class Stencil {
 
   // The position of the first tap, and how far the point is past a pixel. That is NaN if the point
   // is nowhere.
-  std::pair<int64_t, T> Locate(T coordinate, int64_t size) const {
+  [[gnu::always_inline]] std::pair<int64_t, T> Locate(T coordinate, int64_t size) const {
     T x = coordinate;
     if (!in_pixels_) x = (x + 1) * PixelsPerUnit(size) - (corners_ ? T{0} : T{0.5});
     // This far out, all the taps see the same padding.
@@ -134,23 +164,24 @@ std::unique_ptr<Kernel> SamplingKernel(const OpContext& op, bool spreads) {
   const int64_t image_size = NumElements(image.subspan(1));
   const int64_t batch = op.shape(1)[0];
   const int64_t points = op.shape(1)[1];
-  const int64_t scratch_bytes = stencil.size() * int64_t{sizeof(WeightedPixel<T>)};
+  // The pixels of several points are found before any is read, so that the cache misses overlap.
+  const int64_t block = std::max<int64_t>(256 / stencil.size(), 1);
+  const int64_t scratch_bytes = block * stencil.size() * int64_t{sizeof(WeightedPixel<T>)};
   return MakeKernel({.scratch_bytes = scratch_bytes}, [=](const KernelArgs& args) {
-    std::array<WeightedPixel<T>, 4> few{};
-    auto* found = kBilinear ? few.data() : static_cast<WeightedPixel<T>*>(args.scratch);
-    const T* from = args.input<T>(0);
-    T* to = args.output<T>();
-    const int64_t written = spreads ? image_size : points * channels;
+    auto* found = static_cast<WeightedPixel<T>*>(args.scratch);
+    if (spreads) std::fill_n(args.output<T>(), batch * image_size, 0);
     for (int64_t n = 0; n < batch; ++n) {
-      std::fill_n(to + n * written, written, 0);
-      for (int64_t point = n * points; point < (n + 1) * points; ++point) {
-        stencil.Find(args.input<T>(1) + point * stencil.axes(), found);
-        const int64_t sample = point * channels;
-        for (int64_t i = 0; i < stencil.size(); ++i) {
-          if (found[i].pixel < 0) continue;
-          const int64_t pixel = n * image_size + found[i].pixel * channels;
-          AddWeighted(found[i].weight, from + (spreads ? sample : pixel),
-                      to + (spreads ? pixel : sample), channels);
+      for (int64_t first = n * points, end = first + points; first < end; first += block) {
+        const int64_t count = std::min(block, end - first);
+        for (int64_t i = 0; i < count; ++i) {
+          stencil.Find(args.input<T>(1) + (first + i) * stencil.axes(), found + i * stencil.size());
+        }
+        const T* from = args.input<T>(0) + (spreads ? first * channels : n * image_size);
+        T* to = args.output<T>() + (spreads ? n * image_size : first * channels);
+        for (int64_t i = 0; i < count; ++i) {
+          const absl::Span<const WeightedPixel<T>> own(found + i * stencil.size(), stencil.size());
+          spreads ? Spread(own, from + i * channels, to, channels)
+                  : Blend(own, from, to + i * channels, channels);
         }
       }
     }

@@ -6,10 +6,10 @@ GradientCases SignalGradientCases() {
   GradientCases cases;
   cases.programs = {
       "x: T[2,4,2]; y = DFT(x)",
-      "x: T[3,2,2]; y = DFT(x, 5, 0) {inverse=1}",
+      "x: T[3,2,2]; y = DFT(x, [5], [0]) {inverse=1}",
       "x: T[2,5,1]; y = DFT(x) {onesided=1}",
       "x: T[2,4,2]; y = DFT(x) {inverse=1, onesided=1}",
-      "x: T[2,9,1], w: T[4]; y = STFT(x, 2, w)",
+      "x: T[2,9,1], w: T[4]; y = STFT(x, [2], w)",
       "x: T[2,2,3,4], g: T[2,3,2,2]; y = GridSample(x, g)",
       R"(x: T[1,2,3,4], g: T[1,3,2,2]; y = GridSample(x, g) {mode="nearest"})",
       R"(x: T[1,2,3,4], g: T[1,3,2,2]; y = GridSample(x, g) {mode="cubic", padding_mode="border"})",
