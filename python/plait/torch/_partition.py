@@ -80,8 +80,8 @@ def around(
     def is_computed(node: fx.Node) -> bool:
         return node not in known and _makes_tensors(node) and not is_view(node)
 
-    # The output, the assertions, and a draw that only moves the generator.
-    ends = [n for n in nodes if not n.users and (n.is_impure() or not _makes_tensors(n))]
+    # The output and the assertions.
+    ends = [node for node in nodes if not node.users and not _makes_tensors(node)]
     kept = _ancestors(ends, stop=is_computed)
     results = [node for node in nodes if node in kept and is_computed(node)]
     if not results:
