@@ -69,7 +69,9 @@ class TestArchive:
         assert output(root / "bin/plait", "--version") == f"plait {toolchain.plait_version()}\n"
         model = toolchain.ROOT / "examples/accumulator.pbtxt"
         assert "total" in output(root / "bin/plait", "inspect", model)
-        assert list(root.glob("share/plait/licenses/libprotobuf/*"))
+        for library in "libprotobuf", "libre2-*":
+            assert list(root.glob(f"share/plait/licenses/{library}/*"))
+        assert "message Program" in (root / "share/plait/program.proto").read_text()
 
     @pytest.mark.parametrize(
         ("language", "name", "flags"),
@@ -83,7 +85,8 @@ class TestArchive:
             output(tool("pkg-config"), "--cflags", "--libs", "plait", env=variables)
         )
         pattern = rf"```{language}\n(.*?)```\n\nIt prints `(.*?)`"
-        manual = (root / "share/plait/docs/embedding.md").read_text()
+        pages = ["embedding.md", "frontends.md"]
+        manual = "".join((root / "share/plait/docs" / page).read_text() for page in pages)
         samples = re.findall(pattern, manual, re.DOTALL)
         assert len(samples) == manual.count(f"```{language}\n") > 0
         shutil.copy(root / "share/plait/training_service/model.pbtxt", tmp_path)

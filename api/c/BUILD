@@ -72,6 +72,7 @@ cc_test(
     size = "small",
     srcs = [
         "arguments_test.cc",
+        "builder_test.cc",
         "custom_ops_test.cc",
         "functions_test.cc",
         "sessions_test.cc",
