@@ -5,10 +5,12 @@ That is not enough here: the C++ runtime is one of them, and the loader merges s
 C++ runtimes whatever their files are called. So every symbol that the copies define is renamed too.
 """
 
+import json
 import os
 import re
 import shutil
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 
 from devtools import toolchain
@@ -32,6 +34,22 @@ def libraries_of(binary: Path) -> list[str]:
     names = re.findall(r"^\s*(\S+) => ", _tool("ldd", binary), re.MULTILINE)
     paths = [folder / name for name in sorted(names) if name != UNWINDER]
     return [str(path) for path in paths if path.exists()]
+
+
+def copy_licenses(binaries: Iterable[Path], folder: Path) -> None:
+    """Copies the licences of the conda packages that hold the libraries of `binaries`."""
+    libraries = {path for binary in binaries for path in libraries_of(binary)}
+    prefix = toolchain.conda_environment("libraries")
+    for record in prefix.glob("conda-meta/*.json"):
+        package = json.loads(record.read_text())
+        files = [prefix / file for file in package["files"]]
+        if libraries.isdisjoint(map(str, files)):
+            continue
+        texts = [*Path(package["extracted_package_dir"]).glob("info/licenses/**/*")]
+        texts += [file for file in files if file.is_relative_to(prefix / "share/licenses")]
+        (folder / package["name"]).mkdir(parents=True)
+        for text in filter(Path.is_file, texts):
+            shutil.copy(text, folder / package["name"])
 
 
 def _private_name(library: str) -> str:

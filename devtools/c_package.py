@@ -1,6 +1,5 @@
 """Packs the C library, with its headers and the CLI, into an archive that works from any folder."""
 
-import json
 import shutil
 import tarfile
 import tempfile
@@ -32,21 +31,6 @@ def _copy_sources(root: Path) -> None:
             (root / folder / source.name.removesuffix(".in")).write_text(text)
 
 
-def _copy_licenses(libraries: set[str], folder: Path) -> None:
-    """Copies the licences of the conda packages that hold `libraries`."""
-    prefix = toolchain.conda_environment("libraries")
-    for record in prefix.glob("conda-meta/*.json"):
-        package = json.loads(record.read_text())
-        files = [prefix / file for file in package["files"]]
-        if libraries.isdisjoint(map(str, files)):
-            continue
-        texts = [*Path(package["extracted_package_dir"]).glob("info/licenses/**/*")]
-        texts += [file for file in files if file.is_relative_to(prefix / "share/licenses")]
-        (folder / package["name"]).mkdir(parents=True)
-        for text in filter(Path.is_file, texts):
-            shutil.copy(text, folder / package["name"])
-
-
 def _lay_out(root: Path) -> None:
     library, cli = bazel.build(_LIBRARY, bazel.CLI)
     _copy_sources(root)
@@ -57,8 +41,7 @@ def _lay_out(root: Path) -> None:
     for dependency in bundle.bundle(binaries, private):
         shutil.copy(dependency, private)
     (root / "lib/libplait.so").symlink_to(library.name)
-    originals = {path for binary in binaries for path in bundle.libraries_of(binary)}
-    _copy_licenses(originals, root / "share/plait/licenses")
+    bundle.copy_licenses(binaries, root / "share/plait/licenses")
 
 
 def build(folder: Path) -> Path:

@@ -10,7 +10,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from devtools import bazel, metadata, package, toolchain
+from devtools import bazel, bundle, metadata, package, toolchain
 
 # The oldest whose libgcc_s has what Highway needs.
 _PLATFORM = "manylinux_2_35_x86_64"
@@ -44,6 +44,7 @@ def build(folder: Path) -> Path:
     (extension,) = bazel.build(package.EXTENSION, PLAIT_PYTHON_HEADERS=headers)
     with tempfile.TemporaryDirectory() as staging:
         package.lay_out(extension, Path(staging))
+        bundle.copy_licenses([extension], Path(staging, metadata.folder_name(), "licenses"))
         paths = sorted(path for path in Path(staging).rglob("*") if path.is_file())
         files = {str(path.relative_to(staging)): path.read_bytes() for path in paths}
 

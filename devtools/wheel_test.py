@@ -49,6 +49,7 @@ def test_the_wheel_needs_nothing_of_the_checkout_or_the_toolchain(tmp_path):
     with zipfile.ZipFile(wheel.build(tmp_path)) as archive:
         archive.extractall(tmp_path / "site")
     assert_self_contained(sys.executable, tmp_path / "site", PYTHONPATH=str(tmp_path / "site"))
+    assert list(tmp_path.glob("site/*.dist-info/licenses/libprotobuf/*"))
 
 
 @pytest.mark.full
