@@ -87,10 +87,11 @@ absl::StatusOr<DType> FromDescr(PyArray_Descr* descr) {
   for (const DTypeNames& names : kDTypes) {
     if (names.numpy == number) return names.dtype;
   }
-  if (std::string_view name = descr->typeobj->tp_name; absl::ConsumePrefix(&name, "ml_dtypes.")) {
-    for (const DTypeNames& names : kDTypes) {
-      if (names.ml_dtypes != nullptr && names.ml_dtypes == name) return names.dtype;
-    }
+  // Older releases of ml_dtypes leave out the prefix.
+  const std::string_view scalar = absl::StripPrefix(descr->typeobj->tp_name, "ml_dtypes.");
+  for (const DTypeNames& names : kDTypes) {
+    if (names.ml_dtypes == nullptr || names.ml_dtypes != scalar) continue;
+    if (PyDataType_ELSIZE(descr) == SizeOf(names.dtype)) return names.dtype;
   }
   ASSIGN_OR_RETURN(std::string name, ToText(nb::str(reinterpret_cast<PyObject*>(descr))));
   return Unsupported("arrays of dtype ", name, " are not supported");
