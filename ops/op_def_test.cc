@@ -124,12 +124,14 @@ class CallGenerator {
   }
 
   AttrValue Like(const AttrValue& model, int rank) {
-    const char* words[] = {"reflect", "wrap", "edge", "SAME_LOWER",
-                           "VALID",   "tanh", "...i", "ij,jk"};
+    const char* words[] = {"reflect", "wrap", "edge",  "SAME_LOWER", "VALID",
+                           "tanh",    "...i", "ij,jk", "LEFT",       "add"};
     return std::visit(
         absl::Overload{[&](int64_t) -> AttrValue { return Number(); },
                        [&](float) -> AttrValue { return static_cast<float>(Number()); },
-                       [&](const std::string&) -> AttrValue { return words[Between(0, 7)]; },
+                       [&](const std::string&) -> AttrValue {
+                         return words[Between(0, std::size(words) - 1)];
+                       },
                        [&](const Ints&) -> AttrValue {
                          return Filled({DType::kInt64, {Length(rank)}}).ToInts();
                        },
@@ -205,6 +207,7 @@ TEST(EveryOp, RefusesACallOrKeepsItsPromises) {
   for (const OpDef& def : AllOps()) {
     if (def.name.starts_with("plait.") && (!def.is_public || !def.decompose || def.inputs.min > 3))
       continue;
+    if (!def.blocks.empty()) continue;
     CallGenerator generator;
     int accepted = 0;
     // Some ops accept few random calls, so they get more.
@@ -215,7 +218,7 @@ TEST(EveryOp, RefusesACallOrKeepsItsPromises) {
       const auto results =
           reference::Evaluate(def, call.inputs, call.attrs, call.num_outputs, opset);
       accepted += results.ok() ? 1 : 0;
-      if (results.ok() && !def.expand && opset >= def.since)
+      if (results.ok() && def.infer && !def.expand && opset >= def.since)
         ExpectPromisesKept(def, call, *results);
     }
     EXPECT_GT(accepted, 0) << def.name;

@@ -3,9 +3,9 @@
 import numpy as np
 import onnx.parser
 import pytest
-from onnx_graphs import assert_like_onnxruntime, assert_same, run_plait, session_of
 
 import plait
+from tests.onnx_graphs import assert_like_onnxruntime, assert_same, run_plait, session_of
 
 X = np.arange(12, dtype=np.float32).reshape(4, 3) / 4 - 1
 
