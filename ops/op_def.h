@@ -6,7 +6,7 @@
 //   a shorthand has `expand`, and never appears in a graph;
 //   a composite has `infer` and `decompose`. It stays whole where a tuned kernel takes it;
 //   a dynamic op has `evaluate`, and runs on the host between plans;
-//   control flow has `blocks`, and is run by executor/control_flow.h.
+//   control flow has `blocks`, and is run by ops/control_flow.h.
 // An op that has `expand` besides is a shorthand in the calls that `expand` returns values for.
 
 #ifndef PLAIT_OPS_OP_DEF_H_

@@ -71,7 +71,9 @@ class CallGenerator {
     RandomCall call;
     const DType dtype = OneIn(2) ? DType::kFloat32 : AnyDType();
     const int rank = Between(0, 4);
-    for (int i = 0, count = Between(def.inputs.min, std::min(def.inputs.max, 5)); i < count; ++i) {
+    for (int i = 0,
+             count = Between(def.inputs.min, std::min(def.inputs.max, std::max(def.inputs.min, 5)));
+         i < count; ++i) {
       if (i >= def.inputs.min && OneIn(6)) {
         call.inputs.emplace_back();
       } else if (def.is_random != nullptr && i == def.inputs.max - 1) {

@@ -26,7 +26,6 @@ void RegisterElementwiseKernels(std::vector<KernelDef>& kernels);
 void RegisterIndexingKernels(std::vector<KernelDef>& kernels);
 void RegisterMatMulKernels(std::vector<KernelDef>& kernels);
 void RegisterNormalizationKernels(std::vector<KernelDef>& kernels);
-void RegisterQuantizationKernels(std::vector<KernelDef>& kernels);
 void RegisterRandomKernels(std::vector<KernelDef>& kernels);
 void RegisterRankingKernels(std::vector<KernelDef>& kernels);
 void RegisterReductionKernels(std::vector<KernelDef>& kernels);
@@ -36,6 +35,7 @@ void RegisterScatterKernels(std::vector<KernelDef>& kernels);
 void RegisterShapeKernels(std::vector<KernelDef>& kernels);
 void RegisterSignalKernels(std::vector<KernelDef>& kernels);
 void RegisterSliceKernels(std::vector<KernelDef>& kernels);
+void RegisterStringKernels(std::vector<KernelDef>& kernels);
 void RegisterWindowGradientKernels(std::vector<KernelDef>& kernels);
 
 }  // namespace plait::reference

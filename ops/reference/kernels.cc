@@ -8,23 +8,19 @@
 #include "ops/reference/families.h"
 
 namespace plait::reference {
-
-void RegisterStringKernels(std::vector<KernelDef>& kernels);
-
 namespace {
 
 using KernelTable = absl::flat_hash_map<std::string_view, KernelDef>;
 
 KernelTable AllKernels() {
   std::vector<KernelDef> kernels;
-  for (auto family :
-       {RegisterAutodiffKernels,    RegisterCastKernels,          RegisterConstantKernels,
-        RegisterConvolutionKernels, RegisterElementwiseKernels,   RegisterIndexingKernels,
-        RegisterMatMulKernels,      RegisterNormalizationKernels, RegisterQuantizationKernels,
-        RegisterRandomKernels,      RegisterRankingKernels,       RegisterReductionKernels,
-        RegisterRowKernels,         RegisterSamplingKernels,      RegisterScatterKernels,
-        RegisterShapeKernels,       RegisterSignalKernels,        RegisterSliceKernels,
-        RegisterStringKernels,      RegisterWindowGradientKernels}) {
+  for (auto family : {RegisterAutodiffKernels, RegisterCastKernels, RegisterConstantKernels,
+                      RegisterConvolutionKernels, RegisterElementwiseKernels,
+                      RegisterIndexingKernels, RegisterMatMulKernels, RegisterNormalizationKernels,
+                      RegisterRandomKernels, RegisterRankingKernels, RegisterReductionKernels,
+                      RegisterRowKernels, RegisterSamplingKernels, RegisterScatterKernels,
+                      RegisterShapeKernels, RegisterSignalKernels, RegisterSliceKernels,
+                      RegisterStringKernels, RegisterWindowGradientKernels}) {
     family(kernels);
   }
   KernelTable table;

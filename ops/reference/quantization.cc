@@ -1,7 +1,0 @@
-#include "ops/reference/families.h"
-
-namespace plait::reference {
-
-void RegisterQuantizationKernels(std::vector<KernelDef>& /*kernels*/) {}
-
-}  // namespace plait::reference
