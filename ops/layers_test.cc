@@ -142,8 +142,6 @@ TEST(Normalization, FollowsItsFormulas) {
 TEST(Normalization, RefusesWhatItDoesNotDo) {
   const char* c = "f32[2]";
   ExpectRefuses({"BatchNormalization", {"f32[1,2]", c, c, c, c}, {}, 5, 9}, "training");
-  ExpectRefuses({"BatchNormalization", {"f32[1,2]", c, c, c, c}, {{"spatial", 0}}, 1, 7},
-                "spatial");
   ExpectRefuses({"BatchNormalization", {"f32[1,3]", c, c, c, c}}, "expected shape [3]");
   ExpectRefuses({"LayerNormalization", {"f32[1]", c}}, "does not broadcast to the input");
 }

@@ -8,6 +8,7 @@
 #include "device/error.h"
 #include "glog/logging.h"
 #include "ops/registry.h"
+#include "ops/upgrade.h"
 
 namespace plait {
 namespace {
@@ -94,11 +95,18 @@ Values OpBuilder::Emit(const OpDef& def, OpCall call) {
 }
 
 Values OpBuilder::EmitAt(int opset, const OpDef& def, OpCall call) {
-  if (opset >= def.since || !def.upgrade) return Emit(def, std::move(call));
   return UnlessFailed(*this, call.num_outputs, [&]() -> absl::StatusOr<Values> {
+    const int64_t own = OpsetOf(call.attrs, opset);
+    if (own < 1 || own > kNewestOpset) return Unsupported("opset ", own, " is not supported");
+    if (std::get_if<int64_t>(call.attrs.Find(kOpsetAttribute)) != nullptr) {
+      call.attrs = call.attrs.Without(kOpsetAttribute);
+    }
     DropTrailingGaps(call.inputs);
+    absl::StatusOr<Values> results = UpgradeLegacyCall(*this, own, def.name, call);
+    if (!results.ok() || !results->empty()) return results;
+    if (own >= def.since || !def.upgrade) return Emit(def, std::move(call));
     RETURN_IF_ERROR(CheckCount("output", def.outputs, call.num_outputs));
-    return def.upgrade(*this, opset, std::move(call));
+    return def.upgrade(*this, static_cast<int>(own), std::move(call));
   });
 }
 

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "glog/logging.h"
 #include "ops/families.h"
+#include "ops/upgrade.h"
 
 namespace plait {
 namespace {
@@ -25,6 +26,7 @@ struct Registry {
                         RegisterEinsumOps,
                         RegisterElementwiseOps,
                         RegisterIndexingOps,
+                        RegisterLegacyOps,
                         RegisterLossOps,
                         RegisterMatMulOps,
                         RegisterNormalizationOps,

@@ -6,6 +6,11 @@
 
 namespace plait {
 
+int64_t OpsetOf(const Attributes& attrs, int program_opset) {
+  const int64_t* own = std::get_if<int64_t>(attrs.Find(kOpsetAttribute));
+  return own != nullptr ? *own : program_opset;
+}
+
 decltype(OpDef::upgrade) MoveAttrsToInputs(std::string_view type, std::vector<Attribute> moved) {
   return [type, moved = std::move(moved)](OpBuilder& b, int opset,
                                           OpCall call) -> absl::StatusOr<Values> {
