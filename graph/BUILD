@@ -23,6 +23,7 @@ cc_library(
         "segments.h",
         "validate_program.h",
     ],
+    implementation_deps = ["//formats:nesting"],
     deps = [
         "//formats:program",
         "//ops",

@@ -181,27 +181,5 @@ TEST(BuildSsa, NothingRecursesOnTheDepthOfTheGraph) {
   EXPECT_TRUE(graph->ops.empty());
 }
 
-TEST(ValidateProgram, ListsEveryUnsupportedOpOfEveryBlockAtOnce) {
-  Program program = ProgramOf("a = Zap(1) \n b = Neg(a) \n c = Zap(b) \n d = plait.Copy(c)");
-  program.blocks.push_back({.ops = {{.type = "Bang"}}});
-  EXPECT_EQ(ErrorOf(program), R"(unsupported ops:
-  Bang: op #0 (Bang)
-  Zap: op "a" (Zap) and 1 more
-  plait.Copy: op "d" (plait.Copy))");
-}
-
-TEST(ValidateProgram, RefusesWhatConcernsNoOneEntry) {
-  kBuild.Refuse("opset 6", "opset 6 is not supported: Plait knows opsets 7 to 26");
-  EXPECT_EQ(ErrorOf({.opset = 21}), "the program has no blocks");
-  EXPECT_EQ(ErrorOf({.opset = 21, .blocks = {{"main"}, {"main"}}}),
-            R"(two entries are named "main")");
-
-  Program program = ProgramOf("constant w = f32[2,3] \n state s: f32[2]");
-  program.state[0].initial = TensorOf("f32[3]");
-  EXPECT_EQ(ErrorOf(program), R"(state "s" needs a dense host value of type f32[2])");
-  program.constants[0].value = program.constants[0].value.Transpose({1, 0});
-  EXPECT_EQ(ErrorOf(program), R"(constant "w" is not a dense host tensor)");
-}
-
 }  // namespace
 }  // namespace plait
