@@ -1,6 +1,7 @@
 #include "formats/onnx_outline.h"
 
 #include <algorithm>
+#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -9,7 +10,7 @@
 #include "device/error.h"
 #include "formats/elements.h"
 #include "formats/mapped_file.h"
-#include "onnx/onnx_pb.h"
+#include "formats/onnx_model.h"
 
 namespace plait {
 namespace {
@@ -90,10 +91,22 @@ TorchOrigins FindOrigins(const onnx::ModelProto& model) {
   return origins;
 }
 
-std::set<std::string> FindDataFiles(const onnx::GraphProto& graph) {
+// Only these are written anew. No other is ever trained, so it stays as the model had it.
+bool IsPlainTensor(const onnx::TensorProto& tensor) {
+  const std::optional<DType> dtype = DTypeFromNumber(tensor.data_type());
+  return dtype && IsPlain(*dtype);
+}
+
+absl::StatusOr<std::set<std::string>> FindDataFiles(const onnx::GraphProto& graph) {
   std::set<std::string> files;
+  absl::Status status;
   const auto note = [&](const onnx::TensorProto& tensor) {
     if (tensor.data_location() != onnx::TensorProto::EXTERNAL) return;
+    if (!IsPlainTensor(tensor)) {
+      status.Update(Unsupported("tensor \"", tensor.name(), "\" is ",
+                                onnx::TensorProto::DataType_Name(tensor.data_type()),
+                                ", which cannot be written as external data"));
+    }
     for (const onnx::StringStringEntryProto& entry : tensor.external_data()) {
       if (entry.key() == "location") files.insert(entry.value());
     }
@@ -102,6 +115,7 @@ std::set<std::string> FindDataFiles(const onnx::GraphProto& graph) {
   for (const onnx::NodeProto& node : graph.node()) {
     for (const onnx::AttributeProto& attribute : node.attribute()) note(attribute.t());
   }
+  RETURN_IF_ERROR(status);
   return files;
 }
 
@@ -111,11 +125,11 @@ void Declare(const Tensor& tensor, onnx::TensorProto& proto) {
 }
 
 void UpdateNode(const Op& op, onnx::NodeProto& node) {
-  if (node.domain().empty() || node.domain() == "ai.onnx") node.set_op_type(op.type);
+  if (IsDefaultDomain(node.domain())) node.set_op_type(op.type);
   node.mutable_input()->Assign(op.inputs.begin(), op.inputs.end());
   node.mutable_output()->Assign(op.outputs.begin(), op.outputs.end());
   google::protobuf::erase_if(*node.mutable_attribute(), [&](const onnx::AttributeProto& attribute) {
-    return op.attrs.Find(attribute.name()) == nullptr;
+    return op.attrs.Find(attribute.name()) == nullptr && !attribute.has_tp();
   });
   for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
     if (attribute.t().data_location() != onnx::TensorProto::EXTERNAL) continue;
@@ -167,14 +181,11 @@ void ListInitializersAsInputs(onnx::GraphProto& graph) {
 
 absl::StatusOr<OnnxOutline> OnnxOutline::Read(const std::filesystem::path& path) {
   ASSIGN_OR_RETURN(const Bytes file, MapFile(path), Within(path.string(), _));
-  onnx::ModelProto model;
-  if (!model.ParseFromString(file.view)) {
-    return Within(path.string(), NotInFormat("an ONNX model", file.view));
-  }
+  ASSIGN_OR_RETURN(onnx::ModelProto model, ParseOnnxModel(file.view), Within(path.string(), _));
   OnnxOutline outline;
-  outline.data_files_ = FindDataFiles(model.graph());
+  ASSIGN_OR_RETURN(outline.data_files_, FindDataFiles(model.graph()), Within(path.string(), _));
   outline.origins_ = FindOrigins(model);
-  model.mutable_graph()->clear_initializer();
+  google::protobuf::erase_if(*model.mutable_graph()->mutable_initializer(), IsPlainTensor);
   outline.encoded_ = model.SerializeAsString();
   return outline;
 }
@@ -193,6 +204,7 @@ absl::StatusOr<std::vector<StagedFile>> OnnxOutline::Stage(
   std::vector<std::string_view> pieces;
   int64_t offset = 0;
   for (const auto& [name, value] : program.constants) {
+    if (!IsPlain(value.dtype())) continue;
     onnx::TensorProto& proto = *graph.add_initializer();
     proto.set_name(name);
     Declare(value, proto);

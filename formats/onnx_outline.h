@@ -38,7 +38,8 @@ class OnnxOutline {
   // The files that hold the model's external data, relative to its folder.
   const std::set<std::string>& data_files() const { return data_files_; }
 
-  // Writes the model as `program` has it. That is its import, with any constants, and with ops that
+  // Writes the model as `program` has it. That is its import, which has one block, with any plain
+  // constants, and with ops that
   // may have other inputs, have lost attributes or later outputs, or be gone. New ops come first,
   // and have no attributes. If the model had external data, large tensors go in `DataPath(path)`.
   // The files are to be committed in order.

@@ -516,10 +516,37 @@ def test_a_split_into_a_sequence_is_trained_and_written_as_slices(sizes, last):
     np.testing.assert_allclose(predict(x=X), X @ weights["w"] + weights["b"])
 
 
-def test_a_sequence_that_is_read_in_another_way_is_refused():
-    body = "s = SplitToSequence(x, size) c = ConcatFromSequence <axis = 0> (s) y = MatMul(c, w)"
+def test_no_gradient_passes_through_a_sequence_that_is_read_in_another_way():
+    body = "p = MatMul(x, w) s = SplitToSequence(p, size) y = ConcatFromSequence <axis = 0> (s)"
     model(f"(double[N, 4] x) => (double[N, 3] y) {{ {body} }}", w=W, size=1)
-    assert_refused(saying="SplitToSequence")
+    save(x=X, labels=CLASSES)
+    assert "Sequence" in train(status=1).stderr
+
+
+def test_control_flow_is_refused():
+    branch = "g () => (double[N, 3] z) { z = MatMul(x, w) }"
+    body = f"y = If(c) <then_branch = {branch}, else_branch = {branch}>"
+    model(f"(double[N, 4] x) => (double[N, 3] y) {{ {body} }}", w=W, c=True)
+    assert_refused(saying="(If): a model with control flow cannot be trained")
+
+
+def test_a_function_is_trained_and_written_inlined_beside_strings():
+    text = """(double[N, 4] x) => (double[N, 3] y, string[2] z) {
+                  y = local.Linear(x, w, b) z = Identity(words) }
+              <domain: "local", opset_import: ["": 21]>
+              Linear (p, q, r) => (s) { t = MatMul(p, q) s = Add(t, r) }"""
+    model(text, w=W, b=B, words=np.array(["a", "b"], object))
+    save(x=X, labels=CLASSES)
+    assert_one_step(train(*ONE_SGD_STEP))
+    weights = read_safetensors()
+    np.testing.assert_allclose(predict(x=X), X @ weights["w"] + weights["b"])
+
+
+@pytest.mark.parametrize("other", ["string[N]", "complex64[N]", "seq(double[N])"])
+def test_an_input_that_a_data_set_cannot_hold_is_refused(other):
+    model(f"(double[N, 4] x, {other} z) => (double[N, 3] y) {{ y = MatMul(x, w) }}", w=W)
+    save(x=X, z=CLASSES, labels=CLASSES)
+    assert_refused(saying="a data set holds only")
 
 
 def test_divergence_stops_with_the_last_checkpoint_whole():

@@ -26,6 +26,7 @@ Program Loosen(Program model, int64_t size) {
     }
     varying.insert(op.outputs.begin(), op.outputs.end());
     if (op.type != "Reshape" || !constants.contains(op.inputs.back())) continue;
+    if (!IsInteger(constants[op.inputs.back()].dtype())) continue;
     Ints target = constants[op.inputs.back()].ToInts();
     if (target.empty() || target[0] <= 0 || target[0] % size != 0) continue;
     target[0] = std::ranges::count(target, -1) > 0 ? 0 : -1;
@@ -47,6 +48,7 @@ absl::StatusOr<std::vector<double>> RunInPieces(Program model, const std::string
     std::vector<Tensor> piece;
     for (const Tensor& input : batch) piece.push_back(input.Slice(0, start, size));
     ASSIGN_OR_RETURN(const std::vector<Tensor> results, function->Run(piece));
+    if (!IsPlain(results[0].dtype())) return Invalid("the output does not hold numbers");
     std::ranges::copy(results[0].ToDoubles(), std::back_inserter(values));
   }
   return values;

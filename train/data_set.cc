@@ -17,6 +17,9 @@
 namespace plait {
 namespace {
 
+constexpr std::string_view kOnlyPlain =
+    "a data set holds only bools, integers of 8 bits or more, and floats of 16 or more";
+
 absl::StatusOr<Column> ReadNamedColumn(const std::string& path, std::string_view name,
                                        bool or_only) {
   ASSIGN_OR_RETURN(const Bytes file, MapFile(path));
@@ -80,12 +83,22 @@ absl::StatusOr<Column> ReadColumn(const std::string& path, std::string_view name
     ASSIGN_OR_RETURN(column.values, ReadNpy(path));
     column.dtype = column.values.dtype();
   }
+  if (!IsPlain(column.dtype)) {
+    return Unsupported(column.source, " is ", column.values.type().ToString(), ", but ",
+                       kOnlyPlain);
+  }
   if (column.values.rank() > 0 && column.samples() > 0) return column;
   return Invalid(column.source, " is ", column.values.type().ToString(),
                  ", so it has no samples along a first axis");
 }
 
+absl::Status CheckFeedable(const Input& input) {
+  if (!input.sequence && IsPlain(input.dtype)) return absl::OkStatus();
+  return Unsupported("input \"", input.name, "\" is ", input.TypeString(), ", but ", kOnlyPlain);
+}
+
 absl::Status Fit(Column& column, const Input& input) {
+  RETURN_IF_ERROR(CheckFeedable(input));
   if (input.shape) {
     TensorType type = {input.dtype, column.values.shape()};
     const Dims declared = Dims(*input.shape).subspan(std::min<size_t>(1, input.shape->size()));

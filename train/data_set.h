@@ -28,6 +28,9 @@ struct Column {
 // one tensor will do whatever that is called.
 absl::StatusOr<Column> ReadColumn(const std::string& path, std::string_view name, bool or_only);
 
+// Refuses an input that no column could be fitted to: a sequence, or one that is not plain.
+absl::Status CheckFeedable(const Input& input);
+
 // Makes `column`'s batches fit `input`, but for the size of their first axis. It adds or drops axes
 // of size 1, and converts the dtype if that does no more to any value than round a float.
 absl::Status Fit(Column& column, const Input& input);

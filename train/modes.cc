@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "device/error.h"
+#include "ops/upgrade.h"
 #include "train/block_writer.h"
 
 namespace plait {
@@ -40,7 +41,8 @@ void AssignOnce(Program& model) {
   for (std::string& output : block.outputs) read(output);
 }
 
-void AddTrainingDropout(Op op, int opset, BlockWriter& writer) {
+void AddTrainingDropout(Op op, int program_opset, BlockWriter& writer) {
+  const int64_t opset = OpsetOf(op.attrs, program_opset);
   if (opset >= kSwitchableDropoutOpset) {
     op.inputs.resize(2);
     op.inputs.push_back(writer.Constant(Tensor::Scalar(true)));
@@ -63,7 +65,7 @@ void AddTrainingBatchNorm(const Op& op, BlockWriter& writer) {
   norm.type = "plait.BatchNorm";
   norm.inputs.resize(3);
   norm.outputs = {op.outputs[0], mean, variance};
-  norm.attrs = op.attrs.Without("momentum").Without("spatial");
+  norm.attrs = op.attrs.Without("momentum").Without("spatial").Without("is_test");
   writer.Append(std::move(norm));
 
   const auto number = [&](double x) { return writer.Constant(Tensor::Scalar(x)); };
@@ -94,6 +96,12 @@ void AddTrainingBatchNorm(const Op& op, BlockWriter& writer) {
 absl::StatusOr<Program> InferenceModel(Program program) {
   if (program.blocks.empty()) return Invalid("the program has no blocks");
   program.blocks.resize(1);
+  for (int index = 0; const Op& op : program.blocks.front().ops) {
+    if (!BlockAttributes(op).empty()) {
+      return Unsupported(Describe(op, index), ": a model with control flow cannot be trained");
+    }
+    ++index;
+  }
   const auto producers = Producers(program.blocks.front());
   for (StateVariable& state : std::exchange(program.state, {})) {
     if (producers.contains(state.name)) {

@@ -10,7 +10,8 @@
 namespace plait {
 
 // The first block of `program` as a model, the form that the rest of this folder works on: it has
-// one block and no state, assigns each variable once, and is in inference mode.
+// one block and no state, assigns each variable once, and is in inference mode. Refuses
+// control flow.
 absl::StatusOr<Program> InferenceModel(Program program);
 
 // Switches on every dropout of `block`, one of `program`'s, and every batch norm whose running mean

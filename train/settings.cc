@@ -19,6 +19,11 @@ class Checksum {
     crc_ = absl::ExtendCrc32c(crc_, bytes);
     return *this;
   }
+  Checksum& Add(const Tensor& tensor) {
+    if (tensor.dtype() != DType::kString) return Add(BytesOf(tensor));
+    for (std::string_view text : tensor.span<std::string_view>()) Add(text).Add("\n");
+    return *this;
+  }
   std::string ToString() const {
     return absl::StrFormat("checksum %08x", static_cast<uint32_t>(crc_));
   }
@@ -62,14 +67,14 @@ Metadata RecipeSettings(const LossSite& site, const OptimizerOptions& optimizer,
 
 Metadata Fingerprints(const Trainee& trainee, const DataSet& set) {
   Checksum model;
-  for (const NamedTensor& constant : trainee.program.constants) model.Add(BytesOf(constant.value));
+  for (const NamedTensor& constant : trainee.program.constants) model.Add(constant.value);
   for (const StateVariable& state : trainee.program.state) {
-    if (state.initial) model.Add(BytesOf(*state.initial));
+    if (state.initial) model.Add(*state.initial);
   }
   for (const Op& op : trainee.program.blocks.front().ops) {
     model.Add(op.type).Add(absl::StrJoin(op.inputs, ",")).Add(op.attrs.ToString());
     for (const Attribute& attribute : op.attrs.all()) {
-      if (const auto* value = std::get_if<Tensor>(&attribute.value)) model.Add(BytesOf(*value));
+      if (const auto* value = std::get_if<Tensor>(&attribute.value)) model.Add(*value);
     }
   }
   Metadata prints = {{"the model", model.ToString()}};
@@ -77,7 +82,7 @@ Metadata Fingerprints(const Trainee& trainee, const DataSet& set) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Tensor& values = set.columns[i].values;
     prints[absl::StrCat("the data for \"", absl::CHexEscape(inputs[i].name), "\"")] =
-        absl::StrCat(values.type().ToString(), ", ", Checksum().Add(BytesOf(values)).ToString());
+        absl::StrCat(values.type().ToString(), ", ", Checksum().Add(values).ToString());
   }
   return prints;
 }

@@ -10,6 +10,7 @@
 #include "device/error.h"
 #include "formats/program_file.h"
 #include "formats/safetensors.h"
+#include "train/data_set.h"
 #include "train/modes.h"
 #include "train/variables.h"
 
@@ -46,7 +47,17 @@ absl::Status PutFirst(const std::string& entry, std::vector<Block>& blocks) {
   if (entry.empty()) return absl::OkStatus();
   const auto found = std::ranges::find(blocks, entry, &Block::name);
   if (found == blocks.end()) return Invalid("there is no entry \"", entry, "\"");
+  const int64_t moved = found - blocks.begin();
   std::rotate(blocks.begin(), found, found + 1);
+  for (Block& block : blocks) {
+    for (Op& op : block.ops) {
+      for (std::string_view name : BlockAttributes(op)) {
+        const int64_t* index = std::get_if<int64_t>(op.attrs.Find(name));
+        if (index == nullptr || *index < 0 || *index > moved) continue;
+        op.attrs = op.attrs.With({{std::string(name), (*index + 1) % (moved + 1)}});
+      }
+    }
+  }
   return absl::OkStatus();
 }
 
@@ -89,6 +100,9 @@ absl::StatusOr<Trainee> Trainee::Of(Program program, const TraineeOptions& optio
                                     std::optional<OnnxOutline> outline) {
   const std::string source = program.source;
   RETURN_IF_ERROR(Within(source, PutFirst(options.entry, program.blocks)));
+  for (const Input& input : program.blocks.front().inputs) {
+    RETURN_IF_ERROR(Within(source, CheckFeedable(input)));
+  }
   if (std::ranges::any_of(program.blocks.front().ops, TakesGradients)) {
     if (!options.output.empty() || !options.freezing.freeze.empty() ||
         !options.freezing.unfreeze.empty()) {

@@ -21,7 +21,8 @@ constexpr char kLossSumKey[] = "plait.train.loss_sum";
 constexpr char kLossSamplesKey[] = "plait.train.loss_samples";
 constexpr char kSettingPrefix[] = "plait.train.setting.";
 
-double MeanOf(const Tensor& loss) {
+absl::StatusOr<double> MeanOf(const Tensor& loss) {
+  if (!IsPlain(loss.dtype())) return Invalid("the loss is ", loss.type().ToString());
   const std::vector<double> values = loss.ToDoubles();
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }
@@ -102,7 +103,8 @@ absl::Status Trainer::Learn(Function& function, const std::vector<Tensor>& batch
   ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, Arrange(function, batch));
   ASSIGN_OR_RETURN(const std::vector<Tensor> results, function.Run(inputs));
   const int64_t terms = task_.CountTerms(batch.back());
-  loss_sum_ += MeanOf(results[0]) * static_cast<double>(terms);
+  ASSIGN_OR_RETURN(const double loss, MeanOf(results[0]));
+  loss_sum_ += loss * static_cast<double>(terms);
   loss_samples_ += terms;
   return absl::OkStatus();
 }
@@ -132,7 +134,8 @@ absl::StatusOr<Score> Trainer::Validate() {
     ASSIGN_OR_RETURN(const std::vector<Tensor> results, evaluate_->Run(inputs));
     if (task_.objective) CountRight(*task_.objective, results[1], batch.back(), tally);
     const auto weight = static_cast<double>(task_.CountTerms(batch.back()));
-    if (weight > 0) sum += MeanOf(results[0]) * weight;
+    ASSIGN_OR_RETURN(const double loss, MeanOf(results[0]));
+    if (weight > 0) sum += loss * weight;
     total += weight;
   }
   if (tally.answers == 0) return Score{sum / total};

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "device/error.h"
+#include "ops/upgrade.h"
 #include "train/block_writer.h"
 #include "train/modes.h"
 #include "train/variables.h"
@@ -98,7 +99,7 @@ absl::StatusOr<int> Head::ClassAxis(
     int opset, absl::FunctionRef<absl::StatusOr<TensorType>(const std::string&)> type_of) const {
   ASSIGN_OR_RETURN(TensorType type, type_of(result));
   // Before opset 13, a row was everything from `axis` on.
-  const bool flattens = opset < 13;
+  const bool flattens = OpsetOf(attrs, opset) < 13;
   const int64_t* given = std::get_if<int64_t>(attrs.Find("axis"));
   const int64_t written = given != nullptr ? *given : flattens ? 1 : -1;
   const int first = static_cast<int>(written < 0 ? written + type.rank() : written);

@@ -105,6 +105,7 @@ void ResolveAliases(Program& model, const TorchOrigins& origins) {
       if (targets.contains(input)) input = targets[input];
     }
     if (op.type != "Identity" || !constants.contains(op.inputs[0]) ||
+        !IsPlain(constants[op.inputs[0]].dtype()) ||
         std::ranges::count(block.outputs, op.outputs[0]) > 0) {
       block.ops.push_back(std::move(op));
     } else if (was_merged(op)) {

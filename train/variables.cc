@@ -66,6 +66,12 @@ absl::flat_hash_map<std::string, Tensor> ConstantsByName(const Program& program)
   return constants;
 }
 
+absl::Span<const std::string_view> BlockAttributes(const Op& op) {
+  const OpDef* def = FindOp(op.type);
+  if (def == nullptr) return {};
+  return def->blocks;
+}
+
 bool Rearranges(const Op& op) {
   constexpr std::string_view kTypes[] = {"Cast",    "CastLike", "Flatten",   "Identity",
                                          "Reshape", "Squeeze",  "Transpose", "Unsqueeze"};

@@ -4,6 +4,7 @@
 #define PLAIT_TRAIN_VARIABLES_H_
 
 #include <string>
+#include <string_view>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -26,6 +27,9 @@ NameSet Influences(const Block& block, const std::string& result);
 absl::flat_hash_map<std::string, const Op*> Producers(const Block& block);
 
 absl::flat_hash_map<std::string, Tensor> ConstantsByName(const Program& program);
+
+// The attributes of `op` that hold the indices of nested blocks.
+absl::Span<const std::string_view> BlockAttributes(const Op& op);
 
 // Whether the results of `op` are the elements of its first input, each once, in another form.
 bool Rearranges(const Op& op);
