@@ -1,95 +1,82 @@
 """ONNX's own conformance cases: each must give the right result, or be refused."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
 import onnx
-import onnx.version_converter
 import pytest
+from onnx import numpy_helper
 
 import plait
+from tests.onnx_graphs import assert_same
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
-OLDEST_OPSET = 7
+SUITES = ("node", "simple", "pytorch-converted", "pytorch-operator")
+CASES = [case for suite in SUITES for case in sorted((DATA / suite).glob("test_*"))]
+DETERMINISTIC = 1806
+LEAST_RIGHT = 1750
 
-# How many cases of each suite must be right, so that refusing everything does not pass.
-FLOORS = {"node": 1100, "simple": 6, "pytorch-converted": 79, "pytorch-operator": 35}
-
-
-def has_only_tensors(model):
-    values = [*model.graph.input, *model.graph.output]
-    return all(
-        value.type.HasField("tensor_type")
-        and value.type.tensor_type.elem_type != onnx.TensorProto.STRING
-        for value in values
-    )
+READERS = {
+    "tensor_type": (onnx.TensorProto, numpy_helper.to_array),
+    "sequence_type": (onnx.SequenceProto, numpy_helper.to_list),
+    "optional_type": (onnx.OptionalProto, numpy_helper.to_optional),
+}
 
 
 def is_random(case):
-    """Whether the expected values came from NumPy's generator, so that only their types count."""
-    return "bernoulli" in case.name or (
-        "training_dropout" in case.name and "zero_ratio" not in case.name
-    )
+    """These 12 are not counted. NumPy's generator gave their values, so only their types matter."""
+    return "bernoulli" in case.name or "training_dropout" in case.name
 
 
-def model_path(case, model, scratch):
-    """Most of the PyTorch cases are in opset 6, which ONNX's converter can often bring up."""
-    if all(opset.domain or opset.version >= OLDEST_OPSET for opset in model.opset_import):
-        return case / "model.onnx"
-    try:
-        model = onnx.version_converter.convert_version(model, OLDEST_OPSET)
-    except RuntimeError:
-        return case / "model.onnx"
-    onnx.save(model, scratch / f"{case.name}.onnx")
-    return scratch / f"{case.name}.onnx"
-
-
-def load_tensors(folder, prefix):
-    count = len(list(folder.glob(f"{prefix}_*.pb")))
-    tensors = (onnx.load_tensor(folder / f"{prefix}_{i}.pb") for i in range(count))
-    return [onnx.numpy_helper.to_array(tensor) for tensor in tensors]
-
-
-def assert_matches(actual, expected, values_too):
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    if not values_too:
-        return
-    if expected.dtype.kind in "biu":
-        np.testing.assert_array_equal(actual, expected)
-    else:
-        # The tolerances of ONNX's own runner.
-        rtol = 2**-6 if expected.dtype.name == "bfloat16" else 1e-3
-        np.testing.assert_allclose(
-            actual.astype(np.float64), expected.astype(np.float64), rtol=rtol, atol=1e-7
+def read_values(folder, prefix, declarations):
+    values = {}
+    for i, declared in enumerate(declarations):
+        message, convert = READERS[declared.type.WhichOneof("value")]
+        values[declared.name] = convert(
+            message.FromString((folder / f"{prefix}_{i}.pb").read_bytes())
         )
+    return values
 
 
-def run_case(case, path, kernels):
-    session = plait.Session(path, threads=1, kernels=kernels)
-    for folder in sorted(case.glob("test_data_set_*")):
-        feeds = dict(zip(session.input_names, load_tensors(folder, "input"), strict=True))
-        outputs = session.run(feeds)
-        for name, expected in zip(
-            session.output_names, load_tensors(folder, "output"), strict=True
-        ):
-            assert_matches(outputs[name], expected, values_too=not is_random(case))
+@functools.cache
+def data_sets(case):
+    graph = onnx.load(case / "model.onnx").graph
+    constants = {tensor.name for tensor in graph.initializer}
+    inputs = [declared for declared in graph.input if declared.name not in constants]
+    return [
+        (read_values(folder, "input", inputs), read_values(folder, "output", graph.output))
+        for folder in sorted(case.glob("test_data_set_*"))
+    ]
+
+
+def run_case(case, kernels):
+    session = plait.Session(case / "model.onnx", threads=1, kernels=kernels)
+    assert data_sets(case)
+    for feeds, outputs in data_sets(case):
+        results = session.run(feeds)
+        assert list(results) == list(outputs)
+        for actual, expected in zip(results.values(), outputs.values(), strict=True):
+            if is_random(case) and "zero_ratio" not in case.name:
+                assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+                continue
+            # The tolerances of ONNX's own runner.
+            coarse = isinstance(expected, np.ndarray) and expected.dtype.name == "bfloat16"
+            assert_same(actual, expected, rtol=2**-6 if coarse else 1e-3, atol=1e-7)
 
 
 @pytest.mark.parametrize("kernels", ["tuned", "portable", "reference"])
-@pytest.mark.parametrize("suite", FLOORS)
-def test_each_case_is_right_or_refused(suite, kernels, tmp_path):
+def test_each_case_is_right_or_refused(kernels):
+    assert sum(not is_random(case) for case in CASES) == DETERMINISTIC
     right, refused, wrong = [], [], []
-    for case in sorted((DATA / suite).glob("test_*")):
-        model = onnx.load(case / "model.onnx")
-        if not has_only_tensors(model):
-            continue
+    for case in CASES:
         try:
-            run_case(case, model_path(case, model, tmp_path), kernels)
-            right.append(case.name)
+            run_case(case, kernels)
+            right += [] if is_random(case) else [case.name]
         except plait.Error as error:
-            refused.append(f"{case.name}: {error}")
+            (wrong if is_random(case) else refused).append(f"{case.name}: {error}")
         except AssertionError as error:
             wrong.append(f"{case.name}: {error}")
     print(f"{len(right)} right, {len(wrong)} wrong, {len(refused)} refused:", *refused, sep="\n")
     assert not wrong, "\n".join(wrong)
-    assert len(right) >= FLOORS[suite]
+    assert len(right) >= LEAST_RIGHT
