@@ -28,3 +28,5 @@ FRONT_DOORS = [
     )
     for i, layer in enumerate(LAYERS)
 ]
+
+exports_files(["docs/ops.md"])

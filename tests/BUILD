@@ -153,3 +153,18 @@ cc_test(
         "@libraries//:gtest_main",
     ],
 )
+
+cc_test(
+    name = "op_table_test",
+    srcs = [
+        "op_samples.h",
+        "op_table_test.cc",
+    ],
+    data = ["//:docs/ops.md"],
+    deps = [
+        "//api:session",
+        "//graph:testing",
+        "//ops/gpu",
+        "@libraries//:gtest_main",
+    ],
+)
