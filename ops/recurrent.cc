@@ -15,8 +15,6 @@
 namespace plait {
 namespace {
 
-using enum Recurrence::Input;
-
 // For a parameter that has no default.
 constexpr float kMustBeGiven = std::numeric_limits<float>::quiet_NaN();
 
@@ -106,7 +104,7 @@ absl::StatusOr<absl::InlinedVector<Cell, 2>> CellsOf(const OpContext& op) {
   Cell cell = {.kind = name == "LSTM"  ? Cell::kLstm
                        : name == "GRU" ? Cell::kGru
                                        : Cell::kRnn,
-               .peepholes = op.has_input(kP)};
+               .peepholes = op.has_input(Recurrence::kP)};
   cell.input_forget = cell.kind == Cell::kLstm && op.attrs.Int("input_forget") != 0;
   cell.linear_before_reset = cell.kind == Cell::kGru && op.attrs.Int("linear_before_reset") != 0;
   if (op.attrs.Find("clip") != nullptr) {
@@ -144,7 +142,7 @@ Shape StateShape(const Recurrence& r) {
 
 absl::StatusOr<Types> InferRecurrence(const OpContext& op) {
   ASSIGN_OR_RETURN(const Recurrence r, Recurrence::Of(op));
-  Types types(op.num_outputs, {op.dtype(kX), StateShape(r)});
+  Types types(op.num_outputs, {op.dtype(0), StateShape(r)});
   types[0].shape.insert(types[0].shape.begin() + (r.batch_first ? 1 : 0), r.steps);
   return types;
 }
@@ -189,6 +187,8 @@ class Unroller {
   }
 
  private:
+  using enum Recurrence::Input;
+
   Value SwapBatch(Value x) { return r_.batch_first ? b_.Transpose(x, {1, 0, 2}) : x; }
 
   Values WithoutSteps() {
@@ -280,12 +280,13 @@ class Unroller {
 };
 
 Values DecomposeRecurrence(OpBuilder& b, const OpContext& op, const OpCall& call) {
-  const DType dtype = op.dtype(kX);
+  const DType dtype = op.dtype(0);
   if (Widened(dtype) == dtype) return Unroller(b, op, call, *Recurrence::Of(op)).Run();
   // A state that was rounded to 16 bits at every step would drift.
   OpCall wide = call;
   for (int i = 0; i < op.num_inputs(); ++i) {
-    if (op.has_input(i) && i != kLengths) wide.inputs[i] = b.Cast(call.input(i), Widened(dtype));
+    if (op.has_input(i) && op.dtype(i) == dtype)
+      wide.inputs[i] = b.Cast(call.input(i), DType::kFloat32);
   }
   Values results = b.Emit(*op.def, std::move(wide));
   for (Value& result : results) result = b.Cast(result, dtype);
