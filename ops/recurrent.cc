@@ -25,8 +25,10 @@ struct NamedActivation {
   std::optional<float> alpha, beta;
 };
 
-#define PLAIT_FORMULA(...) \
-  [](OpBuilder& b, Value x, float alpha, float beta) { return __VA_ARGS__; }
+#define PLAIT_FORMULA(...)                                                               \
+  [](OpBuilder& b, Value x, [[maybe_unused]] float alpha, [[maybe_unused]] float beta) { \
+    return __VA_ARGS__;                                                                  \
+  }
 constexpr NamedActivation kCellActivations[] = {
     {"Relu", PLAIT_FORMULA(b.Op("Relu", {x}))},
     {"Tanh", PLAIT_FORMULA(b.Op("Tanh", {x}))},
