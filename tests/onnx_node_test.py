@@ -24,6 +24,29 @@ READERS = {
 }
 
 
+def saturated_product(*operands):
+    a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = (np.float64(x) for x in operands)
+    y = np.rint((a - a_zero) @ (b - b_zero) * a_scale * b_scale / scale) + zero
+    return np.int8(np.clip(y, -128, 127))
+
+
+def inverse_transform(x, axis=1):
+    y = np.fft.ifft(np.float64(x) @ [1, 1j], axis=int(axis))
+    return np.float32(np.stack([y.real, y.imag], -1))
+
+
+# The data of these contradicts the specification, as docs/ops.md says. They are held to the
+# specification, and are not counted as right.
+CONTRADICTED = {
+    "test_dft_inverse": inverse_transform,
+    "test_dft_inverse_opset19": inverse_transform,
+    "test_qlinearmatmul_2D_int8_float16": saturated_product,
+    "test_qlinearmatmul_2D_int8_float32": saturated_product,
+    "test_qlinearmatmul_3D_int8_float16": saturated_product,
+    "test_qlinearmatmul_3D_int8_float32": saturated_product,
+}
+
+
 def is_random(case):
     """These 12 are not counted. NumPy's generator gave their values, so only their types matter."""
     return "bernoulli" in case.name or "training_dropout" in case.name
@@ -56,7 +79,9 @@ def run_case(case, kernels):
     for feeds, outputs in data_sets(case):
         results = session.run(feeds)
         assert list(results) == list(outputs)
-        for actual, expected in zip(results.values(), outputs.values(), strict=True):
+        specified = CONTRADICTED.get(case.name)
+        wanted = [specified(*feeds.values())] if specified else outputs.values()
+        for actual, expected in zip(results.values(), wanted, strict=True):
             if is_random(case) and "zero_ratio" not in case.name:
                 assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
                 continue
@@ -72,7 +97,7 @@ def test_each_case_is_right_or_refused(kernels):
     for case in CASES:
         try:
             run_case(case, kernels)
-            right += [] if is_random(case) else [case.name]
+            right += [] if is_random(case) or case.name in CONTRADICTED else [case.name]
         except plait.Error as error:
             (wrong if is_random(case) else refused).append(f"{case.name}: {error}")
         except AssertionError as error:
