@@ -18,6 +18,8 @@ inline constexpr std::string_view kOpSamples[] = {
     "y = BitShift(T[2], T[2]) {direction=\"LEFT\"}",
     "y = BlackmanWindow(i64[]{4}) {output_datatype=#}",
     "y = Cast(T[2]) {to=11}",
+    "y = CastLike(T[2], f64[])",
+    "y, s = CausalConvWithState(T[1,2,4], T[2,1,3])",
     "y = CenterCropPad(T[2,2], [1,3])",
     "y = Col2Im(T[1,4,4], [3,3], [2,2])",
     "y = Compress(T[2], bool[2])",
@@ -47,6 +49,8 @@ inline constexpr std::string_view kOpSamples[] = {
     "y = LRN(T[1,3,2,2]) {size=3}",
     "y = LSTM(T[2,1,2], T[1,8,2], T[1,8,2]) {hidden_size=2}",
     "y = LayerNormalization(T[2,2], T[2])",
+    ("y, s = LinearAttention(T[1,2,2], T[1,2,2], T[1,2,2], _, T[1,2,1], T[1,2,1]) "
+     "{q_num_heads=1, kv_num_heads=1}"),
     "y = LpPool(T[1,1,2,2]) {kernel_shape=[2,2]}",
     "y = Max(T[2], T[2])",
     "y = MaxPool(T[1,1,2,2]) {kernel_shape=[2,2]}",
@@ -95,6 +99,8 @@ inline constexpr std::string_view kOpSamples[] = {
     "y, n = StringSplit(T[2])",
     "y = Sum(T[2], T[2])",
     "y = TensorScatter(T[1,3,2], T[1,1,2], [1])",
+    ("y = TfIdfVectorizer(T[2]) {mode=\"TF\", min_gram_length=1, max_gram_length=1, "
+     "max_skip_count=0, ngram_counts=[0], ngram_indexes=[0], pool_int64s=[1]}"),
     "y = Tile(T[2], [2])",
     "y, i = TopK(T[3], [2])",
     "y = Unsqueeze(T[2], [0])",

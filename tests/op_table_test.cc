@@ -41,8 +41,12 @@ struct Trial {
     }
     program = ProgramOf(text + "\nreturn y");
     program.blocks[0].inputs = declared;
-    if (std::get_if<Tensor>(def.attrs.Find("value")) != nullptr) {
-      program.blocks[0].ops.back().attrs = {{"value", Sample({dtype, {1}})}};
+
+    // What the notation cannot say.
+    Attributes& attrs = program.blocks[0].ops.back().attrs;
+    if (std::get_if<Tensor>(def.attrs.Find("value"))) attrs = {{"value", Sample({dtype, {1}})}};
+    if (dtype == DType::kString && attrs.Find("pool_int64s") != nullptr) {
+      attrs = attrs.Without("pool_int64s").With({{"pool_strings", Strings{"1"}}});
     }
   }
 
@@ -56,6 +60,7 @@ struct Trial {
 
   static Tensor Sample(const TensorType& type) {
     const Tensor tensor = Tensor::Zeros(type).value();
+    if (type.dtype == DType::kString) std::ranges::fill(tensor.span<std::string_view>(), "1");
     if (!IsPlain(type.dtype)) return tensor;
     Visit(type.dtype, [&]<typename T>() { std::ranges::fill(tensor.span<T>(), T(1)); });
     return tensor;
@@ -121,11 +126,12 @@ std::string_view DevicesText(const Trial& trial, const KernelLibrary& device) {
   return on_host == 0 ? "all" : on_device == 0 ? "cpu" : "partly";
 }
 
-std::string_view GradientText(const Trial& trial) {
+std::string_view GradientText(const OpDef& def, const Trial& trial) {
   if (trial.inputs.empty() || !IsFloat(trial.inputs[0].dtype()) ||
       !IsFloat(trial.Run().value()[0].dtype())) {
     return "";
   }
+  if (def.stops_gradient || def.type_only_inputs.contains(0)) return "zero";
   const auto has_gradient = [&](const Input& input) {
     Trial backward = trial;
     Block& block = backward.program.blocks[0];
@@ -153,7 +159,7 @@ std::string RowOf(const OpDef& def, const KernelLibrary& device) {
     return "";
   }
   const Trial trial(def, dtypes.front());
-  return row(DevicesText(trial, device), DTypesText(dtypes), GradientText(trial));
+  return row(DevicesText(trial, device), DTypesText(dtypes), GradientText(def, trial));
 }
 
 TEST(OpTable, IsUpToDate) {
