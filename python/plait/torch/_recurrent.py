@@ -81,8 +81,3 @@ RECURRENT_REWRITES: dict[object, Callable[..., Any]] = {
     torch.rnn_relu: _Layer("RNN", (0,), ("Relu",)),
     torch.rnn_tanh: _Layer("RNN", (0,)),
 }
-
-
-def unroll(cell: Callable[..., Any], *args: Any) -> Any:
-    """The rewrite of the layer that has this cell."""
-    return RECURRENT_REWRITES[getattr(torch, cell.__name__.removesuffix("_cell"))](*args)

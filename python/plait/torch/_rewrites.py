@@ -15,7 +15,7 @@ from torch.nn import functional
 from torch.utils import _pytree as pytree
 
 from plait._plait import Error
-from plait.torch._recurrent import unroll
+from plait.torch._recurrent import RECURRENT_REWRITES
 
 
 def _plait_op(name: str, *inputs: Tensor, shape: Sequence[int], **attributes: Any) -> Tensor:
@@ -268,10 +268,7 @@ _REWRITES: dict[object, Callable[..., Any]] = {
     Tensor.new_tensor: _copy_of_data,
     torch.tensor: _copy_of_data,
     Tensor.register_hook: _register_hook,
-    torch.gru: functools.partial(unroll, torch.gru_cell),
-    torch.lstm: functools.partial(unroll, torch.lstm_cell),
-    torch.rnn_relu: functools.partial(unroll, torch.rnn_relu_cell),
-    torch.rnn_tanh: functools.partial(unroll, torch.rnn_tanh_cell),
+    **RECURRENT_REWRITES,
     **{
         getattr(owner, name + suffix): functools.partial(_in_place, rewrite) if suffix else rewrite
         for name, rewrite in _CLAMPS.items()
