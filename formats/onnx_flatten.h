@@ -14,7 +14,7 @@ class ModelProto;
 namespace plait {
 
 // The key of a node's metadata that gives the opset of the function that it came from, where that
-// is not the model's.
+// is not the model's. It is imported as the attribute of that name, which ops/upgrade.h defines.
 inline constexpr std::string_view kOpsetNote = "plait.opset";
 
 // Rewrites `model` so that it has no functions, only its main graph has initializers, and no two

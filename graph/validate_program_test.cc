@@ -32,14 +32,14 @@ TEST(ValidateProgram, ListsAllThatIsUnsupportedInEveryBlockAtOnce) {
   Program program = ProgramOf(R"(
     opset 5
     a = Zap(1)
-    b = Softmax(a) {dim=0}
+    b = Flatten(a) {dim=0}
     c = Zap(b)
     d = plait.Copy(c)
     e = Tile(d, d, d))");
   program.blocks.push_back({.ops = {{.type = "Bang"}}});
   EXPECT_EQ(Objection(program), R"(unsupported ops:
   Bang: op #0 (Bang)
-  Softmax, where attribute "dim" is not supported: Softmax takes axis: op "b" (Softmax)
+  Flatten, where attribute "dim" is not supported: Flatten takes axis: op "b" (Flatten)
   Tile, where this form from opset 1 is not supported: op "e" (Tile)
   Zap: op "a" (Zap) and 1 more
   plait.Copy: op "d" (plait.Copy))");

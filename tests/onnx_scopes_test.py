@@ -24,7 +24,7 @@ def test_functions_that_loop_and_call_one_another(tmp_path):
         <domain: "local", opset_import: ["": 18, "local": 1]>
         Repeat <times: int = 2> (t) => (x) {
             n = Constant <value_int: int = @times> ()
-            x = Loop(n, , t) <body = b (i, c, v) => (d, y) {
+            x = Loop(n, , t) <body = b (int64 i, bool c, float[2,2,2] v) => (bool d, y) {
                 d = Identity(c)
                 y = local.Step(v, t)
             }>

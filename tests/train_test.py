@@ -530,6 +530,34 @@ def test_control_flow_is_refused():
     assert_refused(saying="(If): a model with control flow cannot be trained")
 
 
+def test_choosing_an_entry_keeps_the_nested_blocks_of_the_others():
+    Path("m.pbtxt").write_text("""
+        version: 1 opset: 21
+        state { name: "w" dtype: FLOAT64 }
+        constants { name: "yes" dtype: BOOL ints: [1] }
+        blocks {
+          name: "show"
+          ops { type: "If" inputs: "yes" outputs: "y"
+                attrs { key: "then_branch" value { i: 1 } }
+                attrs { key: "else_branch" value { i: 3 } } }
+          outputs: "y"
+        }
+        blocks { ops { type: "Neg" inputs: "w" outputs: "t" } outputs: "t" }
+        blocks {
+          name: "train"
+          inputs { name: "x" dtype: FLOAT64 shape: [-1] }
+          ops { type: "Mul" inputs: ["x", "w"] outputs: "loss" }
+          ops { type: "plait.Gradient" inputs: ["loss", "w"] outputs: "slope" }
+          ops { type: "Sub" inputs: ["w", "slope"] outputs: "w" }
+          outputs: "loss"
+        }
+        blocks { outputs: "w" }""")
+    save(x=[2.0])
+    train("--entry", "train", model="m.pbtxt")
+    plait("run", "out/trained.pb", "--entry", "show", "--output-dir", "run")
+    assert np.load("run/y.npy") == 2
+
+
 def test_a_function_is_trained_and_written_inlined_beside_strings():
     text = """(double[N, 4] x) => (double[N, 3] y, string[2] z) {
                   y = local.Linear(x, w, b) z = Identity(words) }
