@@ -140,7 +140,6 @@ absl::StatusOr<Suppression> ResolveSuppression(const OpContext& op) {
   RETURN_IF_ERROR(CheckScalar(op, 3, kSingles));
   RETURN_IF_ERROR(CheckScalar(op, 4, kSingles));
   const int64_t centered = op.attrs.Int("center_point_box");
-  if (centered != 0 && centered != 1) return Invalid("center_point_box must be 0 or 1");
   const float overlap = op.has_input(3) ? *op.constant(3)->data<float>() : 0;
   if (std::isnan(overlap) || overlap < 0 || overlap > 1) {
     return Invalid("iou_threshold must be from 0 to 1, not ", overlap);

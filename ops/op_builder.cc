@@ -34,6 +34,42 @@ absl::Status CheckOperands(const OpDef& def, const OpCall& call) {
   return absl::OkStatus();
 }
 
+// ONNX gives these a meaning for 0 and 1 alone, and runtimes disagree on other values.
+bool IsFlag(std::string_view attribute) {
+  static constexpr std::string_view kFlags[] = {"align_corners",
+                                                "allowzero",
+                                                "antialias",
+                                                "ceil_mode",
+                                                "center_point_box",
+                                                "count_include_pad",
+                                                "detect_negative",
+                                                "detect_positive",
+                                                "exclude_outside",
+                                                "exclusive",
+                                                "fmod",
+                                                "input_forget",
+                                                "interleaved",
+                                                "inverse",
+                                                "is_case_sensitive",
+                                                "is_causal",
+                                                "keepdims",
+                                                "largest",
+                                                "layout",
+                                                "linear_before_reset",
+                                                "new_axis",
+                                                "noop_with_empty_axes",
+                                                "onesided",
+                                                "periodic",
+                                                "reverse",
+                                                "saturate",
+                                                "select_last_index",
+                                                "sorted",
+                                                "storage_order",
+                                                "training_mode",
+                                                "upper"};
+  return std::ranges::find(kFlags, attribute) != std::end(kFlags);
+}
+
 absl::Status CheckAttributes(const OpDef& def, const Attributes& given) {
   for (const auto& [name, value] : given.all()) {
     const AttrValue* model = def.attrs.Find(name);
@@ -46,6 +82,10 @@ absl::Status CheckAttributes(const OpDef& def, const Attributes& given) {
     if (model->index() != value.index()) {
       return Invalid("attribute \"", name, "\" must be ", KindName(*model), ", but is ",
                      KindName(value));
+    }
+    const auto* number = std::get_if<int64_t>(&value);
+    if (number != nullptr && *number != 0 && *number != 1 && !def.custom_kernel && IsFlag(name)) {
+      return Invalid("attribute \"", name, "\" must be 0 or 1, but is ", *number);
     }
   }
   for (std::string_view name : def.required_attrs) {

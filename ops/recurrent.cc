@@ -348,7 +348,6 @@ Value Cell::HiddenOf(OpBuilder& b, const Operands& x) const {
 absl::StatusOr<Recurrence> Recurrence::Of(const OpContext& op) {
   ASSIGN_OR_RETURN(auto cells, CellsOf(op));
   const int64_t layout = op.attrs.Int("layout");
-  if (layout != 0 && layout != 1) return Invalid("layout must be 0 or 1, but is ", layout);
   RETURN_IF_ERROR(CheckDType(op, kX, kFloats));
   for (int i : {kX, kR}) {
     if (op.type(i).rank() != 3) return Invalid("expected 3 axes, but ", op.Describe(i));

@@ -29,11 +29,13 @@ def change_attribute(node, rng):
         node.attribute.remove(attribute)
 
 
-def changed_array(x, rng):
+def changed_array(x, rng, is_first):
     kind = rng.integers(5)
     if kind < 2 and x.size and x.dtype.kind in "if":
         x = x.copy()
-        choices = NUMBERS if x.dtype.kind == "i" else [0, -1, 0.3, np.inf, np.nan]
+        # A kernel may skip the product of a weight and padding, so weights stay finite.
+        reals = [0, -1, 0.3, np.inf, np.nan] if is_first else [0, -1, 0.3]
+        choices = NUMBERS if x.dtype.kind == "i" else reals
         x.flat[rng.integers(x.size)] = rng.choice(choices).astype(x.dtype)
         return x
     if kind < 4 and x.size and x.ndim:
@@ -55,7 +57,9 @@ def mutant(case, seed):
     elif arrays:
         declared = arrays[rng.integers(len(arrays))]
         with np.errstate(all="ignore"):
-            x = feeds[declared.name] = changed_array(feeds[declared.name], rng)
+            x = feeds[declared.name] = changed_array(
+                feeds[declared.name], rng, declared == arrays[0]
+            )
         dtype = onnx.helper.np_dtype_to_tensor_dtype(x.dtype)
         declared.type.CopyFrom(onnx.helper.make_tensor_type_proto(dtype, None))
     return model, feeds
