@@ -188,19 +188,22 @@ absl::Status PlannedFunction::Report(const absl::Status& failure) const {
 
 template <typename Result, typename Use>
 absl::StatusOr<Result> PlannedFunction::Inspect(absl::Span<const Tensor> inputs,
-                                                GivenOutputs outputs, Reads reads, Use use) {
+                                                const RunOptions& options, Reads reads, Use use) {
   ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
   absl::StatusOr<Result> result = MakingRoom([&](bool& begun) -> absl::StatusOr<Result> {
     absl::Span<const Tensor> dense = inputs;
     std::vector<Tensor> copies;
-    RETURN_IF_ERROR(PrepareInputs(dense, outputs, routine_ ? Reads::kAllInputs : reads, copies));
+    RETURN_IF_ERROR(
+        PrepareInputs(dense, options.outputs, routine_ ? Reads::kAllInputs : reads, copies));
     if (routine_) {
       begun = routine_->has_effects();
       std::vector<PlanUse> used;
-      ASSIGN_OR_RETURN(const std::vector<Tensor> results, RunRoutine(inputs, dense, {}, {}, &used));
+      ASSIGN_OR_RETURN(const std::vector<Tensor> results,
+                       RunRoutine(inputs, dense, {}, {options.stop, options.deadline}, &used));
       return use(used, TypesOf(results));
     }
-    ASSIGN_OR_RETURN(const std::shared_ptr<const Executor> executor, PlanFor(dense, outputs));
+    ASSIGN_OR_RETURN(const std::shared_ptr<const Executor> executor,
+                     PlanFor(dense, options.outputs));
     begun = reads == Reads::kAllInputs;  // It reads them to run the ops.
     return use({{executor, {dense.begin(), dense.end()}}}, executor->output_types());
   });
@@ -215,7 +218,7 @@ absl::StatusOr<std::vector<TensorType>> PlannedFunction::Warm(absl::Span<const T
     for (const PlanUse& plan : plans) RETURN_IF_ERROR(plan.executor->Warm());
     return types;
   };
-  return Inspect<TypeList>(inputs, options.outputs, Reads::kShapeGivers, warm);
+  return Inspect<TypeList>(inputs, options, Reads::kShapeGivers, warm);
 }
 
 absl::StatusOr<PlanStats> PlannedFunction::Stats(absl::Span<const Tensor> inputs) {

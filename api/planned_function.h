@@ -60,8 +60,8 @@ class PlannedFunction final : public Function {
   // Calls `use(plans, types of the results)` inside the gate, and puts the file's name on any
   // error.
   template <typename Result, typename Use>
-  absl::StatusOr<Result> Inspect(absl::Span<const Tensor> inputs, GivenOutputs outputs, Reads reads,
-                                 Use use);
+  absl::StatusOr<Result> Inspect(absl::Span<const Tensor> inputs, const RunOptions& options,
+                                 Reads reads, Use use);
   // If any input that is read must be copied, points `inputs` at `copies`.
   absl::Status PrepareInputs(absl::Span<const Tensor>& inputs, GivenOutputs outputs, Reads reads,
                              std::vector<Tensor>& copies) const;

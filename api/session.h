@@ -190,7 +190,7 @@ class Function {
   // Does ahead of time what the first such run would: makes the plan, allocates arenas and packs
   // weights. It runs no op, changes no state, and returns the types of the results. Only the places
   // of `options.outputs` matter. An input needs no memory, so its handle may be null, unless some
-  // shape depends on its elements.
+  // shape depends on its elements. A dynamic function does run, as is said above.
   virtual absl::StatusOr<std::vector<TensorType>> Warm(absl::Span<const Tensor> inputs,
                                                        const RunOptions& options = {}) = 0;
 

@@ -32,7 +32,7 @@ struct Routine::Context {
   const Interrupt& interrupt;
   const Hooks& hooks;
   Workspace& workspace;
-  bool sketching = false;  // Segments then give zeros, and run nothing.
+  bool sketching = false;  // Segments then give zeros.
   // The plan that is to commit, and its operands, which the commit may read.
   std::shared_ptr<const Executor> committer;
   std::vector<Tensor> held;
@@ -196,6 +196,14 @@ absl::StatusOr<std::vector<Tensor>> Routine::RunSegment(PlanCache& plans,
   std::optional<double> millis;
   ASSIGN_OR_RETURN(std::shared_ptr<const Executor> plan, plans.Get(inputs, {}, &millis));
   if (context.sketching) {
+    // Shapes and bounds are worth computing, if that can be done.
+    const auto gives_a_shape = [](const TensorType& type) {
+      return IsInteger(type.dtype) && type.elements() <= kMaxRank;
+    };
+    if (std::ranges::all_of(plan->output_types(), gives_a_shape)) {
+      if (auto results = plan->RunIn(context.workspace, inputs, context.interrupt); results.ok())
+        return results;
+    }
     std::vector<Tensor> zeros;
     for (const TensorType& type : plan->output_types()) {
       ASSIGN_OR_RETURN(zeros.emplace_back(), Tensor::Zeros(type, &runtime_.host()));

@@ -180,6 +180,17 @@ class Importer {
     return ImportBlock(graph, std::move(inputs), &reads);
   }
 
+  // A Loop passes its counter as a scalar, but the body may have declared a vector of one.
+  static void ShapeCounterAsDeclared(const onnx::GraphProto& body, Block& block) {
+    if (body.input().empty() || body.input(0).type().tensor_type().shape().dim_size() != 1) return;
+    const std::string& counter = body.input(0).name();
+    block.ops.insert(block.ops.begin(),
+                     {.type = "Unsqueeze",
+                      .inputs = {counter},
+                      .outputs = {counter},
+                      .attrs = {{"axes", Ints{0}}, {std::string(kOpsetNote), 11}}});
+  }
+
   absl::StatusOr<AttrValue> ImportValue(onnx::AttributeProto& proto) {
     if (!proto.ref_attr_name().empty()) {
       return Invalid("it refers to \"", proto.ref_attr_name(), "\" outside any function");
@@ -224,6 +235,8 @@ class Importer {
       absl::StatusOr<AttrValue> value =
           is_block ? ImportSubgraph(*proto.mutable_g(), nested_reads) : ImportValue(proto);
       if (value.ok()) {
+        if (is_block && op.type == "Loop")
+          ShapeCounterAsDeclared(proto.g(), program_.blocks[std::get<int64_t>(*value)]);
         attributes.push_back({proto.name(), *std::move(value)});
       } else if (absl::IsUnimplemented(value.status())) {
         attributes.push_back(Unimported(Within(proto.name(), value.status()).message()));

@@ -4,35 +4,28 @@
 #include <cstdint>
 #include <limits>
 #include <map>
-#include <numeric>
 #include <optional>
 #include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
+#include "formats/onnx_flatten.h"
+
 namespace plait {
 namespace {
 
-struct Piece {
-  int64_t start, end;
-};
-
-// Where the piece at `position` lies, if that does not depend on the size of what is split.
-std::optional<Piece> LocatePiece(const Tensor& split, const Tensor& position) {
-  // No sum or product of such numbers overflows.
-  const auto is_size = [](int64_t x) { return x >= 0 && x < std::numeric_limits<int>::max(); };
-  const Ints sizes = split.ToInts();
-  if (position.elements() != 1 || !std::ranges::all_of(sizes, is_size)) return std::nullopt;
+// The piece that `position` names, counted from the front, if that is known without any shape.
+std::optional<int64_t> PieceAt(const Tensor& sizes, const Tensor& position) {
+  constexpr int64_t kMost = std::numeric_limits<int>::max();  // No product of two overflows.
+  if (position.elements() != 1 || sizes.rank() > 1) return std::nullopt;
   int64_t index = position.ToInts()[0];
-  if (split.rank() == 0) {
-    if (!is_size(index) || sizes[0] == 0) return std::nullopt;
-    return Piece{index * sizes[0], (index + 1) * sizes[0]};  // Slice cuts the last one short.
-  }
-  if (index < 0) index += std::ssize(sizes);
-  if (index < 0 || index >= std::ssize(sizes)) return std::nullopt;
-  const int64_t start = std::accumulate(sizes.begin(), sizes.begin() + index, int64_t{0});
-  return Piece{start, start + sizes[index]};
+  if (sizes.rank() == 0 && (sizes.ToInts()[0] < 1 || sizes.ToInts()[0] > kMost))
+    return std::nullopt;
+  if (sizes.rank() == 1 && index < 0) index += sizes.elements();
+  if (index < 0 || index >= (sizes.rank() == 1 ? sizes.elements() : kMost)) return std::nullopt;
+  return index;
 }
 
 class SequenceSlicer {
@@ -50,14 +43,21 @@ class SequenceSlicer {
   }
 
   void Rewrite() {
-    std::set<Strings> gone;
+    std::map<Strings, std::vector<Op>> cuts;  // By the outputs of the op that each stands for.
     for (const Block& block : model_.blocks) {
       for (const Op& op : block.ops) {
-        if (op.type == "SplitToSequence" && SliceReaders(op)) gone.insert(op.outputs);
+        if (op.type != "SplitToSequence") continue;
+        if (std::optional<std::vector<Op>> cut = Cut(op)) cuts[op.outputs] = *std::move(cut);
       }
     }
     for (Block& block : model_.blocks) {
-      std::erase_if(block.ops, [&](const Op& op) { return gone.contains(op.outputs); });
+      for (Op& op : std::exchange(block.ops, {})) {
+        if (const auto cut = cuts.find(op.outputs); cut != cuts.end()) {
+          block.ops.insert(block.ops.end(), cut->second.begin(), cut->second.end());
+        } else {
+          block.ops.push_back(std::move(op));
+        }
+      }
     }
   }
 
@@ -86,36 +86,70 @@ class SequenceSlicer {
     return found == integers_.end() ? nullptr : &found->second;
   }
 
-  // Changes all of them or none.
-  bool SliceReaders(const Op& split) {
+  // The ops that make the pieces, which all the readers then take; or else none of them changes.
+  std::optional<std::vector<Op>> Cut(const Op& split) {
     const Tensor* sizes = Argument(split);
     const Attributes attrs = Attributes{{"axis", int64_t{0}}}.With(split.attrs);
     const int64_t* axis = std::get_if<int64_t>(attrs.Find("axis"));
-    if (sizes == nullptr || axis == nullptr) return false;
-    if (returned_.contains(split.outputs[0])) return false;
-    std::vector<std::pair<Op*, Piece>> pieces;
+    if (sizes == nullptr || axis == nullptr || returned_.contains(split.outputs[0]))
+      return std::nullopt;
+    std::vector<std::pair<Op*, int64_t>> reads;
     for (Op* reader : readers_[split.outputs[0]]) {
       const Tensor* position = reader->type == "SequenceAt" ? Argument(*reader) : nullptr;
-      const auto piece = position != nullptr ? LocatePiece(*sizes, *position) : std::nullopt;
-      if (!piece) return false;
-      pieces.emplace_back(reader, *piece);
+      const auto index = position != nullptr ? PieceAt(*sizes, *position) : std::nullopt;
+      if (!index) return std::nullopt;
+      reads.emplace_back(reader, *index);
     }
-    for (const auto& [op, piece] : pieces) {
-      const std::string& name = op->outputs[0];
-      op->type = "Slice";
-      op->inputs = {split.inputs[0], AddList(name + ".start", piece.start),
-                    AddList(name + ".end", piece.end), AddList(name + ".axis", *axis)};
+
+    std::vector<Op> ops;
+    const std::string& whole = split.inputs[0];
+    const auto fresh = [&] { return Unused(absl::StrCat(split.outputs[0], ".", names_++)); };
+    const auto constant = [&](Tensor value) {
+      return model_.constants.emplace_back(fresh(), std::move(value)).name;
+    };
+    const auto list = [&](int64_t element) {
+      return constant(Tensor::Vector<int64_t>(Ints{element}));
+    };
+    const auto add = [&](const char* type, Strings inputs) {
+      ops.push_back({.type = type,
+                     .name = split.name,
+                     .inputs = std::move(inputs),
+                     .outputs = {fresh()},
+                     .location = split.location});
+      return ops.back().outputs[0];
+    };
+    const auto hand = [](Op* reader, std::string piece) {
+      reader->type = "Identity";
+      reader->inputs = {std::move(piece)};
+    };
+    if (reads.empty()) return ops;
+    if (sizes->rank() == 1) {
+      add("Split", {whole, constant(Tensor::Vector<int64_t>(sizes->ToInts()))});
+      ops[0].attrs = {{"axis", *axis}, {std::string(kOpsetNote), 13}};
+      while (std::ssize(ops[0].outputs) < sizes->elements()) ops[0].outputs.push_back(fresh());
+      for (const auto& [reader, index] : reads) hand(reader, ops[0].outputs[index]);
+      return ops;
     }
-    return true;
+    // Looking each start up refuses a piece that is not there. Slice cuts the last one short.
+    const int64_t size = sizes->ToInts()[0];
+    const std::string shape = add("Shape", {whole});
+    const std::string length = add("Gather", {shape, constant(Tensor::Scalar(*axis))});
+    const std::string starts = add(
+        "Range", {constant(Tensor::Scalar<int64_t>(0)), length, constant(Tensor::Scalar(size))});
+    for (const auto& [reader, index] : reads) {
+      const std::string start = add("Gather", {starts, list(index)});
+      hand(reader, add("Slice", {whole, start, list((index + 1) * size), list(*axis)}));
+    }
+    return ops;
   }
 
-  std::string AddList(std::string name, int64_t element) {
+  std::string Unused(std::string name) {
     while (!taken_.insert(name).second) name += '_';
-    model_.constants.push_back({name, Tensor::Vector<int64_t>(Ints{element})});
     return name;
   }
 
   Program& model_;
+  int names_ = 0;
   std::set<std::string> taken_;
   std::set<std::string> returned_;
   std::map<std::string, Tensor> integers_;

@@ -9,7 +9,8 @@
 namespace plait {
 
 // Removes each SplitToSequence of constant sizes that is only read by SequenceAt ops at constant
-// positions, and makes those Slices. No two ops of `model` assign one name, in any blocks.
+// positions, and cuts those pieces with ordinary ops. No two ops of `model` assign one name, in any
+// blocks.
 void SliceSplitSequences(Program& model);
 
 }  // namespace plait

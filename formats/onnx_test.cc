@@ -319,9 +319,9 @@ TEST(OnnxSubgraphs, AreHeededWhenASequenceIsSliced) {
     return Imported(split + Node("Loop", "", "y", Body(body)));
   };
   const std::string at = Node("SequenceAt", "s,n", "b");
-  EXPECT_THAT(with(at), AllOf(HasSubstr("b=Slice(x,"), Not(HasSubstr("Sequence"))));
+  EXPECT_THAT(with(at), AllOf(HasSubstr("b=Identity(s."), Not(HasSubstr("Sequence"))));
   EXPECT_THAT(with("input { name: 's' }" + at),
-              AllOf(HasSubstr("a=Slice(x,"), HasSubstr("b=SequenceAt(s~1,n)")));
+              AllOf(HasSubstr("a=Identity(s."), HasSubstr("b=SequenceAt(s~1,n)")));
   EXPECT_THAT(with("input { name: 'n' }" + at), Not(HasSubstr("Slice")));
   EXPECT_THAT(with("output { name: 's' }"), Not(HasSubstr("Slice")));
 }

@@ -33,7 +33,7 @@ class SsaBuilder final : public OpBuilder {
 
   // `captured` are the values around the block, and then the generator if it `draws`.
   absl::Status BuildNested(absl::Span<const VarHandle> captured, bool draws) {
-    nested_ = true;
+    graph_.nested = true;
     Values passed;
     for (const VarHandle& var : captured) {
       values_.push_back(graph_.AddVar(var));
@@ -135,8 +135,9 @@ class SsaBuilder final : public OpBuilder {
     const auto custom = custom_.find(op.type);
     const OpDef& def = custom == custom_.end() ? *FindOp(op.type) : custom->second.def;
     if (def.custom_kernel) site_.place = Place();
-    if (nested_ && def.custom_kernel && def.has_effect)
-      return Unsupported("an op with effects cannot be in a nested block");
+    if (graph_.nested && (def.name == "plait.Gradient" || (def.custom_kernel && def.has_effect))) {
+      return Unsupported("neither a gradient nor an op with effects can be in a nested block");
+    }
     if (def.is_random != nullptr && def.is_random(call)) {
       if (std::ssize(call.inputs) >= def.inputs.max) {
         const int most = def.inputs.max - 1;
@@ -192,7 +193,6 @@ class SsaBuilder final : public OpBuilder {
   const Renaming& renaming_;
   const CustomDefs& custom_;
   Place default_place_;
-  bool nested_ = false;
   std::vector<Value> values_;  // By definition.
   std::vector<Value> done_;    // By op: the dummy that `after` waits for.
   Value generator_ = kNoValue;

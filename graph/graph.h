@@ -99,6 +99,7 @@ struct Graph {
   std::vector<Commit> commits;
   // Whether inputs and computed values have their types yet. State and constants always do.
   bool typed = false;
+  bool nested = false;  // It is that of a nested block, and so may never run.
 };
 
 // Calls `visit` with each value that `op` reads or waits for.

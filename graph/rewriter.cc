@@ -158,12 +158,16 @@ Values Rewriter::InferAndFold(const OpHandle& op, bool needed) {
   }
   if (!known && !graph_.typed) return {};
 
+  // In a block that may never run, a fault waits until a plan is made for it.
+  const auto refuse = [&](const absl::Status& fault) {
+    if (graph_.typed || !graph_.nested) Fail(fault);
+    return Values();
+  };
   OpContext context = graph_.ContextOf(op);
   if (!op.def->evaluate) {
     const auto outputs = std::exchange(context.outputs, {});
     absl::StatusOr<Types> types = InferTypes(context);
-    Fail(types.status());
-    if (!types.ok()) return {};
+    if (!types.ok()) return refuse(types.status());
     for (size_t i = 0; i < op.outputs.size(); ++i) {
       graph_.vars[op.outputs[i]].type = std::move((*types)[i]);
     }
@@ -174,8 +178,7 @@ Values Rewriter::InferAndFold(const OpHandle& op, bool needed) {
     context.outputs = outputs;
   }
   absl::StatusOr<std::vector<Tensor>> results = reference::Evaluate(context);
-  Fail(results.status());
-  if (!results.ok()) return {};
+  if (!results.ok()) return refuse(results.status());
   Values constants;
   for (Tensor& result : *results) constants.push_back(Constant(std::move(result)));
   return constants;

@@ -17,6 +17,7 @@ namespace {
 
 constexpr int kInputLevel = 1;
 constexpr int kFirstSegmentLevel = 2;
+constexpr int64_t kMostKeyElements = int64_t{2} * kMaxRank;
 
 // What it takes to know a value's elements when its segment is planned.
 enum class Needs : uint8_t {
@@ -44,8 +45,9 @@ std::vector<bool> SmallValues(const Graph& graph) {
   }
   for (size_t i = 0; i < graph.declared.size(); ++i) {
     const std::optional<Shape>& shape = graph.declared[i].shape;
-    if (!shape || !TensorType{DType::kBool, *shape}.Validate().ok()) continue;
-    if (NumElements(*shape) <= int64_t{2} * kMaxRank) small[graph.inputs[i]] = true;
+    if (!shape || IsFloat(graph.declared[i].dtype)) continue;
+    if (!TensorType{DType::kBool, *shape}.Validate().ok()) continue;
+    if (NumElements(*shape) <= kMostKeyElements) small[graph.inputs[i]] = true;
   }
   return small;
 }
@@ -90,11 +92,10 @@ class Levels {
   // A window that moves with the data, or with a loop's counter, would select a new plan at each
   // position. Taken between plans, it leaves only its shape to select one.
   bool IsMovingSlice(const OpHandle& op) const {
-    const bool in_entry = graph_.declared.size() == graph_.inputs.size();
     const auto moves = [&](Value bound) {
       if (bound == kNoValue) return false;
-      return in_entry ? NeedsAt(kFirstSegmentLevel, bound) == Needs::kRun
-                      : values_[bound].needs != Needs::kShapes;
+      return graph_.nested ? values_[bound].needs != Needs::kShapes
+                           : NeedsAt(kFirstSegmentLevel, bound) == Needs::kRun;
     };
     return op.Is("Slice") && std::ranges::any_of(absl::MakeSpan(op.inputs).subspan(1), moves);
   }
@@ -110,7 +111,14 @@ class Levels {
     };
     if (most([&](int i) { return op.def->static_inputs.contains(i); }) == Needs::kRun) level += 2;
     if (op.def->has_effect) return {level, Needs::kRun};
-    return {level, most([&](int i) { return !op.def->type_only_inputs.contains(i); })};
+    const Needs needs = most([&](int i) { return !op.def->type_only_inputs.contains(i); });
+    // Work on weights is too much to do again for each new key.
+    const auto is_weight = [&](Value input) {
+      return input != kNoValue && graph_.constant(input) &&
+             graph_.type(input).elements() > kMostKeyElements;
+    };
+    return {level, needs == Needs::kKey && std::ranges::any_of(op.inputs, is_weight) ? Needs::kRun
+                                                                                     : needs};
   }
 
   const Graph& graph_;
@@ -167,8 +175,9 @@ absl::StatusOr<Levels> LevelsForGradients(const Graph& graph) {
       std::ranges::find_if(graph.ops, [&](const OpHandle& op) { return levels.of(op) > wanted; });
   return graph.Blame(
       cut->origins,
-      Unsupported("it lies between a gradient and what that is taken for, but no gradient passes ",
-                  "through control flow, sequences or a shape that depends on data"));
+      Unsupported(
+          "it would end a plan before a gradient is complete, but no gradient passes through ",
+          "control flow, sequences or a shape that depends on data"));
 }
 
 // Copies the ops of one level into a graph of their own.

@@ -34,6 +34,16 @@ TEST(Partition, LeavesShapesThatFollowFromShapesOrSmallInputs) {
             "one segment");
 }
 
+TEST(Partition, DoesNoWorkOnWeightsToSelectAPlan) {
+  EXPECT_EQ(PartsOf(R"(
+    input ids: i64[1]
+    constant lengths = i64[1000]
+    n = Gather(lengths, ids)
+    y = ConstantOfShape(n)
+    return y)"),
+            "[Gather] [ConstantOfShape]");
+}
+
 TEST(Partition, CutsOnceWhereAShapeIsComputed) {
   EXPECT_EQ(PartsOf(R"(
     input x: i64[-1]

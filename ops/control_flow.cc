@@ -262,7 +262,7 @@ absl::Status CheckBlocks(const OpDef& def, const Attributes& attrs, int num_inpu
   int64_t carried = 0;
   const int conditions = def.name == "Loop" ? 1 : 0;
   if (def.name == "Loop") carried = num_inputs - 2;
-  if (def.name.ends_with("Scan")) {
+  if (attrs.Find("num_scan_inputs") != nullptr) {
     const int64_t scanned = attrs.Int("num_scan_inputs");
     if (scanned < 1 || scanned > num_inputs) {
       return Invalid("num_scan_inputs must be from 1 to ", num_inputs, ", but is ", scanned);
@@ -287,11 +287,14 @@ absl::Status CheckBlocks(const OpDef& def, const Attributes& attrs, int num_inpu
 
 absl::StatusOr<Operands> RunControlFlow(const OpDef& def, const Attributes& attrs, Operands inputs,
                                         int num_outputs, NestedBlocks& blocks) {
-  const auto run = def.name == "If"            ? RunIf
-                   : def.name == "Loop"        ? RunLoop
-                   : def.name == "Scan"        ? RunScan
-                   : def.name == "SequenceMap" ? RunSequenceMap
-                                               : RunBatchedScan;
+  static constexpr std::pair<std::string_view, decltype(&RunIf)> kMeanings[] = {
+      {"If", RunIf},
+      {"Loop", RunLoop},
+      {"Scan", RunScan},
+      {"plait.BatchedScan", RunBatchedScan},
+      {"SequenceMap", RunSequenceMap}};
+  const auto run =
+      std::ranges::find(kMeanings, def.name, [](const auto& row) { return row.first; })->second;
   return run(attrs, std::move(inputs), num_outputs, blocks);
 }
 

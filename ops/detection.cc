@@ -139,12 +139,12 @@ absl::StatusOr<Suppression> ResolveSuppression(const OpContext& op) {
   RETURN_IF_ERROR(CheckScalar(op, 2, kIndices));
   RETURN_IF_ERROR(CheckScalar(op, 3, kSingles));
   RETURN_IF_ERROR(CheckScalar(op, 4, kSingles));
-  const int64_t centered = op.attrs.Int("center_point_box");
   const float overlap = op.has_input(3) ? *op.constant(3)->data<float>() : 0;
   if (std::isnan(overlap) || overlap < 0 || overlap > 1) {
     return Invalid("iou_threshold must be from 0 to 1, not ", overlap);
   }
-  return Suppression{centered == 1, op.has_input(2) ? op.constant(2)->ToInts()[0] : 0, overlap,
+  return Suppression{op.attrs.Int("center_point_box") == 1,
+                     op.has_input(2) ? op.constant(2)->ToInts()[0] : 0, overlap,
                      op.has_input(4) ? *op.constant(4)->data<float>() : NAN};
 }
 

@@ -22,6 +22,7 @@ void RegisterEinsumOps(std::vector<OpDef>& ops);
 void RegisterElementwiseOps(std::vector<OpDef>& ops);
 void RegisterFusedOps(std::vector<OpDef>& ops);
 void RegisterIndexingOps(std::vector<OpDef>& ops);
+void RegisterLinearAttentionOps(std::vector<OpDef>& ops);
 void RegisterLossOps(std::vector<OpDef>& ops);
 void RegisterMatMulOps(std::vector<OpDef>& ops);
 void RegisterNormalizationOps(std::vector<OpDef>& ops);

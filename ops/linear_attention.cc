@@ -1,8 +1,9 @@
-#include "ops/linear_attention.h"
+// The two ops of a gated linear attention layer, each of which carries a state from run to run.
 
 #include <cmath>
 #include <string>
 
+#include "ops/families.h"
 #include "ops/gradient.h"
 #include "ops/heads.h"
 #include "ops/operands.h"

@@ -9,7 +9,6 @@
 #include "absl/strings/match.h"
 #include "ops/families.h"
 #include "ops/gradient.h"
-#include "ops/linear_attention.h"
 #include "ops/operands.h"
 
 namespace plait {
@@ -399,7 +398,6 @@ void RegisterRecurrentOps(std::vector<OpDef>& ops) {
   ops.push_back(DefineRecurrence("RNN", 6, 2, {}));
   ops.push_back(DefineRecurrence("GRU", 6, 2, {{"linear_before_reset", 0}}));
   ops.push_back(DefineRecurrence("LSTM", 8, 3, {{"input_forget", 0}}));
-  RegisterLinearAttentionOps(ops);
 }
 
 }  // namespace plait

@@ -27,6 +27,7 @@ struct Registry {
                         RegisterElementwiseOps,
                         RegisterIndexingOps,
                         RegisterLegacyOps,
+                        RegisterLinearAttentionOps,
                         RegisterLossOps,
                         RegisterMatMulOps,
                         RegisterNormalizationOps,

@@ -87,6 +87,23 @@ COUNTED = """(float[N,3] x) => (float[M] y, float[K,3] z) <int64 zero = {0}, int
     z = Gather(x, rows)
 }"""
 
+GUARDED = """(float[N,3] x) => (float[N,3] y) <int64 zero = {0}> {
+    none = SequenceEmpty()
+    length = SequenceLength(none)
+    any = Greater(length, zero)
+    y = If(any) <
+        then_branch = a () => (p) { p = SequenceAt(none, zero) },
+        else_branch = b () => (q) { q = Neg(x) }>
+}"""
+
+PAIRS = """(int64 n, float[4,3] x) => (float[M,2,3] y) <bool yes = {1}, int64[1] two = {2}> {
+    y = Loop(n, yes) <body = b (int64[1] i, bool c) => (bool d, float[2,3] pair) {
+        end = Add(i, two)
+        pair = Slice(x, i, end)
+        d = Identity(c)
+    }>
+}"""
+
 
 @pytest.mark.parametrize(
     ("text", "feeds"),
@@ -99,6 +116,9 @@ COUNTED = """(float[N,3] x) => (float[M] y, float[K,3] z) <int64 zero = {0}, int
         (GROWING, {"x": np.float32([1, 2]), "limit": np.float32(100)}),
         (WINDOWS, {"n": 4, "x": X}),
         (SCAN, {"h0": X[0], "x": X.T, "u": X}),
+        (GUARDED, {"x": X}),
+        (PAIRS, {"n": 3, "x": X}),
+        (PAIRS, {"n": 0, "x": X}),
         (COUNTED, {"x": X}),
         (COUNTED, {"x": -abs(X)}),
     ],
@@ -152,6 +172,17 @@ def test_inserting_twice_into_one_sequence_leaves_it_alone(tmp_path):
         r = SequenceInsert(shorter, b)
     }""")
     assert_like_onnxruntime(model, {"a": X[0], "b": X[1]}, tmp_path)
+
+
+@pytest.mark.parametrize("sizes", ["int64 n = {3}", "int64[2] n = {3, 1}"])
+def test_a_split_that_is_read_at_a_known_position_checks_it(sizes, tmp_path):
+    model = parse(f"""(float[N,3] x) => (float[M,3] y) <{sizes}, int64 one = {{1}}> {{
+        pieces = SplitToSequence(x, n)
+        y = SequenceAt(pieces, one)
+    }}""")
+    assert_like_onnxruntime(model, {"x": X}, tmp_path)
+    with pytest.raises(plait.Error):
+        run_plait(model, {"x": X[:3]}, tmp_path)
 
 
 def test_a_tensor_op_refuses_a_sequence(tmp_path):
@@ -230,6 +261,7 @@ def test_a_gradient_follows_a_selection_that_does_not_depend_on_it():
     ("text", "message"),
     [
         (loop_over(op("Add", "hh", "s"), declared=TOTAL), 'cannot assign to the state "s"'),
+        (loop_over(op("plait.Gradient", "hx", "h")), "gradient .* nested block"),
         (loop_over(op("Add", "hq", "h")), r'\(Loop\): body: .*reads "q"'),
         (loop_over('inputs { name: "more" }'), "body must have 3 inputs"),
         (loop_over(op("Mul", "hh", "h"), op("plait.Gradient", "yx", "y")), r"Loop.*no gradient"),

@@ -191,7 +191,7 @@ def test_only_an_unrolled_recurrence_has_a_longest_length(tmp_path):
         ({"hidden_size": 7}, "hidden_size is 7"),
         ({"direction": "bidirectional"}, r"\[2,24,5\]"),
         ({"direction": "up"}, "direction"),
-        ({"layout": 2}, "layout must be 0 or 1"),
+        ({"layout": 2}, '"layout" must be 0 or 1'),
         ({"clip": -1.0}, "clip must be above 0"),
         ({"activations": ["Tanh"]}, "expected 3 activations"),
         ({"activations": ["Tanh", "Tanh", "Gelu"]}, '"Gelu" is not supported'),
