@@ -167,6 +167,70 @@ def test_small_operands_and_quotients_keep_their_digits():
     assert_same(compiled(function)(x), function(x), rtol=1e-6, atol=0)
 
 
+MAGNITUDES = torch.tensor([0, 1e-30, 1e-9, 0.3, 2, 5, 120, 121, 1e10, 3e38])
+EXTREMES = torch.cat([MAGNITUDES, -MAGNITUDES])
+
+
+def test_extreme_operands():
+    def function(x, y):
+        signed = torch.atan2(x, y), x.log1p(), x.expm1(), x.clamp(-9, 9) // 4
+        angle = torch.complex(x, y).angle()
+        sums = torch.logaddexp(x, y), torch.logaddexp2(x, y)
+        units = functional.elu(x), functional.selu(x), functional.celu(x, 2)
+        return signed, angle, sums, units, functional.logsigmoid(x)
+
+    x, y = torch.cartesian_prod(EXTREMES, EXTREMES).T.contiguous()
+    actual, expected = compiled(function)(x, y), function(x, y)
+    assert_same(actual, expected, rtol=1e-5, atol=1e-37)
+    for a, e in zip(actual[0], expected[0], strict=True):
+        assert torch.equal(a[e == 0].signbit(), e[e == 0].signbit())
+
+
+def test_the_angle_of_a_negative_sum():
+    def function(x):
+        return torch.fft.rfft(x).angle(), torch.fft.rfft2(x).angle()[0]
+
+    fast = compiled(function, dynamic=True)
+    for size in 3, 6, 10, 14:
+        x = -torch.rand(5, size)
+        assert_same(fast(x), function(x))
+
+
+def test_scattered_means():
+    def function(x, index):
+        return [
+            v[:3].scatter_reduce(0, index, v, "mean", include_self=own)
+            for v in (x, x.long())
+            for own in (False, True)
+        ]
+
+    x, index = torch.tensor([1.0, -4, 9, -7]), torch.tensor([0, 0, 2, 0])
+    assert_same(compiled(function)(x, index), function(x, index))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        torch.erfc,
+        torch.special.erfcx,
+        torch.special.log_ndtr,
+        lambda x: x.logcumsumexp(-1),
+        lambda x: functional.avg_pool2d(x, 2, divisor_override=1),
+        lambda x: functional.interpolate(x, scale_factor=1.7, mode="bilinear", antialias=True),
+    ],
+)
+def test_what_is_right_only_for_some_values_is_left_to_pytorch(function):
+    x = torch.zeros(1, 1, 4, 4)
+    with pytest.warns(FallbackWarning, match="no exact translation"):
+        assert_same(compiled(lambda x: function(x) + 1)(x), function(x) + 1)
+
+
+def test_a_pending_negation_is_done():
+    fast, z = compiled(lambda x: x + 1), torch.randn(4, dtype=torch.complex64)
+    for x in z.conj().imag, z.imag, z.conj().imag:
+        assert_same(fast(x), x + 1)
+
+
 def test_channels_last_is_kept():
     model = cnn()[:4].eval().to(memory_format=torch.channels_last)
     x = torch.randn(2, 3, 10, 10).to(memory_format=torch.channels_last)
@@ -258,6 +322,17 @@ def test_changes_of_weights_are_seen():
     assert graph_count() == 1
 
 
+@pytest.mark.parametrize("optimizer", [torch.optim.SGD, torch.optim.Adam])
+def test_a_fused_step_of_one_weight_is_seen(optimizer):
+    model, x = nn.Linear(256, 256), torch.ones(2, 256)
+    fast = compiled(model)
+    fast(x)
+    model.weight.grad = torch.zeros(256, 256)
+    model.weight.grad[3, 5] = 1
+    optimizer([model.weight], lr=1, fused=True).step()
+    assert_same(fast(x), model(x))
+
+
 def test_each_instance_has_its_weights_copied_once_and_frees_them(sessions):
     models, x = [mlp(), mlp()], torch.randn(2, 8)
     run = compiled(lambda model, x: model(x))
@@ -270,13 +345,16 @@ def test_each_instance_has_its_weights_copied_once_and_frees_them(sessions):
     assert [session() is None for session in sessions[:2]] == [False, True]
 
 
-def test_a_model_made_in_inference_mode():
+def test_models_made_in_inference_mode():
+    run, x = compiled(lambda model, x: model(x)), torch.ones(2, 256)
+    usual, reloaded = nn.Linear(256, 256), nn.Linear(256, 256)
     with torch.inference_mode():
-        model, x = mlp(), torch.randn(2, 8)
-        fast = compiled(model)
-        for _ in range(2):
-            assert_same(fast(x), model(x))
-            model.load_state_dict(mlp().state_dict())
+        made = nn.Linear(256, 256)
+        reloaded.weight.data = made.weight.clone()
+        for model in usual, made, reloaded, usual:
+            for _ in range(2):
+                assert_same(run(model, x), model(x))
+                model.weight[3, 5] += 1
 
 
 def test_graphs_on_both_sides_of_a_break(sessions):

@@ -455,7 +455,7 @@ def clamping(net, x):
             "scale_grad_by_freq",
         ),
         (lambda m, x: m.second(x if x.sum() > 0 else -x), {}, "PyTorch cannot export"),
-        (lambda m, x: m.second(m.first(x).sort().values), {}, "unsupported ops:\n +TopK"),
+        (lambda m, x: m.second(x * m.first(x).view(-1, 2, 2).det()[:, None]), {}, "Det"),
         (lambda m, x: m.second(x[:, :2]), {}, "PyTorch itself fails"),
     ],
 )
@@ -550,3 +550,31 @@ def test_bfloat16_stays_bfloat16():
     x, labels = samples(4)
     session = plait.Session(export(model, x.bfloat16(), labels))
     torch.testing.assert_close(plait.torch.state_dict(session), model.state_dict(), rtol=0, atol=0)
+
+
+def test_scattered_means_and_extreme_operands_train():
+    def function(net, x):
+        h = net.first(x)
+        index = torch.tensor([0, 0, 2, 0]).expand_as(h)
+        means = sum(
+            h.scatter_reduce(1, index, h * h, "mean", include_self=s) for s in (True, False)
+        )
+        sums = torch.logaddexp(h - 900, x - 900) + torch.logaddexp2(h + 1800, h + 1800) - 900
+        tail = functional.logsigmoid(h - 900) + 900
+        angles = torch.atan2(h, h.flip(1)) + torch.atan2(h * 0, h) + torch.atan2(h, h * 0)
+        return net.second(means + sums + tail + angles + (x.shape[0] - 9) // 4)
+
+    assert_trains_alike(two_layers(function), functional.cross_entropy, *samples(4))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        torch.special.erfc,
+        lambda x: x.logcumsumexp(1),
+        lambda x: functional.avg_pool2d(x[:, None, None], 1, divisor_override=1)[:, 0, 0],
+    ],
+)
+def test_what_is_right_only_for_some_values_is_refused(function):
+    with pytest.raises(plait.Error, match="no exact translation"):
+        export(two_layers(lambda net, x: net.second(function(net.first(x)))), *samples(4))

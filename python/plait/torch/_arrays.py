@@ -17,7 +17,8 @@ class Exported:
         self._tensor = tensor
 
     def __dlpack__(self, **_: object) -> object:
-        return torch.utils.dlpack.to_dlpack(self._tensor)
+        # DLPack has no flag for a negation that is yet to be done.
+        return torch.utils.dlpack.to_dlpack(self._tensor.resolve_neg())
 
 
 def to_tensor(array: NDArray[Any]) -> torch.Tensor:

@@ -8,16 +8,16 @@ Plait fails.
 import functools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, fx, nn
+from torch import Tensor, fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.exc import RestartAnalysis
 from torch._functorch.aot_autograd import make_boxed_func
 
 from plait._plait import Error, Program, Session, with_state
-from plait.torch import _check, _lowering, _partition, _weights
+from plait.torch import _check, _lowering, _partition, _refusals, _weights
 from plait.torch._arrays import Exported, to_tensor
 
 
@@ -30,6 +30,13 @@ def _warn(where: tuple[str, int], reason: object) -> None:
     warnings.warn_explicit(message, FallbackWarning, *where)
 
 
+class _Division(NamedTuple):
+    """The sessions that have some arguments as state, and each other's name, index and kind."""
+
+    sessions: _weights.Sessions
+    fed: list[tuple[str, int, bool]]
+
+
 class _Runner:
     """Runs the core of a graph. Its first call decides whether Plait does, by a comparison."""
 
@@ -40,6 +47,9 @@ class _Runner:
         model = _lowering.to_onnx(core)
         self._names = [value.name for value in model.graph.input]
         self._program = Program.from_onnx(model)
+        nodes = core.graph.find_nodes(op="placeholder")
+        self._weights = [i for i, node in enumerate(nodes) if _weights.is_worth_packing(node)]
+        self._divisions: dict[tuple[int, ...], _Division] = {}
         self._run: Callable[[Sequence[Any]], list[Tensor]] = self._first
 
     def __call__(self, *arguments: object) -> list[Tensor]:
@@ -48,7 +58,6 @@ class _Runner:
     def _first(self, arguments: Sequence[Any]) -> list[Tensor]:
         expected = self._in_pytorch(arguments)
         try:
-            self._divide(arguments)
             results = self._in_plait(arguments)
             if not all(map(_check.agrees, results, expected)):
                 raise Error("their first results differ")
@@ -69,28 +78,27 @@ class _Runner:
         _warn(self._where, reason)
         return results
 
-    def _divide(self, arguments: Sequence[Any]) -> None:
+    def _divide(self, arguments: Sequence[Any], packed: Sequence[int]) -> _Division:
         """Sorts the arguments into state and inputs."""
-        nodes = self._core.graph.find_nodes(op="placeholder")
-        self._packed = [
-            index
-            for index, node in enumerate(nodes)
-            if isinstance(arguments[index], nn.Parameter) and _weights.is_worth_packing(node)
-        ]
-        self._fed = [
+        fed = [
             (name, index, isinstance(arguments[index], Tensor))
             for index, name in enumerate(self._names)
-            if index not in self._packed
+            if index not in packed
         ]
-        state = [self._names[index] for index in self._packed]
+        state = [self._names[index] for index in packed]
         create = functools.partial(Session, with_state(self._program, state), **self._options)
-        self._sessions = _weights.Sessions(create, state)
+        return _Division(_weights.Sessions(create, state), fed)
 
     def _in_plait(self, arguments: Sequence[Any]) -> list[Tensor]:
-        session = self._sessions.holding([arguments[index] for index in self._packed])
+        # Instances that share this graph may differ in what can be packed.
+        packed = tuple([index for index in self._weights if _weights.is_tracked(arguments[index])])
+        if packed not in self._divisions:
+            self._divisions[packed] = self._divide(arguments, packed)
+        sessions, fed = self._divisions[packed]
+        session = sessions.holding([arguments[index] for index in packed])
         feeds = {
             name: Exported(arguments[index]) if is_tensor else arguments[index]
-            for name, index, is_tensor in self._fed
+            for name, index, is_tensor in fed
         }
         return list(map(to_tensor, session.run(feeds).values()))
 
@@ -124,5 +132,5 @@ def compile_graph(
     except RestartAnalysis:
         raise
     except Exception as error:
-        _warn(where, error if isinstance(error, Error) else repr(error.__cause__ or error))
+        _warn(where, _refusals.reason(error))
         return graph.forward

@@ -96,11 +96,22 @@ def _divmod(a: Tensor, b: Tensor | float, *, part: int) -> Any:
     divisor = b if isinstance(b, Tensor) else a.new_full((), b, dtype=dtype)
     rest = a.fmod(divisor)
     rest = torch.where((rest != 0) & ((rest < 0) != (divisor < 0)), rest + divisor, rest)
-    return (torch.where(divisor == 0, a / divisor, ((a - rest) / divisor).round()), rest)[part]
+    ratio, floor = a / divisor, ((a - rest) / divisor).round()
+    # A quotient of zero has the ratio's sign.
+    floor = torch.where(floor == 0, ratio * 0, floor)
+    return (torch.where(divisor == 0, ratio, floor), rest)[part]
 
 
 def _divide(a: Tensor, b: Tensor | float, *, rounding_mode: str | None) -> Any:
     return _divmod(a, b, part=0) if rounding_mode == "floor" else NotImplemented
+
+
+def angle(input: Tensor) -> Any:
+    """The exporter's own does not go through the translation of `atan2`."""
+    if not input.is_complex():
+        return NotImplemented
+    real, imaginary = torch.view_as_real(input).unbind(-1)
+    return torch.atan2(imaginary, real)
 
 
 def _stable_sort(x: Tensor, *, stable: bool, dim: int = -1, descending: bool = False) -> Any:
@@ -109,6 +120,7 @@ def _stable_sort(x: Tensor, *, stable: bool, dim: int = -1, descending: bool = F
 
 
 DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
+    aten.angle.default: angle,
     aten.div.Tensor_mode: _divide,
     aten.floor_divide.default: functools.partial(_divmod, part=0),
     aten.remainder.Scalar: functools.partial(_divmod, part=1),

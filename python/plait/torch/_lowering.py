@@ -27,6 +27,9 @@ aten = torch.ops.aten
 _DECOMPOSED = (
     # The exporter keeps a biased running variance.
     aten._native_batch_norm_legit_functional.default,
+    # ONNX's lose every digit of a small negative operand.
+    aten.celu.default,
+    aten.elu.default,
     # The number of pieces may depend on a size.
     aten.split.Tensor,
     aten.unsafe_split.Tensor,

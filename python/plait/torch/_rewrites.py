@@ -15,6 +15,7 @@ from torch.nn import functional
 from torch.utils import _pytree as pytree
 
 from plait._plait import Error
+from plait.torch._decompositions import angle
 from plait.torch._recurrent import RECURRENT_REWRITES
 
 
@@ -263,6 +264,8 @@ _REWRITES: dict[object, Callable[..., Any]] = {
     functional.cross_entropy: _cross_entropy,
     functional.binary_cross_entropy: _binary_cross_entropy,
     functional.binary_cross_entropy_with_logits: _binary_cross_entropy_with_logits,
+    Tensor.angle: angle,
+    torch.angle: angle,
     Tensor.detach_: _detach_in_place,
     torch.detach_: _detach_in_place,
     Tensor.new_tensor: _copy_of_data,

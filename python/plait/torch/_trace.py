@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from plait._plait import Error
-from plait.torch import _eager
+from plait.torch import _eager, _refusals
 from plait.torch._objective import Objective, Tensors
 from plait.torch._rewrites import Rewrites
 from plait.torch._sizes import Sizes
@@ -100,7 +100,7 @@ def trace(
     except Error:
         raise
     except Exception as error:
-        raise Error(f"PyTorch cannot export the model: {error.__cause__ or error}") from error
+        raise Error(f"PyTorch cannot export the model: {_refusals.reason(error)}") from error
 
     inputs = dict(zip(examples, model.graph.inputs, strict=True))
     _read_sizes_from([inputs[name] for name in objective.argument_names], model.graph)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,33 +10,18 @@ from typing import Any
 import onnx_ir as ir
 import torch
 from onnxscript import opset18 as op
-from onnxscript.function_libs.torch_lib.ops import core, nn
+from onnxscript.function_libs.torch_lib.ops import core, fft, nn
 from onnxscript.onnx_types import TensorType
+
+from plait.torch._numerics import NUMERICS, constant
+from plait.torch._refusals import REFUSALS
 
 aten = torch.ops.aten
 
 
-def _constant(value: float, dtype: ir.DataType = ir.DataType.DOUBLE) -> TensorType:
-    return op.Constant(value=ir.tensor(value, dtype=dtype))
-
-
 def _dropout(input: TensorType, p: float, train: bool | None = True) -> Sequence[TensorType]:
-    results: Sequence[TensorType] = op.Dropout(input, _constant(p), train is not False)
+    results: Sequence[TensorType] = op.Dropout(input, constant(p), train is not False)
     return results
-
-
-def _expm1(self: TensorType) -> TensorType:
-    """The exporter's own, and its `log1p`, lose every digit of a small operand."""
-    half, one = (_constant(value, self.dtype) for value in (0.5, 1))
-    return op.Mul(op.Tanh(op.Mul(self, half)), op.Add(op.Exp(self), one))
-
-
-def _log1p(self: TensorType) -> TensorType:
-    low, high, one = (_constant(value, self.dtype) for value in (-0.5, 0.5, 1))
-    small = op.Clip(self, low, high)
-    rounded = op.Add(small, one)
-    error = op.Div(op.Sub(op.Sub(rounded, one), small), rounded)
-    return op.Sub(op.Log(op.Add(self, one)), error)
 
 
 def _diagonal(self: TensorType, offset: int = 0, dim1: int = 0, dim2: int = 1) -> TensorType:
@@ -61,14 +47,14 @@ def _attention(
     enable_gqa: bool = False,
 ) -> TensorType:
     """The exporter's own has no dropout."""
-    number = functools.partial(_constant, dtype=query.dtype)
+    number = functools.partial(constant, dtype=query.dtype)
     if enable_gqa and query.shape[1] != key.shape[1]:
         key, value = nn._attention_repeat_kv_for_group_query(query, key, value)
     rank = len(query.shape)
     scores = op.MatMul(query, op.Transpose(key, perm=[*range(rank - 2), rank - 1, rank - 2]))
     if scale is None:
         width = op.Cast(op.Shape(query, start=-1), to=ir.DataType.DOUBLE)
-        factor = op.Cast(op.Pow(op.Squeeze(width), _constant(-0.5)), to=query.dtype)
+        factor = op.Cast(op.Pow(op.Squeeze(width), constant(-0.5)), to=query.dtype)
     else:
         factor = number(scale)
     scores = op.Mul(scores, factor)
@@ -101,7 +87,7 @@ def _flash_attention(
 ) -> tuple[TensorType, TensorType]:
     """What attention becomes under `torch.compile`. Only a gradient reads the second result."""
     result = _attention(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa=True)
-    return result, _constant(math.nan)
+    return result, constant(math.nan)
 
 
 def _split_with_sizes(
@@ -139,9 +125,50 @@ def _select_scatter(self: TensorType, src: TensorType, dim: int, index: int) -> 
     return _slice_scatter(self, op.Unsqueeze(src, [dim]), dim, index, index + 1 or None)
 
 
+def _floor_divide(self: TensorType, other: TensorType) -> TensorType:
+    """Of integers. The exporter's own, for sizes, rounds toward zero."""
+    return op.Div(op.Sub(self, op.Mod(self, other)), other)
+
+
+def _scatter_reduce(
+    self: TensorType,
+    dim: int,
+    index: TensorType,
+    src: TensorType,
+    reduce: str,
+    include_self: bool = True,
+) -> TensorType:
+    """The exporter's own takes the last value for the mean."""
+    if reduce != "mean":
+        return core.aten_scatter_reduce(self, dim, index, src, reduce, include_self)
+    total = core.aten_scatter_reduce(self, dim, index, src, "sum", include_self)
+    # In 16 bits, a count would soon stop growing.
+    ones = [op.Expand(constant(1, ir.DataType.INT64), op.Shape(like)) for like in (self, src)]
+    for value, like in zip(ones, (self, src), strict=True):
+        value.dtype, value.shape = ir.DataType.INT64, like.shape
+    count = core.aten_scatter_reduce(ones[0], dim, index, ones[1], "sum", include_self)
+    divide = op.Div if self.dtype.is_floating_point() else _floor_divide
+    return divide(total, op.Cast(count, to=self.dtype))
+
+
+def _real_fft(
+    self: TensorType, dim: Sequence[int], normalization: int, onesided: bool
+) -> TensorType:
+    """A bin that is its own conjugate is real. A rounding error there could make its angle -pi."""
+    result = fft.aten__fft_r2c(self, dim, normalization, onesided)
+    rank = len(self.shape)
+    vanishes = op.Constant(value=ir.tensor([False, True], dtype=ir.DataType.BOOL))
+    for axis in dim:
+        size, bins = (op.Gather(op.Shape(value), axis) for value in (self, result))
+        doubled = op.Mul(op.Range(0, bins, 1), 2)
+        is_own = op.Or(op.Equal(doubled, 0), op.Equal(doubled, size))
+        vanishes = op.And(vanishes, op.Unsqueeze(is_own, list(range(1, rank - axis + 1))))
+    return op.Where(vanishes, constant(0, self.dtype), result)
+
+
 def _with_exact_alpha(translate: Callable[..., Any]) -> Callable[..., Any]:
     def translation(self: TensorType, other: TensorType, alpha: float = 1) -> TensorType:
-        return translate(self, other, alpha if alpha == 1 else _constant(alpha))
+        return translate(self, other, alpha if alpha == 1 else constant(alpha))
 
     return translation
 
@@ -150,7 +177,7 @@ def _with_exact_numbers(translate: Callable[..., Any]) -> Callable[..., Any]:
     """For a translation that would round a Python float to float32 on its way to float64."""
 
     def exact(value: object) -> object:
-        return _constant(value) if isinstance(value, float) else value
+        return constant(value) if isinstance(value, float) else value
 
     @functools.wraps(translate)
     def translation(*args: object, **kwargs: object) -> Any:
@@ -160,12 +187,15 @@ def _with_exact_numbers(translate: Callable[..., Any]) -> Callable[..., Any]:
 
 
 TRANSLATIONS = {
+    **NUMERICS,
+    **REFUSALS,
+    operator.floordiv: _floor_divide,
+    aten._fft_r2c.default: _real_fft,
     aten._scaled_dot_product_flash_attention_for_cpu.default: _flash_attention,
     aten.add.Tensor: _with_exact_alpha(core.aten_add),
     aten.sub.Tensor: _with_exact_alpha(core.aten_sub),
     aten.diagonal.default: _diagonal,
-    aten.expm1.default: _expm1,
-    aten.log1p.default: _log1p,
+    aten.scatter_reduce.two: _scatter_reduce,
     aten.select_scatter.default: _select_scatter,
     aten.slice_scatter.default: _slice_scatter,
     aten.unsafe_split.Tensor: _split,

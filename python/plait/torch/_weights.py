@@ -1,12 +1,14 @@
 """Keeps a session's state equal to PyTorch's parameters, so that it can pack them."""
 
 import ctypes
+import functools
 import weakref
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from torch import Tensor, fx
+from torch import Tensor, fx, nn
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from plait._plait import Session
 from plait.torch._arrays import Exported
@@ -28,6 +30,34 @@ def is_worth_packing(argument: fx.Node) -> bool:
     return len(shape) > 1 and all(type(size) is int for size in shape) and _is_multiplied(argument)
 
 
+def is_tracked(tensor: Tensor) -> bool:
+    """Whether it is a parameter with a version counter, which none made in inference mode has."""
+    try:
+        return (
+            isinstance(tensor, nn.Parameter) and not tensor.is_inference() and tensor._version >= 0
+        )
+    except RuntimeError:
+        # It was made there, and has been given other data since.
+        return False
+
+
+@functools.cache
+def _stepped_stamps() -> "weakref.WeakSet[_Stamp]":
+    """A stamp in this set expires when an optimizer steps its tensor.
+
+    Fused optimizers, and those that write through `.data`, leave the version counter as it was.
+    """
+    stamps: weakref.WeakSet[_Stamp] = weakref.WeakSet()
+
+    def expire(optimizer: torch.optim.Optimizer, *_: object) -> None:
+        stepped = {id(p) for group in optimizer.param_groups for p in group["params"]}
+        for stamp in list(stamps):
+            stamp.has_expired |= stamp.owner in stepped
+
+    register_optimizer_step_post_hook(torch.compiler.disable(expire))
+    return stamps
+
+
 class _Stamp:
     """Tells whether a tensor has changed, without reading all of it.
 
@@ -36,7 +66,7 @@ class _Stamp:
 
     def __init__(self, tensor: Tensor) -> None:
         self._address = tensor.const_data_ptr()
-        self._version = None if tensor.is_inference() else tensor._version
+        self._version = tensor._version
         axes = zip(tensor.shape, tensor.stride(), strict=True)
         span = 1 + sum((size - 1) * stride for size, stride in axes) if tensor.numel() else 0
         memory = (ctypes.c_char * (span * tensor.itemsize)).from_address(self._address)
@@ -45,11 +75,14 @@ class _Stamp:
         self._sampled = self._sample.tobytes()
         # So that the address cannot come to mean another tensor's memory.
         self._storage = tensor.untyped_storage()
+        self.owner, self.has_expired = id(tensor), False
+        _stepped_stamps().add(self)
 
     def fits(self, tensor: Tensor) -> bool:
         return bool(
-            tensor.const_data_ptr() == self._address
-            and (self._version is None or tensor._version == self._version)
+            not self.has_expired
+            and tensor.const_data_ptr() == self._address
+            and tensor._version == self._version
             and self._sample.tobytes() == self._sampled
         )
 
