@@ -75,3 +75,16 @@ def test_onnxs_own_runner():
 def test_onnx_is_needed_for_nothing_else():
     code = "import sys, plait; assert 'onnx' not in sys.modules and not hasattr(plait, 'other')"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_device_that_is_no_string():
+    assert not plait.backend.supports_device(3)
+    assert not plait.backend.is_compatible(SUBTRACT, 3)
+    with pytest.raises(plait.Error, match="device: expected a string"):
+        plait.backend.prepare(SUBTRACT, 3)
+
+
+@pytest.mark.parametrize("value", [np.zeros(1, "M8[s]"), np.zeros(1, "i4,f4"), ([1], [2, 3])])
+def test_an_input_of_no_onnx_type(value):
+    with pytest.raises(plait.Error, match="no ONNX type"):
+        plait.backend.run_node(helper.make_node("Neg", ["x"], ["y"]), [value])

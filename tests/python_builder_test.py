@@ -45,8 +45,8 @@ def test_it_writes_what_the_text_format_says(tmp_path):
         ints=(1, np.int64(-2)),
         s="text",
         strings=["a", b"b"],
-        t=np.arange(2),
         to=np.float16,
+        value=np.arange(2),
     )
     b.output("y", "s")
     b.entry("read").output("s")
@@ -70,8 +70,8 @@ def test_it_writes_what_the_text_format_says(tmp_path):
             attrs { key: "ints" value { ints: [1, -2] } }
             attrs { key: "s" value { s: "text" } }
             attrs { key: "strings" value { strings: ["a", "b"] } }
-            attrs { key: "t" value { t { dtype: INT64 shape: 2 ints: [0, 1] } } }
             attrs { key: "to" value { i: 10 } }
+            attrs { key: "value" value { t { dtype: INT64 shape: 2 ints: [0, 1] } } }
           }
           outputs: ["y", "s"]
         }
@@ -140,3 +140,36 @@ def test_the_manuals_sample(capsys):
     code = re.search("```python\n(.*?)```", manual, re.S)[1]
     exec(code)
     assert capsys.readouterr().out == "[ 8. 16.]\n[1]\n"
+
+
+def test_an_attribute_may_be_none_or_a_numpy_vector():
+    b = plait.Builder(opset=21)
+    b.output(
+        b.op("Transpose", X, perm=np.argsort([1, 0])),
+        b.op("Flatten", X, axis=None),
+        b.op("Constant", value_floats=np.array([0.5, 2])),
+        b.op("ConstantOfShape", [2], value=np.array([7])),
+    )
+    assert results(b, {}) == [X.T.tolist(), X.tolist(), [0.5, 2], [7, 7]]
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"),
+    [
+        ([2**63, -1], "int64"),
+        (2**63, "int64"),
+        ([[-(2**70)]], "int64"),
+        (1e300, "float32"),
+        ([0.5, 10**400], "float32"),
+    ],
+)
+def test_a_constant_that_overflows_is_refused(value, dtype):
+    with pytest.raises(plait.Error, match=f"overflows {dtype}"):
+        plait.Builder(opset=21).constant(value)
+
+
+def test_constants_at_the_limits():
+    b = plait.Builder(opset=21)
+    values = [[2**63 - 1, -(2**63)], [2**70, 0.5, np.inf], [np.uint64(2**63)]]
+    b.output(*map(b.constant, values))
+    assert results(b, {}) == values

@@ -1,6 +1,7 @@
 """Writes programs op by op. What a program means is checked by the session that loads it."""
 
 import itertools
+import reprlib
 import sys
 from collections.abc import Sequence
 from typing import Any, overload
@@ -57,7 +58,7 @@ class Block:
 
         An input is a variable, None for one left out, or a value that becomes a constant. `out` is
         a variable, a list of them, or how many new ones to list; by default one new variable.
-        `location` is by default the caller's file and line.
+        `location` is by default the caller's file and line. An attribute that is None is left out.
         """
         builder = self._builder
         if out is None:
@@ -72,7 +73,7 @@ class Block:
             op_type,
             [builder._operand(value) for value in inputs],
             [out] if isinstance(out, str) else out,
-            {key: builder._attribute(value) for key, value in attributes.items()},
+            {key: builder._attribute(key, v) for key, v in attributes.items() if v is not None},
             name,
             after,
             device,
@@ -129,11 +130,15 @@ class Builder(Block):
             return ""
         return value if isinstance(value, str) else self.constant(value)
 
-    def _attribute(self, value: object) -> object:
+    def _attribute(self, key: str, value: object) -> object:
         if isinstance(value, Block):
             if value._builder is not self:
                 raise Error("the block belongs to another builder")
             return value._index
+        # Every other attribute that has several numbers is a list.
+        takes_tensor = key == "value" or key.endswith("_tensor")
+        if isinstance(value, np.ndarray) and value.ndim == 1 and not takes_tensor:
+            return value.tolist()
         return value.item() if isinstance(value, np.generic) else value
 
 
@@ -147,4 +152,15 @@ def _tensor(value: object) -> object:
     if array.dtype.kind in "US":
         # NumPy's own strings would drop trailing nulls, and spell out any numbers among them.
         return np.array(value, object)
-    return array.astype({"f": np.float32, "c": np.complex64}.get(array.dtype.kind, array.dtype))
+    dtype = np.dtype({"f": np.float32, "c": np.complex64}.get(array.dtype.kind, array.dtype))
+    if array.dtype.kind in "ufO":
+        # NumPy gives ints that are beyond int64 any of these kinds.
+        items = np.array(value, object)
+        types = set(map(type, items.flat))
+        if int in types and types <= {bool, int, float}:
+            array, dtype = items, np.dtype(np.float32 if float in types else np.int64)
+    try:
+        with np.errstate(over="raise"):
+            return array.astype(dtype)
+    except (OverflowError, FloatingPointError):
+        raise Error(f"{reprlib.repr(value)} overflows {dtype}") from None

@@ -36,6 +36,8 @@ class Backend(base.Backend):
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **options: Any) -> BackendRep:
         """Takes `Session`'s options. It ignores the tolerances that ONNX's test runner adds."""
+        if not isinstance(device, str):
+            raise Error(f'device: expected a string such as "CPU", but got {device!r}')
         options = {key: value for key, value in options.items() if key not in ("rtol", "atol")}
         return BackendRep(Session(Program.from_onnx(model), device.lower(), **options))
 
@@ -72,7 +74,7 @@ class Backend(base.Backend):
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
-        return _opens(device.lower())
+        return isinstance(device, str) and _opens(device.lower())
 
 
 @functools.cache
@@ -101,9 +103,13 @@ def _type_of(value: Any) -> onnx.TypeProto:
         return onnx.helper.make_optional_type_proto(_type_of(np.float32()))
     if isinstance(value, list):
         return onnx.helper.make_sequence_type_proto(_type_of(value[0] if value else np.float32()))
-    dtype = np.asarray(value).dtype
-    dtype = np.dtype(object) if dtype.kind in "UST" else dtype.newbyteorder("=")
-    return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(dtype), None)
+    try:
+        dtype = np.asarray(value).dtype
+        dtype = np.dtype(object) if dtype.kind in "UST" else dtype.newbyteorder("=")
+        element = onnx.helper.np_dtype_to_tensor_dtype(dtype)
+    except (KeyError, TypeError, ValueError) as error:
+        raise Error(f"an input has no ONNX type: {error}") from None
+    return onnx.helper.make_tensor_type_proto(element, None)
 
 
 prepare = Backend.prepare
