@@ -73,6 +73,12 @@ return total, n
     assert [run(session, n=n) for n in (4, -3, 4)] == [[once, 0], [once, -3], [2 * once, 0]]
 
 
+def test_quotient_and_remainder_agree(folder):
+    session = load(folder, "a: input\nb: input\nq = a / b\nr = a % b\nreturn q, r")
+    results = [run(session, a=a, b=b) for a in (7, -7) for b in (2, -2)]
+    assert results == [[3, 1], [-3, 1], [-3, -1], [3, -1]]
+
+
 def test_only_the_chosen_side_runs(folder):
     session = load(folder, "n: input\ny = [2, 3, 5][n] if n < 3 else -n\nreturn y")
     assert [run(session, n=2), run(session, n=7)] == [[5], [-7]]
@@ -101,6 +107,15 @@ def test_plaits_errors_name_the_source_and_change_no_state(folder, line, message
         ("y = 1 + x\nreturn y", 'test.expr:1:9: "x" has no value'),
         ("y = 1.5\nreturn y", "test.expr:1:5: expected an integer of 64 bits"),
         ("y = 2 ** 3\nreturn y", "test.expr:1:5: the language has no such expression"),
+        ("y = 1\ny = \0\nreturn y", "test.expr:2:5: a null character"),
+        *(
+            pytest.param(
+                f"y = {term * count}1\nreturn y",
+                "test.expr: an expression is too long; assign its parts first",
+                id=f"{count} of {term}",
+            )
+            for term, count in (("1+", 600), ("1+", 20000), ("-", 20000))
+        ),
         ("y = 1", "test.expr: the last statement must be `return`"),
     ],
 )

@@ -17,7 +17,6 @@ OPERATORS = {
     ast.Sub: "Sub",
     ast.Mult: "Mul",
     ast.Div: "Div",
-    ast.Mod: "Mod",
     ast.USub: "Neg",
     ast.Not: "Not",
     ast.Eq: "Equal",
@@ -171,6 +170,9 @@ class Scope:
                 return name
             case ast.UnaryOp(op, operand) if type(op) in OPERATORS:
                 return apply(OPERATORS[type(op)], operand)
+            case ast.BinOp(a, ast.Mod(), b):
+                # The remainder of Div, which rounds toward zero.
+                return apply("Mod", a, b, fmod=1)
             case ast.BinOp(a, op, b) | ast.Compare(a, [op], [b]) if type(op) in OPERATORS:
                 return apply(OPERATORS[type(op)], a, b)
             case ast.Subscript(table, index):
@@ -182,14 +184,19 @@ class Scope:
 
 def compile_source(source: str, path: str) -> Any:
     """Returns a `Program` message. `path` is for locations."""
+    if "\0" in source:
+        lines = source[: source.index("\0")].split("\n")
+        raise CompileError(f"{path}:{len(lines)}:{len(lines[-1]) + 1}: a null character")
+    compiler = Compiler(path)
     try:
         statements = ast.parse(source, path).body
+        if not statements or not isinstance(statements[-1], ast.Return):
+            raise CompileError(f"{path}: the last statement must be `return`")
+        compiler.compile(statements)
     except SyntaxError as error:
         raise CompileError(f"{path}:{error.lineno}:{error.offset}: {error.msg}") from None
-    if not statements or not isinstance(statements[-1], ast.Return):
-        raise CompileError(f"{path}: the last statement must be `return`")
-    compiler = Compiler(path)
-    compiler.compile(statements)
+    except (RecursionError, MemoryError):  # Python's parser raises either.
+        raise CompileError(f"{path}: an expression is too long; assign its parts first") from None
     return compiler.program
 
 
