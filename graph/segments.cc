@@ -33,7 +33,7 @@ bool KeepsAllElements(const OpHandle& op) {
 }
 
 // For each value, whether it is fit to select a plan by: it gives a shape and is no larger than
-// one, or it is declared to be as small.
+// one, or it is declared to be as few integers.
 std::vector<bool> SmallValues(const Graph& graph) {
   std::vector<bool> small(graph.vars.size());
   for (auto op = graph.ops.rbegin(); op != graph.ops.rend(); ++op) {

@@ -16,6 +16,12 @@ Value Iota(OpBuilder& b, int64_t count) {
   return b.Op("Range", {whole(0), whole(count), whole(1)});
 }
 
+void RequireUpTo(OpBuilder& b, Value x, int64_t most, std::string message) {
+  const Value fits = b.Op("LessOrEqual", {x, b.IntList({most})});
+  b.Op("plait.Require", {b.Op("And", {b.With("GreaterOrEqual", x, 0), fits})},
+       {{"message", std::move(message)}});
+}
+
 Value SumToShape(OpBuilder& b, Value x, Dims from, Dims to) {
   const int64_t added = std::ssize(from) - std::ssize(to);
   Shape axes;

@@ -13,6 +13,8 @@
 #ifndef PLAIT_OPS_GRADIENT_H_
 #define PLAIT_OPS_GRADIENT_H_
 
+#include <string>
+
 #include "ops/op_builder.h"
 #include "ops/op_context.h"
 
@@ -36,6 +38,9 @@ Value Filled(OpBuilder& b, const TensorType& type, double value);
 
 // The i64 vector 0, 1, ... `count - 1`.
 Value Iota(OpBuilder& b, int64_t count);
+
+// Fails the run with `message` unless each element of the i64 tensor `x` is from 0 to `most`.
+void RequireUpTo(OpBuilder& b, Value x, int64_t most, std::string message);
 
 // The reverse of broadcasting: sums `x`, of shape `from`, down to shape `to`.
 Value SumToShape(OpBuilder& b, Value x, Dims from, Dims to);

@@ -70,6 +70,24 @@ bool IsFlag(std::string_view attribute) {
   return std::ranges::find(kFlags, attribute) != std::end(kFlags);
 }
 
+// Frontends write 2 for 2.0, and cannot always say what an empty list is a list of.
+void MatchKinds(const OpDef& def, Attributes& attrs) {
+  const Attributes given = attrs;
+  for (const auto& [name, value] : given.all()) {
+    const AttrValue* model = def.attrs.Find(name);
+    if (model == nullptr || model->index() == value.index()) continue;
+    const auto* number = std::get_if<int64_t>(&value);
+    const auto* list = std::get_if<Ints>(&value);
+    if (number != nullptr && std::holds_alternative<float>(*model)) {
+      attrs = attrs.With({{name, static_cast<float>(*number)}});
+    } else if (list != nullptr && std::holds_alternative<Floats>(*model)) {
+      attrs = attrs.With({{name, Floats(list->begin(), list->end())}});
+    } else if (list != nullptr && list->empty() && std::holds_alternative<Strings>(*model)) {
+      attrs = attrs.With({{name, Strings()}});
+    }
+  }
+}
+
 absl::Status CheckAttributes(const OpDef& def, const Attributes& given) {
   for (const auto& [name, value] : given.all()) {
     const AttrValue* model = def.attrs.Find(name);
@@ -124,7 +142,10 @@ Values OpBuilder::Emit(const OpDef& def, OpCall call) {
   return UnlessFailed(*this, call.num_outputs, [&]() -> absl::StatusOr<Values> {
     DropTrailingGaps(call.inputs);
     RETURN_IF_ERROR(CheckOperands(def, call));
-    RETURN_IF_ERROR(CheckAttributes(def, call.attrs));
+    if (!CheckAttributes(def, call.attrs).ok()) {
+      MatchKinds(def, call.attrs);
+      RETURN_IF_ERROR(CheckAttributes(def, call.attrs));
+    }
     FillInDefaults(def, call.attrs);
     if (def.expand) {
       absl::StatusOr<Values> results = def.expand(*this, call);

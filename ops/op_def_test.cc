@@ -27,6 +27,7 @@ TEST(OpBuilder, ChecksCallsAgainstTheirDefinitions) {
   ExpectRefuses({"Softmax", {"f32[1]"}, {{"axis", 0.0F}}}, "must be an int, but is a float");
   ExpectRefuses({"ArgMax", {"f32[1]"}, {{"keepdims", 2}}}, "must be 0 or 1, but is 2");
   ExpectRefuses({"Concat", {"f32[1]"}}, "attribute \"axis\" is required");
+  ExpectGives({"LeakyRelu", {"f32[1] -1"}, {{"alpha", 2}}}, "f32[1] -2");
   ExpectGives({"Squeeze", {"f32[1]", ""}}, "f32[] 0");
 }
 

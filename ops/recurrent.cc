@@ -204,9 +204,7 @@ class Unroller {
   // [steps, batch, 1]: whether each step lies within its sequence.
   Value LiveSteps() {
     const Value lengths = b_.Reshape(b_.Cast(call_.input(kLengths), DType::kInt64), {r_.batch, 1});
-    const Value fits = b_.Op("LessOrEqual", {lengths, b_.IntList({r_.steps})});
-    b_.Op("plait.Require", {b_.Op("And", {b_.With("GreaterOrEqual", lengths, 0), fits})},
-          {{"message", r_.LengthsError()}});
+    RequireUpTo(b_, lengths, r_.steps, r_.LengthsError());
     return b_.Op("Less", {b_.Reshape(Iota(b_, r_.steps), {r_.steps, 1, 1}), lengths});
   }
 
@@ -295,11 +293,6 @@ Values DecomposeRecurrence(OpBuilder& b, const OpContext& op, const OpCall& call
 }
 
 OpDef DefineRecurrence(std::string_view name, int inputs, int outputs, const Attributes& own) {
-  // "output_sequence" only said whether the first output might be left out.
-  const auto upgrade = [name](OpBuilder& b, int /*opset*/, OpCall call) {
-    call.attrs = call.attrs.Without("output_sequence");
-    return b.Emit(name, std::move(call));
-  };
   return {.name = name,
           .inputs = {3, inputs},
           .outputs = {1, outputs},
@@ -311,8 +304,6 @@ OpDef DefineRecurrence(std::string_view name, int inputs, int outputs, const Att
                              {"hidden_size", 0},
                              {"layout", 0}}),
           .optional_attrs = {"clip", "hidden_size"},
-          .since = 7,
-          .upgrade = upgrade,
           .infer = InferRecurrence,
           .decompose = DecomposeRecurrence,
           .cost = CostOfRecurrence};

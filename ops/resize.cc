@@ -270,11 +270,13 @@ void RegisterResizeOps(std::vector<OpDef>& ops) {
   ops.push_back({.name = "DepthToSpace",
                  .attrs = {{"blocksize", 0}, {"mode", "DCR"}},
                  .required_attrs = {"blocksize"},
+                 .any_dtype = true,
                  .infer = InferBlocks<true>,
                  .decompose = DecomposeBlocks<true>});
   ops.push_back({.name = "SpaceToDepth",
                  .attrs = {{"blocksize", 0}},
                  .required_attrs = {"blocksize"},
+                 .any_dtype = true,
                  .infer = InferBlocks<false>,
                  .decompose = DecomposeBlocks<false>});
 }

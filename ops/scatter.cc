@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ops/axes.h"
+#include "ops/channels_last.h"
 #include "ops/families.h"
 #include "ops/gradient.h"
 #include "ops/operands.h"
@@ -123,6 +124,15 @@ absl::StatusOr<Types> InferOneHot(const OpContext& op) {
   return Types{{op.dtype(2), std::move(shape)}};
 }
 
+// As integers, with NaN and all that is below `least` out of any range.
+Value HotIndices(OpBuilder& b, Value given, double least) {
+  const Value indices = b.Cast(given, DType::kInt64);
+  const Value usable =
+      b.Op("And", {b.Op("Equal", {given, given}), b.With("GreaterOrEqual", indices, least)});
+  return b.Op("Where",
+              {usable, indices, b.Constant(Tensor::Scalar(std::numeric_limits<int64_t>::max()))});
+}
+
 // An index that is out of range writes the off value, at position 0.
 Values DecomposeOneHot(OpBuilder& b, const OpContext& op, const OpCall& call) {
   const int64_t axis = *HotAxis(op);
@@ -131,10 +141,8 @@ Values DecomposeOneHot(OpBuilder& b, const OpContext& op, const OpCall& call) {
   const Value blank = b.Op("Expand", {off, b.IntList(op.output().shape)});
   if (op.output().elements() == 0) return {blank};
   const Value indices =
-      b.Op("Unsqueeze", {b.Cast(call.input(0), DType::kInt64), b.IntList({axis})});
-  const Value inside =
-      b.Op("And", {b.With("GreaterOrEqual", indices, -depth), b.With("Less", indices, depth)});
-  const Value hot = b.Cast(inside, DType::kInt64);
+      b.Op("Unsqueeze", {HotIndices(b, call.input(0), -depth), b.IntList({axis})});
+  const Value hot = b.Cast(b.With("Less", indices, depth), DType::kInt64);
   return {b.Op("ScatterElements",
                {blank, b.Op("Mul", {indices, hot}), b.Op("Gather", {call.input(2), hot})},
                {{"axis", axis}})};
@@ -142,11 +150,7 @@ Values DecomposeOneHot(OpBuilder& b, const OpContext& op, const OpCall& call) {
 
 // Before opset 11, every negative index was out of range.
 Values UpgradeOneHot(OpBuilder& b, int /*opset*/, OpCall call) {
-  if (call.input(0) != kNoValue) {
-    const Value indices = b.Cast(call.input(0), DType::kInt64);
-    const Value outside = b.Constant(Tensor::Scalar(std::numeric_limits<int64_t>::max()));
-    call.inputs[0] = b.Op("Where", {b.With("Less", indices, 0), outside, indices});
-  }
+  if (call.input(0) != kNoValue) call.inputs[0] = HotIndices(b, call.input(0), 0);
   return b.Emit("OneHot", std::move(call));
 }
 
@@ -234,10 +238,8 @@ Values DecomposeCol2Im(OpBuilder& b, const OpContext& op, const OpCall& call) {
   shape.insert(shape.begin(), result[0]);
   shape.insert(shape.end(), {layout.taps, result[1]});
   const Value patches = b.Reshape(b.Transpose(columns, {0, 3, 2, 1}), shape);
-  Shape channels_first = AxisRange(0, op.output().rank());
-  std::rotate(channels_first.begin() + 1, channels_first.end() - 1, channels_first.end());
   return {b.Transpose(b.Op("plait.SumPatches", {patches}, AttributesOf(layout.window)),
-                      channels_first)};
+                      ToChannelsFirst(op.output().rank()))};
 }
 
 absl::StatusOr<Types> InferReverseSequence(const OpContext& op) {
@@ -262,10 +264,8 @@ Values DecomposeReverseSequence(OpBuilder& b, const OpContext& op, const OpCall&
     return b.Op("Unsqueeze", {vector, b.IntList({1 - axis})});
   };
   const Value lengths = along(1 - time, b.Cast(call.input(1), DType::kInt64));
-  b.Op("plait.Require",
-       {b.Op("And", {b.With("GreaterOrEqual", lengths, 0),
-                     b.With("LessOrEqual", lengths, static_cast<double>(shape[time]))})},
-       {{"message", absl::StrCat("a sequence length is not from 0 to ", shape[time])}});
+  RequireUpTo(b, lengths, shape[time],
+              absl::StrCat("a sequence length is not from 0 to ", shape[time]));
   Value from[] = {along(0, Iota(b, shape[0])), along(1, Iota(b, shape[1]))};
   const Value mirrored = b.Op("Sub", {b.With("Sub", lengths, 1), from[time]});
   // A bad length must not fail the Gather, which may run before the check.

@@ -218,6 +218,7 @@ class AttentionLayer {
     if (counted) {
       mask.shape[0] = heads_.q.batch;
       seen = b.Reshape(b.Cast(call.input(kKeyCounts), DType::kInt64), {mask.shape[0], 1, 1, 1});
+      RequireUpTo(b, seen, keys(), absl::StrCat("nonpad_kv_seqlen must be from 0 to ", keys()));
     }
     if (causal) {
       mask.shape[2] = queries;
@@ -386,9 +387,8 @@ Values DecomposeTensorScatter(OpBuilder& b, const OpContext& op, const OpCall& c
     const Value within = b.Op("Mod", {first, room});
     positions = b.Op("Mod", {b.Op("Add", {within, positions}), room});
     if (op.attrs.String("mode") == "linear") {
-      const Value fits = b.Op("LessOrEqual", {first, b.IntList({cache[axis] - length})});
-      b.Op("plait.Require", {b.Op("And", {b.With("GreaterOrEqual", first, 0), fits})},
-           {{"message", absl::StrCat("write_indices must be from 0 to ", cache[axis] - length)}});
+      const int64_t most = cache[axis] - length;
+      RequireUpTo(b, first, most, absl::StrCat("write_indices must be from 0 to ", most));
     }
   }
   const Value starts = b.Reshape(b.Op("Mul", {Iota(b, lines), room}), {batch, lines / batch, 1});

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/strings/strip.h"
+#include "formats/elements.h"
 #include "nanobind/ndarray.h"
 #include "numpy/arrayobject.h"
 #include "python/argument.h"
@@ -196,7 +197,10 @@ absl::StatusOr<Tensor> NumberToTensor(nb::handle number, DType dtype, nb::object
   ASSIGN_OR_RETURN(nb::object array,
                    Own(PyArray_FromAny(number.ptr(), AsDescr(descr.release()), 0, 0, 0, nullptr)));
   // NumPy 1 wraps where NumPy 2 refuses.
-  if (whole && !array.attr("item")().equal(number)) {
+  const bool wrapped = whole && !array.attr("item")().equal(number);
+  const bool overflowed =
+      IsNarrowFloat(dtype) && !TensorFromFloats({dtype}, {nb::cast<float>(number)}).ok();
+  if (wrapped || overflowed) {
     return Invalid(nb::str(number).c_str(), " does not fit in ", Name(dtype));
   }
   return ArrayToTensor(array, holder);

@@ -64,6 +64,15 @@ def test_sequences_are_folders_and_absent_values_are_nothing():
     assert list(Path("out").rglob("*")) == [Path("out/list")]
 
 
+def test_an_absent_output_spares_a_folder_of_its_name():
+    Path("none").mkdir()
+    Path("out/maybe").mkdir(parents=True)
+    np.save("out/maybe/0.npy", np.arange(2))
+    arguments = "run", program(LIST_AND_MAYBE), "--input", "list=none", "--output-dir", "out"
+    assert "move it away" in plait(*arguments, status=1).stderr
+    assert Path("out/maybe/0.npy").exists()
+
+
 def test_bad_sequences_are_refused():
     model = program(LIST_AND_MAYBE)
     Path("list").mkdir()

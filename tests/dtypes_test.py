@@ -6,7 +6,9 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
-from onnx_graphs import (
+
+import plait
+from tests.onnx_graphs import (
     TIERS,
     assert_like_onnxruntime,
     assert_same,
@@ -14,8 +16,6 @@ from onnx_graphs import (
     one_op,
     run_plait,
 )
-
-import plait
 
 FLOAT8 = ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"]
 INTEGERS = ["int4", "uint4", "int2", "uint2"]
@@ -294,3 +294,14 @@ TF = {
 def test_refusals(run, op_type, inputs, attributes, message):
     with pytest.raises(plait.Error, match=message):
         run(op_type, *inputs, **attributes)
+
+
+def test_a_string_wraps_into_an_unsigned_type(tmp_path):
+    model, feeds = one_op("Cast", [np.array(["-1", "300"], object)], to=TensorProto.UINT8)
+    assert run_plait(model, feeds, tmp_path)[0].tolist() == [255, 44]
+
+
+def test_a_number_must_fit_a_narrow_input(tmp_path):
+    model, _ = one_op("Identity", [np.zeros((), ml_dtypes.float8_e4m3fn)])
+    with pytest.raises(plait.Error, match="does not fit"):
+        run_plait(model, {"x0": 1000.0}, tmp_path)

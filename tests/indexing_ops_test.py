@@ -286,3 +286,10 @@ def test_a_gradient_at_zeros_and_ties(op_type, operands, attributes, x, expected
     b.input("x")
     b.output(b.op("plait.Gradient", b.op(op_type, *operands, **attributes), "x", out="dx"))
     assert_same(plait.Session(b.build()).run({"x": f32(x)})["dx"], f32(expected))
+
+
+@pytest.mark.parametrize("opset", [9, 11])
+def test_no_class_is_hot_for_nan(opset, tmp_path):
+    inputs = [np.float32([np.nan, 1]), np.int64(2), np.float32([0, 1])]
+    (hot,) = run_plait(*one_op("OneHot", inputs, opset=opset), tmp_path)
+    assert hot.tolist() == [[0, 0], [0, 1]]

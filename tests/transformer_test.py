@@ -215,3 +215,11 @@ COUNTS = {"q_num_heads": 2, "kv_num_heads": 2}
 def test_refusals(op, inputs, outputs, attributes, message, tmp_path):
     with pytest.raises(plait.Error, match=message):
         run_plait(*one_op(op, inputs, outputs, 27, **attributes), tmp_path)
+
+
+@pytest.mark.parametrize("count", [-1, 4])
+def test_a_count_of_keys_must_fit_the_cache(count, tmp_path):
+    x = np.zeros((1, 1, 3, 1), np.float32)
+    model, feeds = one_op("Attention", [x, x, x, None, None, None, [count]], opset=24, is_causal=1)
+    with pytest.raises(plait.Error, match="nonpad_kv_seqlen must be from 0 to 3"):
+        run_plait(model, feeds, tmp_path)

@@ -128,7 +128,12 @@ absl::StatusOr<PerInput> FindFiles(absl::Span<const Input> inputs,
   for (const Input& input : inputs) names.push_back(input.name);
   ASSIGN_OR_RETURN(const auto paths, TensorPaths(folder, names));
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const std::filesystem::path path = inputs[i].sequence ? SequencePath(paths[i]) : paths[i];
+    std::filesystem::path path = paths[i];
+    // A file in place of a sequence's folder is reported as that, and is not taken for nothing.
+    if (inputs[i].sequence && (std::filesystem::exists(SequencePath(path), error) ||
+                               !std::filesystem::exists(path, error))) {
+      path = SequencePath(path);
+    }
     // A file that is there but cannot be read, such as a broken link, is reported as that.
     const auto type = std::filesystem::symlink_status(path, error).type();
     if (!files[i] && type != std::filesystem::file_type::not_found) files[i] = path.string();

@@ -1,7 +1,5 @@
 #include "tools/tensor_folder.h"
 
-#include <unistd.h>
-
 #include <cstdint>
 #include <map>
 #include <string_view>
@@ -51,7 +49,14 @@ absl::Status Stage(const Tensor& value, const std::filesystem::path& path,
     for (size_t i = 0; const Tensor& item : ItemsOf(value)) {
       RETURN_IF_ERROR(Stage(item, ItemPath(SequencePath(path), i++), files));
     }
-  } else if (!IsAbsent(value)) {
+  } else if (IsAbsent(value)) {
+    // Nothing says whether it stands for a sequence, so such a folder may well be the user's own.
+    std::error_code error;
+    if (std::filesystem::exists(ItemPath(SequencePath(path), 0), error)) {
+      return Invalid(SequencePath(path).string(),
+                     ": would be read in place of an output that is absent: move it away");
+    }
+  } else {
     ASSIGN_OR_RETURN(StagedFile file, StageNpy(value, path));
     files.push_back(std::move(file));
   }
@@ -60,18 +65,14 @@ absl::Status Stage(const Tensor& value, const std::filesystem::path& path,
 
 // Of an earlier value at `path`, which the sequence or absent `value` has not replaced.
 absl::Status RemoveLeftovers(const Tensor& value, const std::filesystem::path& path) {
-  const std::filesystem::path folder = SequencePath(path);
   std::error_code error;
-  if (std::filesystem::is_directory(folder, error)) {
-    size_t index = value.elements();
-    while (std::filesystem::remove(ItemPath(folder, index), error)) ++index;
-    if (error)
-      return Invalid(ItemPath(folder, index).string(), ": cannot remove: ", error.message());
-    if (IsAbsent(value)) rmdir(folder.c_str());  // Unless it holds other files.
+  std::filesystem::path stale = path;
+  if (IsAbsent(value)) std::filesystem::remove(stale, error);
+  for (size_t index = value.elements(); IsSequence(value); ++index) {
+    stale = ItemPath(SequencePath(path), index);
+    if (!std::filesystem::remove(stale, error)) break;
   }
-  if (!IsAbsent(value)) return absl::OkStatus();
-  std::filesystem::remove(path, error);
-  return error ? Invalid(path.string(), ": cannot remove: ", error.message()) : absl::OkStatus();
+  return error ? Invalid(stale.string(), ": cannot remove: ", error.message()) : absl::OkStatus();
 }
 
 }  // namespace
@@ -92,14 +93,20 @@ absl::StatusOr<std::vector<std::filesystem::path>> TensorPaths(
 
 absl::StatusOr<std::vector<std::filesystem::path>> ItemPaths(const std::filesystem::path& folder) {
   std::vector<std::filesystem::path> paths;
+  std::string other;
   std::error_code error;
   for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
-    if (entry->path().extension() == ".npy") paths.push_back(ItemPath(folder, paths.size()));
+    if (entry->path().filename().string().starts_with('.')) continue;
+    if (entry->path().extension() == ".npy") {
+      paths.push_back(ItemPath(folder, paths.size()));
+    } else {
+      other = entry->path().filename();
+    }
   }
-  if (!error) return paths;
-  return Invalid(folder.string(),
-                 ": a sequence is a folder of 0.npy, 1.npy and so on: ", error.message());
+  if (!error && (!paths.empty() || other.empty())) return paths;
+  return Invalid(folder.string(), ": a sequence is a folder of 0.npy, 1.npy and so on: ",
+                 error ? error.message() : "this one has only files such as " + Printable(other));
 }
 
 absl::Status WriteTensors(const std::filesystem::path& folder, absl::Span<const std::string> names,

@@ -23,10 +23,14 @@ using CastWriter = std::function<void(void*, int64_t first, int64_t count, const
 
 bool ParseNumber(std::string_view text, double& number) { return absl::SimpleAtod(text, &number); }
 
-// A fraction is dropped.
+// A whole number wraps, as it does from an i64, and a fraction is dropped.
 template <typename Integer>
 bool ParseNumber(std::string_view text, Integer& number) {
   if (absl::SimpleAtoi(text, &number)) return true;
+  if (int64_t negative = 0; absl::SimpleAtoi(text, &negative)) {
+    number = static_cast<Integer>(negative);
+    return true;
+  }
   double real = 0;
   if (!ParseNumber(text, real)) return false;
   number = View<Integer>(TensorType{DType::kFloat64}).Read(&real, 0);
