@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
-from onnx_graphs import (
+from tests.onnx_graphs import (
     TIERS,
     assert_like_onnxruntime,
     assert_same,
