@@ -15,12 +15,12 @@ from typing import Any
 import huggingface_hub
 import numpy as np
 import onnx.parser
-from tests.pretrained import decoding, export
 
 from benchmarks import accuracy
 from benchmarks.contest import REST_SECONDS, TURNS
 from benchmarks.engines import Engine, OnnxRuntime, Plait
 from benchmarks.model_cache import Arrays
+from tests.pretrained import decoding, export
 
 ENGINES = Plait(2), OnnxRuntime(2), OnnxRuntime(1)
 TOKENS = 64
@@ -70,7 +70,7 @@ def _embed(run: Run) -> tuple[float, float, Any]:
     result = run(_sentences(1, 3))
     calls = [functools.partial(run, _sentences(1, tokens)) for tokens in range(4, 44)]
     new, again = zip(*((_ms(call), _ms(call)) for call in calls), strict=True)
-    return statistics.median(new), statistics.median(again), *result.values()
+    return statistics.median(new), statistics.median(again), result["last_hidden_state"]
 
 
 def _scan(run: Run) -> tuple[float, float, Any]:

@@ -86,11 +86,13 @@ cc_library(
         "dependency_order.h",
         "onnx.cc",
         "onnx_sequences.cc",
-        "onnx_sequences.h",
         "onnx_tensor.cc",
         "onnx_tensor.h",
     ],
-    hdrs = ["onnx.h"],
+    hdrs = [
+        "onnx.h",
+        "onnx_sequences.h",
+    ],
     deps = [
         ":files",
         ":onnx_model",
@@ -104,6 +106,7 @@ cc_library(
     hdrs = ["onnx_outline.h"],
     deps = [
         ":files",
+        ":onnx",
         ":onnx_model",
         ":program",
     ],

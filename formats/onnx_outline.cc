@@ -11,6 +11,7 @@
 #include "formats/elements.h"
 #include "formats/mapped_file.h"
 #include "formats/onnx_model.h"
+#include "formats/onnx_sequences.h"
 
 namespace plait {
 namespace {
@@ -73,10 +74,6 @@ TorchOrigins FindOrigins(const onnx::ModelProto& model) {
   for (const onnx::NodeProto& node : graph.node()) {
     if (node.output().empty()) continue;
     Strings& arguments = origins.arguments[node.output(0)];
-    // It is imported as a Slice of what was split.
-    if (node.op_type() == "SequenceAt" && !node.input().empty()) {
-      arguments = origins.arguments[node.input(0)];
-    }
     for (std::string_view word :
          absl::StrSplit(Note(node, "pkg.torch.onnx.fx_node"), absl::ByAnyChar("%,)] "))) {
       if (placeholders.contains(word)) arguments.push_back(placeholders[word]);
@@ -140,26 +137,40 @@ void UpdateNode(const Op& op, onnx::NodeProto& node) {
   }
 }
 
+// Ops that the model did not have take no attributes but these.
+void AddIntegerAttributes(const Op& op, onnx::NodeProto& node) {
+  for (const auto& [name, value] : op.attrs.all()) {
+    onnx::AttributeProto& attribute = *node.add_attribute();
+    attribute.set_name(name);
+    if (const auto* list = std::get_if<Ints>(&value)) {
+      attribute.set_type(onnx::AttributeProto::INTS);
+      attribute.mutable_ints()->Assign(list->begin(), list->end());
+    } else {
+      attribute.set_type(onnx::AttributeProto::INT);
+      attribute.set_i(std::get<int64_t>(value));
+    }
+  }
+}
+
 void UpdateNodes(const Block& block, onnx::GraphProto& graph) {
-  std::map<std::string_view, const Op*> ops;
-  for (const Op& op : block.ops) {
-    if (!op.outputs.empty()) ops[op.outputs.front()] = &op;
+  std::map<std::string, onnx::NodeProto> old;  // By first output.
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    if (!node.output().empty()) old[node.output(0)].Swap(&node);
   }
-  google::protobuf::erase_if(*graph.mutable_node(), [&](const onnx::NodeProto& node) {
-    return node.output().empty() || !ops.contains(node.output(0));
-  });
-  auto& nodes = *graph.mutable_node();
-  for (onnx::NodeProto& node : nodes) UpdateNode(*ops[node.output(0)], node);
-  for (const onnx::NodeProto& node : nodes) ops.erase(node.output(0));
-  const int old = nodes.size();
+  graph.clear_node();
   for (const Op& op : block.ops) {
-    if (op.outputs.empty() || !ops.contains(op.outputs.front())) continue;
-    UpdateNode(op, *nodes.Add());
-    google::protobuf::erase_if(*graph.mutable_input(), [&](const onnx::ValueInfoProto& input) {
-      return input.name() == op.outputs.front();
-    });
+    if (op.outputs.empty()) continue;
+    onnx::NodeProto& node = *graph.add_node();
+    if (const auto found = old.find(op.outputs.front()); found != old.end()) {
+      node.Swap(&found->second);
+    } else {
+      AddIntegerAttributes(op, node);
+      google::protobuf::erase_if(*graph.mutable_input(), [&](const onnx::ValueInfoProto& input) {
+        return input.name() == op.outputs.front();
+      });
+    }
+    UpdateNode(op, node);
   }
-  std::rotate(nodes.pointer_begin(), nodes.pointer_begin() + old, nodes.pointer_end());
 }
 
 // Before version 4 of the format, every initializer had to be an input too.
@@ -178,6 +189,10 @@ void ListInitializersAsInputs(onnx::GraphProto& graph) {
 }
 
 }  // namespace
+
+std::string TorchOrigins::KeyOf(const Op& op) {
+  return op.outputs.front().substr(0, op.outputs.front().rfind(kCutMark));
+}
 
 absl::StatusOr<OnnxOutline> OnnxOutline::Read(const std::filesystem::path& path) {
   ASSIGN_OR_RETURN(const Bytes file, MapFile(path), Within(path.string(), _));

@@ -18,14 +18,17 @@ namespace plait {
 
 // What PyTorch's exporters record about the module that a model came from.
 struct TorchOrigins {
+  // The first output of the node that `op` was imported from.
+  static std::string KeyOf(const Op& op);
+
   bool exported = false;  // Whether either of them wrote the model.
   // The rest is empty unless the exporter recorded it.
   std::set<std::string> parameters;
   // By initializer: the parameter that it is or was folded from, or "" if it comes from none.
   std::map<std::string, std::string> sources;
-  // By an op's first output: the path of the module that it is from, such as "encoder.layer.0".
+  // By an op's key: the path of the module that it is from, such as "encoder.layer.0".
   std::map<std::string, std::string> modules;
-  // By an op's first output: the parameters that were passed to the call that it is from.
+  // By an op's key: the parameters that were passed to the call that it is from.
   std::map<std::string, Strings> arguments;
 };
 

@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "formats/onnx_flatten.h"
 
 namespace plait {
 namespace {
@@ -103,7 +102,7 @@ class SequenceSlicer {
 
     std::vector<Op> ops;
     const std::string& whole = split.inputs[0];
-    const auto fresh = [&] { return Unused(absl::StrCat(split.outputs[0], ".", names_++)); };
+    const auto fresh = [&] { return Unused(absl::StrCat(split.outputs[0], kCutMark, names_++)); };
     const auto constant = [&](Tensor value) {
       return model_.constants.emplace_back(fresh(), std::move(value)).name;
     };
@@ -112,7 +111,7 @@ class SequenceSlicer {
     };
     const auto add = [&](const char* type, Strings inputs) {
       ops.push_back({.type = type,
-                     .name = split.name,
+
                      .inputs = std::move(inputs),
                      .outputs = {fresh()},
                      .location = split.location});
@@ -124,8 +123,14 @@ class SequenceSlicer {
     };
     if (reads.empty()) return ops;
     if (sizes->rank() == 1) {
-      add("Split", {whole, constant(Tensor::Vector<int64_t>(sizes->ToInts()))});
-      ops[0].attrs = {{"axis", *axis}, {std::string(kOpsetNote), 13}};
+      constexpr int kSizesBecameAnInput = 13;
+      add("Split", {whole});
+      ops[0].attrs = {{"axis", *axis}};
+      if (model_.opset < kSizesBecameAnInput) {
+        ops[0].attrs = ops[0].attrs.With({{"split", sizes->ToInts()}});
+      } else {
+        ops[0].inputs.push_back(constant(Tensor::Vector<int64_t>(sizes->ToInts())));
+      }
       while (std::ssize(ops[0].outputs) < sizes->elements()) ops[0].outputs.push_back(fresh());
       for (const auto& [reader, index] : reads) hand(reader, ops[0].outputs[index]);
       return ops;

@@ -34,7 +34,8 @@ BRANCHES = """(bool c, float[N,3] x) => (float[N,3] y, float[N,3] z) {
 RECURRENCE = """(int64 n, float[N,3] x) => (float[3] last, float[M,3] all)
 <float[3,3] w = {1, 0.5, 0, -1, 0, 2, 0.25, 1, 1}, float[3] h0 = {0, 0, 1}, bool yes = {1}> {
     wt = Transpose(w)
-    last, all = Loop(n, yes, h0) <body = b (int64 i, bool c, float[3] h) => (bool d, float[3] next, float[3] seen) {
+    last, all = Loop(n, yes, h0) <body = b (int64 i, bool c, float[3] h)
+    => (bool d, float[3] next, float[3] seen) {
         row = Gather(x, i)
         product = MatMul(h, wt)
         sum = Add(product, row)
@@ -55,7 +56,8 @@ GROWING = """(float[N] x, float limit) => (float[M] y) <bool yes = {1}> {
 WINDOWS = """(int64 n, float[N,3] x) => (float[M,3] y)
 <bool yes = {1}, int64[1] one = {1}, int64[1] zero = {0}> {
     none = SequenceEmpty()
-    rows = Loop(n, yes, none) <body = b (int64 i, bool c, seq(float[1,3]) s) => (bool d, seq(float[1,3]) t) {
+    rows = Loop(n, yes, none) <body = b (int64 i, bool c, seq(float[1,3]) s)
+    => (bool d, seq(float[1,3]) t) {
         start = Unsqueeze(i, zero)
         end = Add(start, one)
         row = Slice(x, start, end)
@@ -76,7 +78,8 @@ SCAN = """(float[3] h0, float[3,N] x, float[N,3] u) => (float[3] h, float[3,N] y
         }>
 }"""
 
-COUNTED = """(float[N,3] x) => (float[M] y, float[K,3] z) <int64 zero = {0}, int64 one = {1}, float half = {0.5}> {
+COUNTED = """(float[N,3] x) => (float[M] y, float[K,3] z)
+<int64 zero = {0}, int64 one = {1}, float half = {0.5}> {
     large = Greater(x, half)
     ones = Cast <to = 7> (large)
     count = ReduceSum <keepdims = 0> (ones)
@@ -162,7 +165,8 @@ def test_an_endless_loop_meets_its_deadline(tmp_path):
 
 
 def test_inserting_twice_into_one_sequence_leaves_it_alone(tmp_path):
-    model = parse("""(float[3] a, float[3] b) => (seq(float[3]) p, seq(float[3]) q, seq(float[3]) r) {
+    model = parse("""(float[3] a, float[3] b)
+    => (seq(float[3]) p, seq(float[3]) q, seq(float[3]) r) {
         none = SequenceEmpty()
         one = SequenceInsert(none, a)
         two = SequenceInsert(one, a)
@@ -187,7 +191,7 @@ def test_a_split_that_is_read_at_a_known_position_checks_it(sizes, tmp_path):
 
 def test_a_tensor_op_refuses_a_sequence(tmp_path):
     model = parse("(seq(float[3]) s) => (y) { y = Relu(s) }")
-    with pytest.raises(plait.Error, match='Relu.*"s" is sequence'):
+    with pytest.raises(plait.Error, match=r'Relu.*"s" is sequence'):
         run_plait(model, {"s": [X[0]]}, tmp_path)
 
 
@@ -245,7 +249,8 @@ def test_each_iteration_and_each_run_draws_anew():
 def test_a_shape_may_depend_on_state():
     session = session_from(f"""
         state {{ name: "n" dtype: INT64 shape: [1] ints: [1] }}
-        blocks {{ {op("ConstantOfShape", "n", "y")} {op("Add", "nn", "n")} outputs: ["y", "n"] }}""")
+        blocks {{ {op("ConstantOfShape", "n", "y")} {op("Add", "nn", "n")}
+        outputs: ["y", "n"] }}""")
     assert [session.run({})["y"].shape for _ in range(3)] == [(1,), (2,), (4,)]
 
 

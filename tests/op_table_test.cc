@@ -27,8 +27,8 @@ namespace plait {
 namespace {
 
 // An op's sample, in one dtype.
-struct Trial {
-  Trial(const OpDef& def, DType dtype) {
+struct TypicalCall {
+  TypicalCall(const OpDef& def, DType dtype) {
     std::string text = absl::StrReplaceAll(
         SampleOf(def), {{"; ", "\n"}, {"#", absl::StrCat(static_cast<int>(dtype))}});
     std::vector<Input> declared;
@@ -111,7 +111,7 @@ class AskedContext final : public GpuContext {
   absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override { return nullptr; }
 };
 
-std::string_view DevicesText(const Trial& trial, const KernelLibrary& device) {
+std::string_view DevicesText(const TypicalCall& trial, const KernelLibrary& device) {
   Graph graph = GraphOf(trial.program).value();
   if (std::ranges::any_of(graph.ops, &OpDef::RunsBetweenPlans, &OpHandle::def)) return "cpu";
   const auto has = [&](const OpContext& op) { return device.Has(op); };
@@ -126,14 +126,14 @@ std::string_view DevicesText(const Trial& trial, const KernelLibrary& device) {
   return on_host == 0 ? "all" : on_device == 0 ? "cpu" : "partly";
 }
 
-std::string_view GradientText(const OpDef& def, const Trial& trial) {
+std::string_view GradientText(const OpDef& def, const TypicalCall& trial) {
   if (trial.inputs.empty() || !IsFloat(trial.inputs[0].dtype()) ||
       !IsFloat(trial.Run().value()[0].dtype())) {
     return "";
   }
   if (def.stops_gradient || def.type_only_inputs.contains(0)) return "zero";
   const auto has_gradient = [&](const Input& input) {
-    Trial backward = trial;
+    TypicalCall backward = trial;
     Block& block = backward.program.blocks[0];
     block.ops.push_back({"plait.Gradient", "", {"y", input.name}, {"d"}, {{"check_finite", 0}}});
     block.outputs = {"d"};
@@ -151,14 +151,14 @@ std::string RowOf(const OpDef& def, const KernelLibrary& device) {
   if (!def.blocks.empty()) return row("as its blocks", "all", "no");
   std::vector<DType> dtypes;
   for (DType dtype : kElementDTypes) {
-    if (Trial(def, dtype).Run().ok()) dtypes.push_back(dtype);
+    if (TypicalCall(def, dtype).Run().ok()) dtypes.push_back(dtype);
   }
   if (dtypes.empty()) {
     ADD_FAILURE() << def.name << " needs a call that it accepts in tests/op_samples.h: "
-                  << Trial(def, DType::kFloat32).Run().status();
+                  << TypicalCall(def, DType::kFloat32).Run().status();
     return "";
   }
-  const Trial trial(def, dtypes.front());
+  const TypicalCall trial(def, dtypes.front());
   return row(DevicesText(trial, device), DTypesText(dtypes), GradientText(def, trial));
 }
 

@@ -175,7 +175,7 @@ class Separator {
   }
 
   const Strings& ArgumentsOf(const Use& use) {
-    return origins_.arguments[ops()[use.op].outputs[0]];
+    return origins_.arguments[TorchOrigins::KeyOf(ops()[use.op])];
   }
 
   // Whether the call that `use` is from read the very parameter that `name` stands for.
@@ -290,7 +290,7 @@ absl::Status Untie(Program& model, TorchOrigins& origins) {
 }
 
 const std::string* ModuleOf(const Op& op, const TorchOrigins& origins) {
-  const auto found = origins.modules.find(op.outputs.front());
+  const auto found = origins.modules.find(TorchOrigins::KeyOf(op));
   return found == origins.modules.end() ? nullptr : &found->second;
 }
 

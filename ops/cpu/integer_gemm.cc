@@ -11,8 +11,8 @@
 namespace plait::cpu {
 namespace {
 
-using Operand = integer_matmul::Input;
-constexpr int kResultOperand = Operand::kInputs;
+using IntegerInput = integer_matmul::Input;
+constexpr int kResultOperand = IntegerInput::kInputs;
 
 // A block of packed rows shares a core's second cache with two panels and their results.
 constexpr int64_t kRowBlockWords = 32 << 10;
@@ -22,17 +22,17 @@ constexpr int64_t kFewestBlockRows = 24;
 Planes IntegerPlanes(const OpContext& op) {
   const Shape& shape = op.output().shape;
   std::vector<Strides> strides;
-  for (int i = 0; i < Operand::kInputs; ++i) {
+  for (int i = 0; i < IntegerInput::kInputs; ++i) {
     strides.push_back(
-        StridesOver(shape, i > Operand::kB && op.has_input(i) ? op.shape(i) : Shape()));
+        StridesOver(shape, i > IntegerInput::kB && op.has_input(i) ? op.shape(i) : Shape()));
   }
-  strides[Operand::kA] =
-      BroadcastStrides(op.shape(Operand::kA), RowMajorStrides(op.shape(Operand::kA)), shape);
+  strides[IntegerInput::kA] = BroadcastStrides(op.shape(IntegerInput::kA),
+                                               RowMajorStrides(op.shape(IntegerInput::kA)), shape);
   Shape stack = integer_matmul::RightShape(op);
   stack.back() = stack.end()[-2] = 1;
-  strides[Operand::kB] = StridesOver(shape, stack);
+  strides[IntegerInput::kB] = StridesOver(shape, stack);
   strides.push_back(RowMajorStrides(shape));
-  return {shape, std::move(strides), Operand::kB};
+  return {shape, std::move(strides), IntegerInput::kB};
 }
 
 // The matrices of `b`, and how they are cut into panels.
@@ -96,12 +96,12 @@ class IntegerGemm {
       : panels_(panels),
         planes_(IntegerPlanes(op)),
         packed_(std::move(packed)),
-        a_is_signed_(op.dtype(Operand::kA) == DType::kInt8),
+        a_is_signed_(op.dtype(IntegerInput::kA) == DType::kInt8),
         tasks_(tasks),
         row_words_(panels.simd.RowWords(panels.depth)),
         block_rows_(
             std::min(planes_.rows(), std::max(kRowBlockWords / row_words_, kFewestBlockRows))) {
-    for (int i = 0; i < Operand::kInputs; ++i) {
+    for (int i = 0; i < IntegerInput::kInputs; ++i) {
       if (op.has_input(i)) given_.insert(i);
     }
     // Tasks that share out the columns each read only their own part of `b`, but all of `a`.
@@ -144,10 +144,10 @@ class IntegerGemm {
   void MultiplyBlock(const KernelArgs& args, int64_t plane, Range rows, Range columns,
                      int32_t* scratch) const {
     const auto& [simd, depth, width, taps, b_is_signed] = panels_;
-    simd.pack_rows(InputAt<uint8_t>(args, Operand::kA, plane, rows.begin, 0),
-                   InputAt<uint8_t>(args, Operand::kAZero, plane, rows.begin, 0), a_is_signed_,
+    simd.pack_rows(InputAt<uint8_t>(args, IntegerInput::kA, plane, rows.begin, 0),
+                   InputAt<uint8_t>(args, IntegerInput::kAZero, plane, rows.begin, 0), a_is_signed_,
                    rows.size(), depth, scratch, row_words_);
-    const int64_t matrix = planes_.Offset(Operand::kB, plane);
+    const int64_t matrix = planes_.Offset(IntegerInput::kB, plane);
     const auto packed_at = [&](int64_t column) {
       return static_cast<const int8_t*>(packed_.handle) + matrix * panels_.packed_bytes() +
              simd.PanelBytes(depth, column);
@@ -162,7 +162,7 @@ class IntegerGemm {
         b = packed_at(first);
         next = packed_at(panel.end < columns.end ? panel.end : first);
       } else {
-        panels_.PackPanel(args.input<uint8_t>(Operand::kB) + matrix * depth * width, panel,
+        panels_.PackPanel(args.input<uint8_t>(IntegerInput::kB) + matrix * depth * width, panel,
                           own_panel);
       }
       simd.multiply_panel({.rows = rows.size(),
@@ -171,11 +171,11 @@ class IntegerGemm {
                            .a = scratch,
                            .b = b,
                            .next_b = next,
-                           .b_zero = InputAt<uint8_t>(args, Operand::kBZero, plane, 0, first),
+                           .b_zero = InputAt<uint8_t>(args, IntegerInput::kBZero, plane, 0, first),
                            .b_is_signed = b_is_signed,
-                           .offset = InputAt<int32_t>(args, Operand::kOffset, plane, 0, first),
-                           .scale = InputAt<float>(args, Operand::kScale, plane, 0, first),
-                           .bias = InputAt<float>(args, Operand::kBias, plane, 0, first),
+                           .offset = InputAt<int32_t>(args, IntegerInput::kOffset, plane, 0, first),
+                           .scale = InputAt<float>(args, IntegerInput::kScale, plane, 0, first),
+                           .bias = InputAt<float>(args, IntegerInput::kBias, plane, 0, first),
                            .y = y.from(rows.begin, first)},
                           row_words_);
     });
@@ -196,13 +196,13 @@ class IntegerGemm {
 }  // namespace
 
 bool AcceptsIntegerGemm(const OpContext& op) {
-  return op.attrs.Int("filters") == 0 || WeightCache::Keeps(*op.inputs[Operand::kB]);
+  return op.attrs.Int("filters") == 0 || WeightCache::Keeps(*op.inputs[IntegerInput::kB]);
 }
 
 KernelOr CreateIntegerGemm(const OpContext& op, const Kernels& kernels) {
-  const ValueInfo& b = *op.inputs[Operand::kB];
+  const ValueInfo& b = *op.inputs[IntegerInput::kB];
   const BytePanels panels = {.simd = IntegerSimdOf(kernels),
-                             .depth = op.shape(Operand::kA).back(),
+                             .depth = op.shape(IntegerInput::kA).back(),
                              .columns = op.output().shape.back(),
                              .taps = op.attrs.Int("filters") != 0 ? b.type.shape.back() : 0,
                              .is_signed = b.type.dtype == DType::kInt8};

@@ -17,8 +17,8 @@ GradientCases SequenceModelGradientCases() {
        "{q_num_heads=2, kv_num_heads=1, is_causal=1, softcap=2.0}"),
       ("q: T[1,2,2,2], k: T[1,2,2,2], v: T[1,2,2,2], a: T[1,2,1,2], b: T[1,2,1,2]; "
        "y = Attention(q, k, v, _, a, b) {is_causal=1}"),
-      "x: T[2,2,3,6], c: T[2,3,2], s: T[2,3,2]; y = RotaryEmbedding(x, c, s) "
-      "{rotary_embedding_dim=4}",
+      ("x: T[2,2,3,6], c: T[2,3,2], s: T[2,3,2]; y = RotaryEmbedding(x, c, s) "
+       "{rotary_embedding_dim=4}"),
       ("x: T[1,3,8], c: T[4,2], s: T[4,2]; "
        "y = RotaryEmbedding(x, c, s, i64[1,3]{3, 0, 3}) {num_heads=2, interleaved=1}"),
       "x: T[2,2,3,2], u: T[2,2,2,2]; y = TensorScatter(x, u, [2, 0]) {mode=\"circular\"}",

@@ -16,8 +16,8 @@ GradientCases SignalGradientCases() {
       R"(x: T[1,1,2,3,4], g: T[1,2,1,2,3]; )"
       R"(y = GridSample(x, g) {align_corners=1, padding_mode="reflection"})",
       "t: T[2,2,3]; y = AffineGrid(t, [2, 1, 3, 2])",
-      "x: T[1,2,3,3], w: T[2,2,2,2], o: T[1,8,2,2], c: T[2], m: T[1,4,2,2]; "
-      "y = DeformConv(x, w, o, c, m)",
+      ("x: T[1,2,3,3], w: T[2,2,2,2], o: T[1,8,2,2], c: T[2], m: T[1,4,2,2]; "
+       "y = DeformConv(x, w, o, c, m)"),
       "x: T[2,5]; y = CenterCropPad(x, [5, 2])",
       "x: T[1,2,5]; y = LpPool(x) {kernel_shape=[2], strides=[2], ceil_mode=1}",
       "x: T[1,2,2,2]; y = LpPool(x) {kernel_shape=[1,2], pads=[1,0,0,3], p=3}",
