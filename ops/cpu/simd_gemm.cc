@@ -57,8 +57,11 @@ void MultiplyTile(const PanelProduct& p, int64_t row, Lookahead ahead) {
 
   const float* b = p.b.data;
   for (int64_t k = 0, depth = p.depth, step = p.b.row_stride; k < depth; ++k, b += step) {
-    __builtin_prefetch(ahead.address, 0, 2);
-    if constexpr (kVectors * kLanes > 16) __builtin_prefetch(ahead.address + 64, 0, 2);
+    // One row reads each line just once, and has the time to ask for all of them.
+    constexpr int kFetched = kRows == 1 ? kVectors * kLanes : std::min<int>(kVectors * kLanes, 32);
+    PLAIT_UNROLL
+    for (int i = 0; i < kFetched; i += 16)
+      __builtin_prefetch(ahead.address + i * sizeof(float), 0, kRows == 1 ? 3 : 2);
     ahead.address += ahead.step;
     Vector columns[kVectors];
     PLAIT_UNROLL
@@ -93,8 +96,14 @@ void MultiplyTiles(const PanelProduct& p) {
     return std::array{MultiplyTile<kRows + 1, kVectors>...};
   }(std::make_integer_sequence<int, kMostRows>());
 
+  if (p.rows <= kMostRows) {
+    // A lone tile streams its panel, and the processor's own fetching stops at each page.
+    constexpr int64_t kPageBytes = 4096;
+    const Lookahead own = {reinterpret_cast<const char*>(p.b.data) + kPageBytes,
+                           p.b.row_stride * int64_t{sizeof(float)}};
+    return kTiles[p.rows - 1](p, 0, own);
+  }
   const auto* next = reinterpret_cast<const char*>(p.next_b);
-  if (p.rows <= kMostRows) return kTiles[p.rows - 1](p, 0, {next, 0});
   // Tiles of even height, which share the fetching of the next panel.
   const auto rows = static_cast<uint32_t>(p.rows);
   const uint32_t tiles = (rows + kMostRows - 1) / kMostRows;
