@@ -96,20 +96,24 @@ def _compare(title: str, model: Path, trial: Trial) -> str:
     return f"| {title} | {' | '.join(cells)} |"
 
 
+def _resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
+
 def _resident_after_many_shapes(model: Path) -> Iterator[str]:
     run = _load(Plait(2), model)
     shapes = [(batch, tokens) for batch in range(1, 513) for tokens in range(1, 512 // batch + 1)]
     run(_sentences(1, 512))
+    before = _resident_bytes()
     for count, index in enumerate(np.random.default_rng(0).permutation(len(shapes)), 1):
         run(_sentences(*shapes[index]))
         if count in (10, 300, 1000, len(shapes)):
-            pages = int(Path("/proc/self/statm").read_text().split()[1])
-            yield f"| {count:,} | {pages * resource.getpagesize() >> 20:,} |"
+            yield f"| {count:,} | {_resident_bytes() - before >> 20} |"
 
 
 def main() -> None:
     minilm = Path(huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    print("| shapes of MiniLM seen | MiB resident |\n| ---: | ---: |")
+    print("| shapes of MiniLM seen | MiB more than after the largest alone |\n| ---: | ---: |")
     print(*_resident_after_many_shapes(minilm), sep="\n")
 
     print("\n| ms | Plait, new shapes | again | ONNX Runtime, new shapes | again |")

@@ -28,6 +28,18 @@ class Expressions {
     return results_[std::move(key)];
   }
 
+  // Likewise for an op of a typed graph that is to be folded, where operands of which only the type
+  // matters are alike if their types are.
+  Values& ConstantsOf(OpHandle op) {
+    for (int i = 0; i < std::ssize(op.inputs); ++i) {
+      Value& input = op.inputs[i];
+      if (input == kNoValue || !op.def->type_only_inputs.contains(i)) continue;
+      input =
+          types_.try_emplace({graph_.type(input).dtype, graph_.shape(input)}, input).first->second;
+    }
+    return ResultsOf(op, op.attrs);
+  }
+
  private:
   struct Key {
     template <typename H>
@@ -57,6 +69,7 @@ class Expressions {
 
   const Graph& graph_;
   absl::flat_hash_map<std::tuple<DType, Dims, std::string_view>, Value> constants_;
+  absl::flat_hash_map<std::pair<DType, Dims>, Value> types_;
   absl::flat_hash_map<Key, Values> results_;
 };
 

@@ -47,10 +47,13 @@ Values DropUnusedOutputs(Rewriter& rewriter, const OpHandle& op) {
 // Each layer of a model repeats the same arithmetic on shapes, which is then done once.
 Values FoldOnce(Rewriter& rewriter, Graph& graph, const OpHandle& op, bool needed,
                 Expressions& folded) {
-  const auto is_known = [&](Value input) { return input == kNoValue || graph.constant(input); };
-  if (!graph.typed || !std::ranges::all_of(op.inputs, is_known))
-    return rewriter.InferAndFold(op, needed);
-  Values& constants = folded.ResultsOf(op, op.attrs);
+  bool known = graph.typed;
+  for (int i = 0; i < std::ssize(op.inputs) && known; ++i) {
+    known = op.inputs[i] == kNoValue || graph.constant(op.inputs[i]) ||
+            op.def->type_only_inputs.contains(i);
+  }
+  if (!known) return rewriter.InferAndFold(op, needed);
+  Values& constants = folded.ConstantsOf(op);
   if (constants.empty()) return constants = rewriter.InferAndFold(op, needed);
   for (size_t i = 0; i < constants.size(); ++i)
     graph.vars[op.outputs[i]].type = graph.type(constants[i]);
