@@ -16,8 +16,9 @@ class Attention {
   Attention(const Simd& simd, const AttentionGeometry& sizes, int most_tasks)
       : simd_(simd),
         g_(sizes),
-        keys_(PackingOf(g_.depth, g_.keys, /*depth_stride=*/1, g_.k[2])),
-        values_(PackingOf(g_.keys, g_.value_depth, g_.v[2], /*column_stride=*/1)),
+        keys_(Packing::Of(simd, g_.depth, g_.keys, /*depth_stride=*/1, g_.k[2], kMostDepth)),
+        values_(
+            Packing::Of(simd, g_.keys, g_.value_depth, g_.v[2], /*column_stride=*/1, kMostDepth)),
         block_rows_(EvenPiece(g_.queries, kMostQueries)),
         blocks_(DivideUp(g_.queries, block_rows_)),
         tasks_(static_cast<int>(std::min<int64_t>(most_tasks, g_.batch * g_.heads * blocks_))),
@@ -45,18 +46,6 @@ class Attention {
   // With more than one block, no panel is read in place.
   static constexpr int64_t kMostQueries = 64;
   static constexpr int64_t kMostDepth = 256;
-
-  Packing PackingOf(int64_t depth, int64_t columns, int64_t depth_stride,
-                    int64_t column_stride) const {
-    return {.simd = &simd_,
-            .columns = columns,
-            .panel_columns = PanelColumns(simd_, columns),
-            .segments = 1,
-            .segment_depth = depth,
-            .block_depth = EvenPiece(depth, kMostDepth),
-            .column_stride = column_stride,
-            .depth_stride = depth_stride};
-  }
 
   // Unless it `packs`, the scratch holds the keys and values of this head already.
   void Attend(const KernelArgs& args, int64_t head, Range queries, bool packs,

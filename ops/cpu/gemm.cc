@@ -242,16 +242,11 @@ class Gemm {
 KernelOr CreateGemm(const OpContext& op, const Kernels& kernels, GemmProblem problem) {
   const int64_t depth = problem.segments * problem.segment_depth;
   const int64_t columns = problem.shape.back();
-  const Simd& simd = kernels.simd();
-  const Packing packing = {.simd = &simd,
-                           .columns = columns,
-                           .panel_columns = PanelColumns(simd, columns),
-                           .segments = problem.segments,
-                           .segment_depth = problem.segment_depth,
-                           .block_depth = EvenPiece(depth, kMostBlockDepth),
-                           .column_stride = problem.strides[kB].back(),
-                           .segment_stride = problem.b_segment_stride,
-                           .depth_stride = problem.b_depth_stride};
+  Packing packing = Packing::Of(kernels.simd(), depth, columns, problem.b_depth_stride,
+                                problem.strides[kB].back(), kMostBlockDepth);
+  packing.segments = problem.segments;
+  packing.segment_depth = problem.segment_depth;
+  packing.segment_stride = problem.b_segment_stride;
   WeightCache::Packed packed;
   if (const ValueInfo& b = *op.inputs[kB]; WeightCache::Keeps(b)) {
     ASSIGN_OR_RETURN(packed, PackAll(b, packing, kernels.weights(), problem));

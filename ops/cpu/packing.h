@@ -12,6 +12,19 @@ namespace plait::cpu {
 
 // `b` in the order that it is used: by block of the depth, then by panel, then by row.
 struct Packing {
+  // Of a matrix of one segment, in blocks that are at most `most_depth` deep.
+  static Packing Of(const Simd& simd, int64_t depth, int64_t columns, int64_t depth_stride,
+                    int64_t column_stride, int64_t most_depth) {
+    return {.simd = &simd,
+            .columns = columns,
+            .panel_columns = PanelColumns(simd, columns),
+            .segments = 1,
+            .segment_depth = depth,
+            .block_depth = EvenPiece(depth, most_depth),
+            .column_stride = column_stride,
+            .depth_stride = depth_stride};
+  }
+
   int64_t depth() const { return segments * segment_depth; }
   int64_t floats() const { return depth() * simd->PaddedWidth(columns); }
   int64_t Offset(Range block, int64_t column) const {

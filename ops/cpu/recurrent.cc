@@ -92,15 +92,8 @@ class GateWeights {
     for (int64_t direction = 0; direction < directions; ++direction) {
       for (const int64_t width : widths) {
         if (width == 0) continue;
-        const Packing packing = {.simd = &simd,
-                                 .columns = width,
-                                 .panel_columns = PanelColumns(simd, width),
-                                 .segments = 1,
-                                 .segment_depth = depth,
-                                 .block_depth = EvenPiece(depth, kMostBlockDepth),
-                                 .column_stride = depth,
-                                 .segment_stride = 0,
-                                 .depth_stride = 1};
+        const Packing packing =
+            Packing::Of(simd, depth, width, /*depth_stride=*/1, depth, kMostBlockDepth);
         matrices_.push_back({packing, floats_});
         floats_ += packing.floats();
       }
