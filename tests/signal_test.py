@@ -5,6 +5,8 @@ import itertools
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
+
+import plait
 from tests.onnx_graphs import (
     TIERS,
     assert_like_onnxruntime,
@@ -12,8 +14,6 @@ from tests.onnx_graphs import (
     one_op,
     run_plait,
 )
-
-import plait
 
 
 def normal(*shape, dtype=np.float32):

@@ -13,8 +13,8 @@ GradientCases SignalGradientCases() {
       "x: T[2,2,3,4], g: T[2,3,2,2]; y = GridSample(x, g)",
       R"(x: T[1,2,3,4], g: T[1,3,2,2]; y = GridSample(x, g) {mode="nearest"})",
       R"(x: T[1,2,3,4], g: T[1,3,2,2]; y = GridSample(x, g) {mode="cubic", padding_mode="border"})",
-      R"(x: T[1,1,2,3,4], g: T[1,2,1,2,3]; )"
-      R"(y = GridSample(x, g) {align_corners=1, padding_mode="reflection"})",
+      (R"(x: T[1,1,2,3,4], g: T[1,2,1,2,3]; )"
+       R"(y = GridSample(x, g) {align_corners=1, padding_mode="reflection"})"),
       "t: T[2,2,3]; y = AffineGrid(t, [2, 1, 3, 2])",
       ("x: T[1,2,3,3], w: T[2,2,2,2], o: T[1,8,2,2], c: T[2], m: T[1,4,2,2]; "
        "y = DeformConv(x, w, o, c, m)"),
