@@ -14,6 +14,7 @@ void RegisterAttentionOps(std::vector<OpDef>& ops);
 void RegisterAutodiffOps(std::vector<OpDef>& ops);
 void RegisterBatchNormOps(std::vector<OpDef>& ops);
 void RegisterCastOps(std::vector<OpDef>& ops);
+void RegisterCollectiveOps(std::vector<OpDef>& ops);
 void RegisterConstantOps(std::vector<OpDef>& ops);
 void RegisterControlFlowOps(std::vector<OpDef>& ops);
 void RegisterConvolutionOps(std::vector<OpDef>& ops);

@@ -19,6 +19,7 @@ struct Registry {
                         RegisterAutodiffOps,
                         RegisterBatchNormOps,
                         RegisterCastOps,
+                        RegisterCollectiveOps,
                         RegisterConstantOps,
                         RegisterControlFlowOps,
                         RegisterConvolutionOps,

@@ -1,0 +1,7 @@
+#include "ops/families.h"
+
+namespace plait {
+
+void RegisterCollectiveOps(std::vector<OpDef>& /*ops*/) {}
+
+}  // namespace plait
