@@ -9,6 +9,7 @@
 #include "api/extent.h"
 #include "device/error.h"
 #include "tensor/sequence.h"
+#include "tensor/sparse.h"
 
 namespace plait {
 namespace {
@@ -82,6 +83,10 @@ absl::Status CheckWritable(const Tensor& output, const TensorType& type) {
 bool Overlap(const Tensor& a, const Tensor& b) {
   if (IsSequence(b)) {
     return std::ranges::any_of(ItemsOf(b), [&](const Tensor& item) { return Overlap(a, item); });
+  }
+  if (IsSparse(b)) {
+    const SparseTensor& parts = AsSparse(b);
+    return Overlap(a, parts.rows) || Overlap(a, parts.columns) || Overlap(a, parts.values);
   }
   if (a.buffer().place != b.buffer().place || !HasElements(a) || !HasElements(b)) return false;
   if (!HandleIsAddress(a) && a.buffer().handle != b.buffer().handle) return false;

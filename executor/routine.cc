@@ -15,6 +15,7 @@
 #include "ops/reference/evaluate.h"
 #include "ops/reference/philox.h"
 #include "tensor/sequence.h"
+#include "tensor/sparse.h"
 
 namespace plait {
 
@@ -153,7 +154,8 @@ absl::StatusOr<std::vector<Tensor>> Routine::Run(std::vector<Tensor> inputs,
   Context context = {interrupt, hooks, *workspace};
   ASSIGN_OR_RETURN(std::vector<Tensor> results, Call(std::move(inputs), context));
   for (Tensor& result : results) {
-    if (result.buffer().owner.use_count() == 1 && !IsSequence(result)) continue;
+    const bool has_parts = IsSequence(result) || IsSparse(result);
+    if (result.buffer().owner.use_count() == 1 && !has_parts) continue;
     ASSIGN_OR_RETURN(result, result.Clone(&runtime_.host()));
   }
   if (hooks.on_results) RETURN_IF_ERROR(hooks.on_results(results));

@@ -17,6 +17,7 @@
 #include "formats/onnx_model.h"
 #include "formats/onnx_sequences.h"
 #include "formats/onnx_tensor.h"
+#include "tensor/sparse.h"
 
 namespace plait {
 namespace {
@@ -74,6 +75,18 @@ std::string SourceLocation(const onnx::NodeProto& node) {
   return location;
 }
 
+// From the type of a tensor, or of a sparse one.
+absl::StatusOr<Input> WithType(Input input, const auto& type) {
+  ASSIGN_OR_RETURN(input.dtype, DTypeFromOnnx(type.elem_type()));
+  if (!type.has_shape()) return input;
+  Shape& shape = input.shape.emplace();
+  for (const onnx::TensorShapeProto::Dimension& axis : type.shape().dim()) {
+    // Some exporters write -1 for a dynamic axis. Its name is dropped, being often wrong.
+    shape.push_back(axis.has_dim_value() ? std::max(axis.dim_value(), kAnySize) : kAnySize);
+  }
+  return input;
+}
+
 absl::StatusOr<Input> ImportInput(const onnx::ValueInfoProto& info) {
   Input input{.name = info.name()};
   const onnx::TypeProto* kind = &info.type();
@@ -83,21 +96,51 @@ absl::StatusOr<Input> ImportInput(const onnx::ValueInfoProto& info) {
   if (input.sequence) kind = &kind->sequence_type().elem_type();
 
   if (kind->value_case() == onnx::TypeProto::VALUE_NOT_SET) return Invalid("it has no type");
+  input.sparse = kind->has_sparse_tensor_type() && !input.sequence;
+  if (input.sparse) return WithType(std::move(input), kind->sparse_tensor_type());
   if (!kind->has_tensor_type()) {
     const std::string_view name =
         onnx::TypeProto::descriptor()->FindFieldByNumber(kind->value_case())->name();
     return Unsupported(absl::StripSuffix(name, "_type"), " values are not supported",
                        kind == &info.type() ? "" : " within a sequence or an optional");
   }
-  const onnx::TypeProto::Tensor& type = kind->tensor_type();
-  ASSIGN_OR_RETURN(input.dtype, DTypeFromOnnx(type.elem_type()));
-  if (!type.has_shape()) return input;
-  Shape& shape = input.shape.emplace();
-  for (const onnx::TensorShapeProto::Dimension& axis : type.shape().dim()) {
-    // Some exporters write -1 for a dynamic axis. Its name is dropped, being often wrong.
-    shape.push_back(axis.has_dim_value() ? std::max(axis.dim_value(), kAnySize) : kAnySize);
+  return WithType(std::move(input), kind->tensor_type());
+}
+
+// To ONNX a sparse constant is only a way to store a tensor. So a result that may have stayed
+// sparse is made dense, unless the model declares it sparse.
+absl::Status MakeResultsDense(const onnx::GraphProto& graph, Program& program) {
+  Block& block = program.blocks.front();
+  absl::flat_hash_set<std::string> dense;
+  for (const onnx::ValueInfoProto& info : graph.output()) {
+    if (!info.type().has_sparse_tensor_type()) dense.insert(info.name());
   }
-  return input;
+  absl::flat_hash_set<std::string> sparse;
+  for (auto& [name, value] : program.constants) {
+    if (!IsSparse(value)) continue;
+    sparse.insert(name);
+    if (dense.erase(name) == 0) continue;
+    const SparseTensor parts = AsSparse(value);
+    RETURN_IF_ERROR(Within(absl::StrCat("output \"", name, "\""),
+                           CheckImplicitDense(parts.values.dtype(), parts.shape)));
+    ASSIGN_OR_RETURN(value, DenseFromSparse(parts));
+  }
+  for (const Input& input : block.inputs) {
+    if (input.sparse) sparse.insert(input.name);
+  }
+  for (const Op& op : block.ops) {
+    // No op of several inputs gives a sparse result.
+    if (op.attrs.Find("sparse_value") || (op.inputs.size() == 1 && sparse.contains(op.inputs[0])))
+      sparse.insert(op.outputs.begin(), op.outputs.end());
+  }
+  for (const std::string& name : block.outputs) {
+    if (!sparse.contains(name) || dense.erase(name) == 0) continue;
+    block.ops.push_back({.type = "plait.SparseToDense",
+                         .inputs = {name},
+                         .outputs = {name},
+                         .attrs = {{"implicit", 1}}});
+  }
+  return absl::OkStatus();
 }
 
 Attribute Unimported(std::string_view what) {
@@ -113,16 +156,16 @@ class Importer {
     onnx::GraphProto& graph = *model.mutable_graph();
 
     absl::flat_hash_set<std::string> initialized;
-    for (onnx::TensorProto& proto : *graph.mutable_initializer()) {
-      initialized.insert(proto.name());
+    const auto initialize = [&](const std::string& name, auto& proto) {
+      initialized.insert(name);
       absl::StatusOr<Tensor> value = tensors_.Read(proto);
-      RETURN_IF_ERROR(Defer("initializer", proto.name(), value.status()));
-      if (value.ok()) program_.constants.push_back({proto.name(), *std::move(value)});
-    }
-    for (const onnx::SparseTensorProto& proto : graph.sparse_initializer()) {
-      RETURN_IF_ERROR(Defer("initializer", proto.values().name(),
-                            Unsupported("sparse tensors are not supported")));
-    }
+      if (value.ok()) program_.constants.push_back({name, *value});
+      return Defer("initializer", name, value.status());
+    };
+    for (onnx::TensorProto& proto : *graph.mutable_initializer())
+      RETURN_IF_ERROR(initialize(proto.name(), proto));
+    for (onnx::SparseTensorProto& proto : *graph.mutable_sparse_initializer())
+      RETURN_IF_ERROR(initialize(std::string(proto.values().name()), proto));
     std::vector<Input> inputs;
     for (const onnx::ValueInfoProto& info : graph.input()) {
       if (initialized.contains(info.name())) continue;
@@ -134,6 +177,7 @@ class Importer {
 
     RETURN_IF_ERROR(ImportBlock(graph, std::move(inputs), nullptr).status());
     SliceSplitSequences(program_);
+    RETURN_IF_ERROR(MakeResultsDense(graph, program_));
     return std::move(program_);
   }
 
@@ -210,6 +254,8 @@ class Importer {
         return Strings(proto.strings().begin(), proto.strings().end());
       case onnx::AttributeProto::TENSOR:
         return tensors_.Read(*proto.mutable_t());
+      case onnx::AttributeProto::SPARSE_TENSOR:
+        return tensors_.Read(*proto.mutable_sparse_tensor());
       default:
         return Unsupported("attributes of type ",
                            onnx::AttributeProto::AttributeType_Name(proto.type()),

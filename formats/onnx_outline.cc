@@ -108,9 +108,18 @@ absl::StatusOr<std::set<std::string>> FindDataFiles(const onnx::GraphProto& grap
       if (entry.key() == "location") files.insert(entry.value());
     }
   };
+  const auto note_sparse = [&](const onnx::SparseTensorProto& tensor) {
+    if (tensor.values().external_data().empty() && tensor.indices().external_data().empty()) return;
+    status.Update(Unsupported("tensor \"", tensor.values().name(),
+                              "\" is sparse, and cannot be written as external data"));
+  };
   std::ranges::for_each(graph.initializer(), note);
+  std::ranges::for_each(graph.sparse_initializer(), note_sparse);
   for (const onnx::NodeProto& node : graph.node()) {
-    for (const onnx::AttributeProto& attribute : node.attribute()) note(attribute.t());
+    for (const onnx::AttributeProto& attribute : node.attribute()) {
+      note(attribute.t());
+      note_sparse(attribute.sparse_tensor());
+    }
   }
   RETURN_IF_ERROR(status);
   return files;
@@ -159,7 +168,8 @@ void UpdateNodes(const Block& block, onnx::GraphProto& graph) {
   }
   graph.clear_node();
   for (const Op& op : block.ops) {
-    if (op.outputs.empty()) continue;
+    // The importer adds that op for what ONNX leaves unsaid.
+    if (op.outputs.empty() || op.type == "plait.SparseToDense") continue;
     onnx::NodeProto& node = *graph.add_node();
     if (const auto found = old.find(op.outputs.front()); found != old.end()) {
       node.Swap(&found->second);
@@ -219,7 +229,9 @@ absl::StatusOr<std::vector<StagedFile>> OnnxOutline::Stage(
   std::vector<std::string_view> pieces;
   int64_t offset = 0;
   for (const auto& [name, value] : program.constants) {
-    if (!IsPlain(value.dtype())) continue;
+    const auto is_this = [&](const auto& sparse) { return sparse.values().name() == name; };
+    if (!IsPlain(value.dtype()) || std::ranges::any_of(graph.sparse_initializer(), is_this))
+      continue;
     onnx::TensorProto& proto = *graph.add_initializer();
     proto.set_name(name);
     Declare(value, proto);

@@ -7,6 +7,7 @@
 #include "device/error.h"
 #include "formats/elements.h"
 #include "onnx/onnx_pb.h"
+#include "tensor/sparse.h"
 
 namespace plait {
 namespace {
@@ -64,6 +65,16 @@ absl::StatusOr<Tensor> OnnxTensorReader::Read(onnx::TensorProto& proto) {
   if (proto.raw_data().empty()) return ReadTypedFields(proto, type);
   const std::shared_ptr<const std::string> raw(proto.release_raw_data());
   return TensorFromPackedBytes(type, {*raw, raw});
+}
+
+absl::StatusOr<Tensor> OnnxTensorReader::Read(onnx::SparseTensorProto& proto) {
+  // One with no values may leave out its indices.
+  SparseArrays arrays = {.indices = Tensor::Vector<int64_t>({})};
+  ASSIGN_OR_RETURN(arrays.values, Read(*proto.mutable_values()), Within("values", _));
+  if (proto.has_indices()) {
+    ASSIGN_OR_RETURN(arrays.indices, Read(*proto.mutable_indices()), Within("indices", _));
+  }
+  return SparseFromArrays(Shape(proto.dims().begin(), proto.dims().end()), arrays);
 }
 
 absl::StatusOr<Tensor> OnnxTensorReader::ReadExternal(const onnx::TensorProto& proto,

@@ -13,6 +13,7 @@
 #include "tensor/tensor.h"
 
 namespace onnx {
+class SparseTensorProto;
 class TensorProto;
 }  // namespace onnx
 
@@ -27,6 +28,7 @@ class OnnxTensorReader {
 
   // Takes the raw data out of `proto`, so that weights are never held twice.
   absl::StatusOr<Tensor> Read(onnx::TensorProto& proto);
+  absl::StatusOr<Tensor> Read(onnx::SparseTensorProto& proto);
 
  private:
   absl::StatusOr<Tensor> ReadExternal(const onnx::TensorProto& proto, const TensorType& type);

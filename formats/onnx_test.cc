@@ -170,12 +170,12 @@ TEST_F(OnnxTest, RefusesBadTensors) {
 TEST_F(OnnxTest, ListsAllUnsupportedValues) {
   const absl::Status status = Import(R"(
       initializer { name: "future" data_type: 99 }
-      sparse_initializer { values { name: "few" } }
+      sparse_initializer { values { name: "few" data_type: 98 } }
       input { name: "table" type { map_type {} } }
       input { name: "lists" type { sequence_type { elem_type { sequence_type {} } } } })")
                                   .status();
   ExpectError(status, "initializer \"future\": dtype 99 is not supported");
-  ExpectError(status, "initializer \"few\": sparse tensors");
+  ExpectError(status, "initializer \"few\": values: dtype 98 is not supported");
   ExpectError(status, "input \"table\": map values are not supported");
   ExpectError(status, "input \"lists\": sequence values are not supported within a sequence");
 }

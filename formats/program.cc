@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "device/error.h"
 #include "tensor/sequence.h"
+#include "tensor/sparse.h"
 
 namespace plait {
 
@@ -13,7 +14,8 @@ std::string Input::TypeString() const {
   const auto format = [](std::string* out, int64_t size) {
     absl::StrAppend(out, size == kAnySize ? "?" : absl::StrCat(size));
   };
-  return absl::StrCat(optional ? "optional " : "", sequence ? "sequence of " : "", Name(dtype), "[",
+  return absl::StrCat(optional ? "optional " : "", sequence ? "sequence of " : "",
+                      sparse ? "sparse " : "", Name(dtype), "[",
                       shape ? absl::StrJoin(*shape, ",", format) : "...", "]");
 }
 
@@ -26,17 +28,26 @@ bool Input::Accepts(const TensorType& type) const {
 
 absl::Status Input::Check(const Tensor& value) const {
   if (optional && IsAbsent(value)) return absl::OkStatus();
-  const auto refuse = [&](std::string_view what, const TensorType& given) {
+  const auto refuse = [&](std::string_view what, const Tensor& given) {
     return Invalid("input \"", name, "\" has the wrong ", what, ": expected ", TypeString(),
-                   ", but got ", given.ToString());
+                   ", but got ",
+                   IsSparse(given) ? AsSparse(given).TypeString() : given.type().ToString());
   };
-  if (IsAbsent(value) || IsSequence(value) != sequence) return refuse("kind", value.type());
+  if (IsAbsent(value) || IsSequence(value) != sequence || IsSparse(value) != sparse)
+    return refuse("kind", value);
+  if (sparse) {
+    const SparseTensor& parts = AsSparse(value);
+    if (parts.values.dtype() != dtype) return refuse("dtype", value);
+    if (!Accepts({dtype, parts.shape})) return refuse("shape", value);
+    const absl::Status valid = parts.pattern().Check();
+    return valid.ok() ? valid : Within(absl::StrCat("input \"", name, "\""), valid);
+  }
   for (const Tensor& tensor : sequence ? ItemsOf(value) : absl::MakeSpan(&value, 1)) {
     if (const absl::Status valid = tensor.type().Validate(); !valid.ok()) {
       return Within(absl::StrCat("input \"", name, "\""), valid);
     }
     if (!Accepts(tensor.type())) {
-      return refuse(tensor.dtype() == dtype ? "shape" : "dtype", tensor.type());
+      return refuse(tensor.dtype() == dtype ? "shape" : "dtype", tensor);
     }
   }
   return absl::OkStatus();

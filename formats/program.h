@@ -19,9 +19,9 @@ namespace plait {
 
 inline constexpr int64_t kAnySize = -1;
 
-// What a `Program` cannot say about an op, such as a sparse tensor, becomes an attribute whose name
-// is this and then a description. No op accepts one, so a session lists the op among those that it
-// does not support, and a program that holds one cannot be saved.
+// What a `Program` cannot say about an op, such as a list of graphs, becomes an attribute whose
+// name is this and then a description. No op accepts one, so a session lists the op among those
+// that it does not support, and a program that holds one cannot be saved.
 inline constexpr std::string_view kUnimportedPrefix = "<not imported> ";
 
 struct Op {
@@ -42,12 +42,13 @@ struct Op {
 };
 
 struct Input {
-  // "f32[?,2]", "f32[...]" for any rank, or "optional sequence of f32[2]".
+  // "f32[?,2]", "f32[...]" for any rank, "sparse f32[?,?]" or "optional sequence of f32[2]".
   std::string TypeString() const;
   // Whether a tensor of `type` has this dtype and shape, and so could be the input or an item of
   // it.
   bool Accepts(const TensorType& type) const;
-  // An error that names the input, unless `value` has a valid type that it accepts.
+  // An error that names the input, unless `value` has a valid type that it accepts. It reads
+  // all the indices of a sparse one.
   absl::Status Check(const Tensor& value) const;
 
   std::string name;
@@ -56,11 +57,12 @@ struct Input {
   std::optional<Shape> shape;
   bool sequence = false;  // Of such tensors.
   bool optional = false;  // It may be absent.
+  bool sparse = false;    // As tensor/sparse.h has it. It is then no sequence.
 };
 
 struct NamedTensor {
   std::string name;
-  Tensor value;  // Dense, on the host.
+  Tensor value;  // On the host, and dense unless it is a sparse constant.
 };
 
 struct StateVariable {

@@ -16,7 +16,7 @@
 namespace plait {
 
 // The newest version that this release reads.
-inline constexpr int kFormatVersion = 2;
+inline constexpr int kFormatVersion = 3;
 
 enum class Encoding : uint8_t { kBinary, kText };
 

@@ -13,6 +13,7 @@
 #include "proto/program.pb.h"
 #include "tensor/complex.h"
 #include "tensor/narrow.h"
+#include "tensor/sparse.h"
 
 namespace plait {
 namespace {
@@ -82,8 +83,10 @@ absl::StatusOr<TensorType> DecodeType(const Message& message) {
 
 absl::StatusOr<Input> DecodeInput(const proto::Input& message, bool nested) {
   RETURN_IF_ERROR(RefuseUnknown(message.unknown_fields()));
-  Input input{
-      .name = message.name(), .sequence = message.sequence(), .optional = message.optional()};
+  Input input{.name = message.name(),
+              .sequence = message.sequence(),
+              .optional = message.optional(),
+              .sparse = message.sparse()};
   if (nested && !message.has_dtype()) return input;
   ASSIGN_OR_RETURN(TensorType type, DecodeType(message));
   if (std::ranges::any_of(type.shape, [](int64_t size) { return size < kAnySize; })) {
@@ -99,7 +102,7 @@ int CountValueFields(const proto::Tensor& message) {
   return std::ranges::count(
       std::array{!message.floats().empty(), !message.doubles().empty(), !message.ints().empty(),
                  !message.uints().empty(), !message.strings().empty(), message.has_raw(),
-                 message.has_key()},
+                 message.has_key(), message.has_sparse()},
       true);
 }
 
@@ -165,10 +168,25 @@ class Decoder {
                    found->value.type().ToString());
   }
 
+  absl::StatusOr<Tensor> DecodeSparse(const proto::SparseEntries& message,
+                                      const TensorType& type) const {
+    RETURN_IF_ERROR(RefuseUnknown(message.unknown_fields()));
+    SparseArrays arrays;
+    ASSIGN_OR_RETURN(arrays.values, DecodeTensor(message.values()), Within("values", _));
+    ASSIGN_OR_RETURN(arrays.indices, DecodeTensor(message.indices()), Within("indices", _));
+    if (message.has_indptr()) {
+      ASSIGN_OR_RETURN(arrays.indptr, DecodeTensor(message.indptr()), Within("indptr", _));
+    }
+    if (arrays.values.dtype() == type.dtype) return SparseFromArrays(type.shape, arrays);
+    return Invalid("it is ", Name(type.dtype), ", but its values are ",
+                   Name(arrays.values.dtype()));
+  }
+
   absl::StatusOr<Tensor> DecodeTensor(const proto::Tensor& message) const {
     ASSIGN_OR_RETURN(const TensorType type, DecodeType(message));
     const int fields = CountValueFields(message);
     if (fields > 1) return Invalid("its values are in more than one field");
+    if (message.has_sparse()) return DecodeSparse(message.sparse(), type);
     if (message.has_key()) return FindWeight(message.key(), type);
     if (message.has_raw()) return TensorFromPackedBytes(type, {message.raw()});
     if (type.dtype == DType::kUint64 && !message.uints().empty()) {
@@ -195,6 +213,8 @@ class Decoder {
   }
 
   absl::StatusOr<StateVariable> DecodeState(const proto::Tensor& message) const {
+    if (message.has_sparse())
+      return Unsupported("state cannot be sparse, though its values can be state");
     StateVariable variable{.name = message.name()};
     ASSIGN_OR_RETURN(variable.type, DecodeType(message));
     RETURN_IF_ERROR(variable.type.Validate());

@@ -16,6 +16,7 @@
 #include "proto/program.pb.h"
 #include "tensor/complex.h"
 #include "tensor/narrow.h"
+#include "tensor/sparse.h"
 
 namespace plait {
 namespace {
@@ -89,6 +90,7 @@ class Encoder {
     for (const auto& [name, type, initial] : program.state) {
       proto::Tensor& variable = *message.add_state();
       variable.set_name(name);
+      if (type.dtype == DType::kSparse) return Unsupported("state \"", name, "\" is sparse");
       if (!initial) {
         EncodeType(type.dtype, type.shape, variable);
       } else if (initial->type() == type) {
@@ -102,14 +104,18 @@ class Encoder {
       const bool nested = message.blocks_size() > 0 && block.name.empty();
       RETURN_IF_ERROR(EncodeBlock(block, nested, *message.add_blocks()));
     }
-    message.set_version(needs_version_2_ ? 2 : 1);
-    return absl::OkStatus();
+    message.set_version(version_);
+    return status_;
   }
 
  private:
+  void NeedsVersion(int version, bool needed = true) {
+    if (needed) version_ = std::max(version_, version);
+  }
+
   template <typename Message>
   void EncodeType(DType dtype, Dims shape, Message& message) {
-    needs_version_2_ |= !IsPlain(dtype);
+    NeedsVersion(2, !IsPlain(dtype));
     message.set_dtype(static_cast<proto::DType>(dtype));
     Assign(message.mutable_shape(), shape);
   }
@@ -122,7 +128,24 @@ class Encoder {
     return key;
   }
 
+  absl::Status EncodeSparse(const SparseTensor& sparse, proto::Tensor& message) {
+    NeedsVersion(3);
+    EncodeType(sparse.values.dtype(), sparse.shape, message);
+    ASSIGN_OR_RETURN(const SparseArrays arrays, ArraysOf(sparse));
+    const auto encode = [&](const Tensor& part, std::string_view role, proto::Tensor& field) {
+      field.set_name(absl::StrCat(message.name(), ".", role));  // Which gives it its key.
+      EncodeTensor(part, field);
+      field.clear_name();
+    };
+    proto::SparseEntries& entries = *message.mutable_sparse();
+    encode(arrays.values, "values", *entries.mutable_values());
+    encode(arrays.indices, "indices", *entries.mutable_indices());
+    if (arrays.indptr) encode(*arrays.indptr, "indptr", *entries.mutable_indptr());
+    return absl::OkStatus();
+  }
+
   void EncodeTensor(const Tensor& tensor, proto::Tensor& message) {
+    if (IsSparse(tensor)) return status_.Update(EncodeSparse(AsSparse(tensor), message));
     EncodeType(tensor.dtype(), tensor.shape(), message);
     if (tensor.bytes() <= kMaxInlineBytes || tensor.dtype() == DType::kString) {
       EncodeInline(tensor, message);
@@ -156,6 +179,7 @@ class Encoder {
 
   absl::Status EncodeOp(const Op& op, proto::Op& message) {
     message.set_type(op.type);
+    NeedsVersion(3, op.type.starts_with("plait.Sparse"));
     if (!op.name.empty()) message.set_name(op.name);
     if (!op.device.empty()) message.set_device(op.device);
     if (!op.location.empty()) message.set_location(op.location);
@@ -177,8 +201,10 @@ class Encoder {
     message.set_name(input.name);
     if (input.sequence) message.set_sequence(true);
     if (input.optional) message.set_optional(true);
+    if (input.sparse) message.set_sparse(true);
     const bool untyped = nested && input.dtype == Input().dtype && !input.shape;
-    needs_version_2_ |= untyped || input.sequence || input.optional;
+    NeedsVersion(2, untyped || input.sequence || input.optional);
+    NeedsVersion(3, input.sparse);
     if (untyped) return;
     EncodeType(input.dtype, input.shape ? Dims(*input.shape) : Dims(), message);
     if (!input.shape) message.set_any_rank(true);
@@ -197,7 +223,8 @@ class Encoder {
 
   std::vector<NamedTensor>& weights_;
   std::set<std::string> keys_ = {"__metadata__"};  // Which safetensors reserves.
-  bool needs_version_2_ = false;
+  int version_ = 1;
+  absl::Status status_;  // Of the memory for a sparse tensor's coordinates.
 };
 
 bool Serialize(const proto::Program& message, Encoding encoding, std::string& contents) {

@@ -219,12 +219,12 @@ TEST_F(ProgramFileTest, AFailedSaveLeavesNothing) {
 }
 
 TEST_F(ProgramFileTest, RefusesANewerVersionByName) {
-  for (const char* text : {"version: 3", "novel { a: [1] b {} } blocks { x: STRING } version: 3"}) {
-    ExpectError(ParseProgramText(text).status(), "format version 3 is newer");
+  for (const char* text : {"version: 4", "novel { a: [1] b {} } blocks { x: STRING } version: 4"}) {
+    ExpectError(ParseProgramText(text).status(), "format version 4 is newer");
   }
   const std::string unknown_field = "\xf8\x01\x01";
-  ExpectError(LoadProgram(Write("a.pb", unknown_field + "\xa0\x06\x03")).status(),
-              "version 3 is newer");
+  ExpectError(LoadProgram(Write("a.pb", unknown_field + "\xa0\x06\x04")).status(),
+              "version 4 is newer");
   ExpectError(LoadProgram(Write("b.pb", unknown_field + Binary())).status(), "field 31");
 }
 

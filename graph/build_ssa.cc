@@ -115,6 +115,8 @@ class SsaBuilder final : public OpBuilder {
     for (int slot = 0; const Input& input : graph_.block->inputs) {
       values_.push_back(graph_.AddVar({{{}, {}, input.name}, VarKind::kInput, 0, slot++}));
       graph_.inputs.push_back(values_.back());
+      if (input.sparse && !graph_.nested)
+        graph_.vars.back().type = {DType::kSparse, Shape(input.shape.value_or(Shape()).size())};
     }
     values_.resize(renaming_.definitions.size(), kNoValue);
   }
@@ -228,7 +230,8 @@ absl::StatusOr<std::vector<Graph>> DetachBlocks(const Graph& outer, OpHandle& op
     VarHandle& var = captured.emplace_back(outer.vars[value]);
     const bool is_generator = captured.size() > names.size();
     if (!is_generator && (var.kind == VarKind::kConstant || var.kind == VarKind::kState)) continue;
-    var = {{.name = var.name}, VarKind::kInput};
+    const bool sparse = var.type.dtype == DType::kSparse;
+    var = {{.type = sparse ? var.type : TensorType(), .name = var.name}, VarKind::kInput};
     op.inputs.push_back(value);
   }
 

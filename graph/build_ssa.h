@@ -20,9 +20,9 @@ namespace plait {
 // host.
 StateVariable GeneratorState(uint64_t seed);
 
-// The graph is untyped, and its ops have the meaning of the newest opset. Its outputs are the last
-// versions of the variables in `fetch`. An op that names no device is put on `place`, where the
-// program's state lives.
+// The graph is untyped, but for the mark on each sparse input, and its ops have the meaning of the
+// newest opset. Its outputs are the last versions of the variables in `fetch`. An op that names no
+// device is put on `place`, where the program's state lives.
 //
 // Control flow gets what its blocks capture as further inputs, which its attribute "captures"
 // names. If they draw random numbers it also gets the generator, last, and an attribute "key".

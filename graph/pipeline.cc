@@ -57,6 +57,7 @@ absl::Status CheckCommits(const Graph& graph) {
 std::vector<Pass> SimplifyingPasses() {
   return {
       PLAIT_PASS(WatchVariables),
+      PLAIT_PASS(LowerSparse),
       // Merging comes first too, so that a weight that many ops transpose is transposed once.
       PLAIT_PASS(EliminateCommonSubexpressions),
       PLAIT_PASS(Fold),

@@ -253,7 +253,9 @@ std::vector<bool> ValuesThatLeave(const Graph& graph, const Levels& levels, int 
 }  // namespace
 
 bool IsOneSegment(const Graph& graph) {
-  const auto is_tensor = [](const Input& input) { return !input.sequence && !input.optional; };
+  const auto is_tensor = [](const Input& input) {
+    return !input.sequence && !input.optional && !input.sparse;
+  };
   const auto gives_tensor = [&](Value output) { return IsElement(graph.type(output).dtype); };
   const Levels levels(graph);
   return std::ranges::all_of(graph.declared, is_tensor) &&

@@ -12,6 +12,7 @@
 #include "device/error.h"
 #include "formats/nesting.h"
 #include "ops/registry.h"
+#include "tensor/sparse.h"
 
 namespace plait {
 namespace {
@@ -154,7 +155,10 @@ absl::Status CheckValues(const Program& program) {
     return IsElement(t.dtype()) && t.buffer().place.is_host() && t.IsDense();
   };
   for (const NamedTensor& constant : program.constants) {
-    if (!usable(constant.value)) {
+    if (IsSparse(constant.value)) {
+      RETURN_IF_ERROR(Within(absl::StrCat("constant \"", constant.name, "\""),
+                             AsSparse(constant.value).pattern().Check()));
+    } else if (!usable(constant.value)) {
       return Invalid("constant \"", constant.name, "\" is not a dense host tensor");
     }
   }
@@ -172,6 +176,24 @@ absl::Status CheckValues(const Program& program) {
   return absl::OkStatus();
 }
 
+absl::Status CheckSparseValues(const Block& block) {
+  for (const Input& input : block.inputs) {
+    if (input.sparse && input.sequence)
+      return Unsupported("input \"", input.name, "\" is a sequence, and so cannot be sparse");
+  }
+  for (int i = 0; i < std::ssize(block.ops); ++i) {
+    for (const auto& [name, value] : block.ops[i].attrs.all()) {
+      const auto* tensor = std::get_if<Tensor>(&value);
+      if (tensor == nullptr || !IsSparse(*tensor)) continue;
+      const absl::Status valid = block.ops[i].type == "Constant"
+                                     ? AsSparse(*tensor).pattern().Check()
+                                     : Invalid("attribute \"", name, "\" cannot be sparse");
+      RETURN_IF_ERROR(Within(Describe(block.ops[i], i), valid));
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status ValidateProgram(const Program& program, const CustomDefs& custom) {
@@ -180,6 +202,7 @@ absl::Status ValidateProgram(const Program& program, const CustomDefs& custom) {
   RETURN_IF_ERROR(NestingChecker(program, custom).Check());
   std::set<std::string_view> entries;
   for (const Block& block : program.blocks) {
+    RETURN_IF_ERROR(CheckSparseValues(block));
     if (!block.name.empty() && !entries.insert(block.name).second) {
       return Invalid("two entries are named \"", block.name, "\"");
     }

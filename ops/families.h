@@ -45,6 +45,8 @@ void RegisterShapeOps(std::vector<OpDef>& ops);
 void RegisterSignalOps(std::vector<OpDef>& ops);
 void RegisterSliceOps(std::vector<OpDef>& ops);
 void RegisterSoftmaxOps(std::vector<OpDef>& ops);
+void RegisterSparseOps(std::vector<OpDef>& ops);
+void RegisterSparseProductOps(std::vector<OpDef>& ops);
 void RegisterStringOps(std::vector<OpDef>& ops);
 void RegisterTransformerOps(std::vector<OpDef>& ops);
 void RegisterUpdateOps(std::vector<OpDef>& ops);

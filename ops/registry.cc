@@ -50,6 +50,8 @@ struct Registry {
                         RegisterSignalOps,
                         RegisterSliceOps,
                         RegisterSoftmaxOps,
+                        RegisterSparseOps,
+                        RegisterSparseProductOps,
                         RegisterStringOps,
                         RegisterTransformerOps,
                         RegisterUpdateOps,

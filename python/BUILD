@@ -14,6 +14,8 @@ cc_binary(
         "module.cc",
         "session.cc",
         "session.h",
+        "sparse.cc",
+        "sparse.h",
         "text.cc",
         "text.h",
         "training.cc",

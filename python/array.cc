@@ -13,10 +13,12 @@
 #include "nanobind/ndarray.h"
 #include "numpy/arrayobject.h"
 #include "python/argument.h"
+#include "python/sparse.h"
 #include "python/text.h"
 #include "tensor/complex.h"
 #include "tensor/narrow.h"
 #include "tensor/sequence.h"
+#include "tensor/sparse.h"
 
 // Arrays go through NumPy's own C API: nanobind's general route takes longer than a small model.
 
@@ -241,12 +243,15 @@ absl::StatusOr<Tensor> ToTensor(nb::handle value, nb::object& holder) {
     return ArrayToTensor(array, holder);
   }
   if (nb::hasattr(value, "__dlpack__")) return DlpackToTensor(value, holder);
+  if (IsSciPy(value)) return Invalid("expected a dense tensor, but got a sparse one");
   return WrongType("a NumPy array, a DLPack tensor or a number", value);
 }
 
 absl::StatusOr<Tensor> CopyToTensor(nb::handle value) {
   nb::object holder;
-  ASSIGN_OR_RETURN(const Tensor view, ToTensor(value, holder));
+  ASSIGN_OR_RETURN(const Tensor view,
+                   IsSciPy(value) ? FromSciPy(value, holder) : ToTensor(value, holder));
+  if (IsSparse(view)) RETURN_IF_ERROR(AsSparse(view).pattern().Check());
   return view.Clone();
 }
 
@@ -256,6 +261,10 @@ absl::StatusOr<Tensor> ToTensor(nb::handle value, DType dtype, nb::object& holde
 
 absl::StatusOr<Tensor> ToValue(nb::handle value, const Input& input, nb::object& holder) {
   if (input.optional && value.is_none()) return Absent();
+  if (input.sparse) {
+    if (IsSciPy(value)) return FromSciPy(value, holder);
+    return WrongType("a matrix or an array of scipy.sparse", value);
+  }
   if (!input.sequence) return ToTensor(value, input.dtype, holder);
   if (!IsList(value)) return WrongType("a list of arrays", value);
   // A copy, since another thread may change the list.
@@ -283,6 +292,7 @@ absl::StatusOr<nb::object> FromValue(const Tensor& value) {
     }
     return items;
   }
+  if (IsSparse(value)) return ToSciPy(value);
   if (value.dtype() == DType::kString) return StringsToArray(value);
 
   ASSIGN_OR_RETURN(nb::object descr, ToDescr(value.dtype()));

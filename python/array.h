@@ -21,7 +21,7 @@ absl::StatusOr<DType> ToDType(nb::handle like);
 // `holder` lives. That is set to `value`, or to a copy that a tensor can describe. Strings are
 // copied, and a lone `str` or `bytes` is a scalar.
 absl::StatusOr<Tensor> ToTensor(nb::handle value, nb::object& holder);
-// A dense copy, which needs no holder.
+// A copy, which needs no holder. It takes SciPy's sparse tensors too.
 absl::StatusOr<Tensor> CopyToTensor(nb::handle value);
 
 // Whether `value` is a plain bool, int, float or complex, which has no dtype of its own.
@@ -35,11 +35,12 @@ inline bool IsNumber(nb::handle value) {
 // integer.
 absl::StatusOr<Tensor> ToTensor(nb::handle value, DType dtype, nb::object& holder);
 
-// Also takes a list if `input` is a sequence, and None if it is optional.
+// Also takes a list if `input` is a sequence, and None if it is optional. If it is sparse, it
+// takes SciPy's.
 absl::StatusOr<Tensor> ToValue(nb::handle value, const Input& input, nb::object& holder);
 
 // A writable NumPy array that shares the buffer of a dense host tensor, and keeps it alive; an
-// object array of `str`; a list of either; or None.
+// object array of `str`; a list of either; one of SciPy's sparse arrays; or None.
 absl::StatusOr<nb::object> FromValue(const Tensor& value);
 
 }  // namespace plait::python

@@ -75,11 +75,12 @@ class Draft {
   }
 
   void AddInput(size_t block, nb::handle name, nb::handle dtype, nb::handle shape,
-                nb::handle sequence, nb::handle optional) {
+                nb::handle sequence, nb::handle optional, nb::handle sparse) {
     Input input{.name = Argument("name", ToText(name)),
                 .dtype = Argument("dtype", ToDType(dtype)),
                 .sequence = Argument("sequence", ToFlag(sequence)),
-                .optional = Argument("optional", ToFlag(optional))};
+                .optional = Argument("optional", ToFlag(optional)),
+                .sparse = Argument("sparse", ToFlag(sparse))};
     const auto to_size = [](nb::handle size) {
       return size.is_none() ? kAnySize : ToCount<int64_t>(size);
     };
@@ -133,7 +134,7 @@ void DefineBuilder(nb::module_& module) {
       .def("state", &Draft::AddState, any("name"), any("value"))
       .def("block", &Draft::AddBlock, any("name"))
       .def("input", &Draft::AddInput, any("block"), any("name"), any("dtype"), any("shape"),
-           any("sequence"), any("optional"))
+           any("sequence"), any("optional"), any("sparse"))
       .def("op", &Draft::AddOp, any("block"), any("op_type"), any("inputs"), any("outputs"),
            any("attributes"), any("name"), any("after"), any("device"), any("location"))
       .def("output", &Draft::AddOutputs, any("block"), any("variables"))

@@ -5,13 +5,17 @@ cc_library(
     srcs = [
         "sequence.cc",
         "shape.cc",
+        "sparse.cc",
+        "sparse_conversion.cc",
         "strided_copy.cc",
         "tensor.cc",
     ],
     hdrs = [
+        "complex.h",
         "dtype.h",
         "sequence.h",
         "shape.h",
+        "sparse.h",
         "strided_copy.h",
         "tensor.h",
         "transfer.h",
@@ -29,7 +33,6 @@ cc_library(
         "strings.cc",
     ],
     hdrs = [
-        "complex.h",
         "narrow.h",
         "strings.h",
     ],

@@ -48,8 +48,10 @@ using BFloat16 = __bf16;
   X(kUint2, uint8_t, 25, "u2")                  \
   X(kInt2, uint8_t, 26, "i2")
 
-// What marks the values that ONNX does not count as tensors. See tensor/sequence.h.
+// What marks the values that ONNX does not count as tensors. See tensor/sequence.h and
+// tensor/sparse.h.
 #define PLAIT_FOR_EACH_MARK(X)         \
+  X(kSparse, char, 253, "sparse")      \
   X(kSequence, void*, 254, "sequence") \
   X(kAbsent, char, 255, "absent")
 
@@ -77,7 +79,7 @@ constexpr bool IsNarrow(DType dtype) {
   return DType::kFloat8E4M3FN <= dtype && dtype <= DType::kInt2;
 }
 
-constexpr bool IsElement(DType dtype) { return dtype < DType::kSequence; }
+constexpr bool IsElement(DType dtype) { return dtype < DType::kSparse; }
 
 // Calls `visitor.template operator()<T>()` with the C++ type of a plain `dtype`.
 template <typename Visitor>
@@ -126,8 +128,9 @@ constexpr std::string_view Name(DType dtype) {
   __builtin_unreachable();
 }
 
-// In memory: 1, 2, 4, 8 or 16.
+// In memory: 1, 2, 4, 8 or 16. The positions of a sparse tensor take none.
 constexpr int64_t SizeOf(DType dtype) {
+  if (dtype == DType::kSparse) return 0;
   switch (dtype) {
 #define PLAIT_CASE(id, type, number, name) \
   case DType::id:                          \

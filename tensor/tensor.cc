@@ -10,6 +10,7 @@
 #include "device/device_context.h"
 #include "glog/logging.h"
 #include "tensor/sequence.h"
+#include "tensor/sparse.h"
 #include "tensor/strided_copy.h"
 
 namespace plait {
@@ -76,7 +77,8 @@ std::vector<double> Tensor::ToDoubles() const { return Convert<double>(*this); }
 
 bool Tensor::IsDense() const {
   if (IsSequence(*this)) return std::ranges::all_of(ItemsOf(*this), &Tensor::IsDense);
-  uint64_t expected = 1;  // Unsigned, since a caller's view may be too large to count.
+  if (IsSparse(*this)) return true;  // Its parts always are.
+  uint64_t expected = 1;             // Unsigned, since a caller's view may be too large to count.
   bool row_major = true;
   for (int axis = rank(); axis-- > 0;) {
     row_major &= shape()[axis] == 1 || strides_[axis] == expected;
@@ -98,6 +100,13 @@ absl::StatusOr<Tensor> Tensor::Clone(DeviceContext* context) const {
       ASSIGN_OR_RETURN(items.emplace_back(), item.Clone(context));
     }
     return SequenceOf(std::move(items));
+  }
+  if (IsSparse(*this)) {
+    SparseTensor copy = AsSparse(*this);
+    for (Tensor* part : {&copy.rows, &copy.columns, &copy.values}) {
+      ASSIGN_OR_RETURN(*part, part->Clone(context));
+    }
+    return MakeSparse(std::move(copy));
   }
   ASSIGN_OR_RETURN(Tensor copy, Allocate(type_, context));
   copy.CopyFrom(*this);
@@ -145,6 +154,11 @@ void OwnCharacters(absl::Span<Tensor> results) {
 
 bool Identical(const Tensor& a, const Tensor& b) {
   if (a.type() != b.type()) return false;
+  if (IsSparse(a)) {
+    const SparseTensor &x = AsSparse(a), &y = AsSparse(b);
+    return x.layout == y.layout && Identical(x.rows, y.rows) && Identical(x.columns, y.columns) &&
+           Identical(x.values, y.values);
+  }
   if (a.bytes() == 0 || a.data() == b.data()) return true;
   if (IsSequence(a)) return std::ranges::equal(ItemsOf(a), ItemsOf(b), Identical);
   if (a.dtype() == DType::kString) return a.span<std::string_view>() == b.span<std::string_view>();

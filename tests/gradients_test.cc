@@ -26,7 +26,8 @@ using Tensors = std::vector<Tensor>;
 GradientCases AllCases() {
   GradientCases all;
   for (auto group : {CoreGradientCases, ConversionGradientCases, IndexingGradientCases,
-                     QuantizationGradientCases, SequenceModelGradientCases, SignalGradientCases}) {
+                     QuantizationGradientCases, SequenceModelGradientCases, SignalGradientCases,
+                     SparseGradientCases}) {
     const auto [programs, excused] = group();
     all.programs.insert(all.programs.end(), programs.begin(), programs.end());
     all.excused.insert(all.excused.end(), excused.begin(), excused.end());

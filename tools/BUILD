@@ -11,6 +11,8 @@ cc_library(
         "measurement.cc",
         "measurement.h",
         "options.h",
+        "sparse_folder.cc",
+        "sparse_folder.h",
         "summary.cc",
         "summary.h",
         "tensor_folder.cc",

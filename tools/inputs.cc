@@ -17,6 +17,8 @@
 #include "tensor/complex.h"
 #include "tensor/narrow.h"
 #include "tensor/sequence.h"
+#include "tensor/sparse.h"
+#include "tools/sparse_folder.h"
 #include "tools/tensor_folder.h"
 #include "tools/terminal.h"
 
@@ -63,6 +65,7 @@ absl::StatusOr<Tensor> ReadTensor(const Input& input, const std::string& path) {
 }
 
 absl::StatusOr<Tensor> Read(const Input& input, const std::string& path) {
+  if (input.sparse) return ReadSparseFolder(path, input.dtype);
   if (!input.sequence) return ReadTensor(input, path);
   ASSIGN_OR_RETURN(const std::vector<std::filesystem::path> paths, ItemPaths(path));
   std::vector<Tensor> items;
@@ -96,7 +99,10 @@ absl::StatusOr<Tensor> MakeUp(const Input& input, const std::optional<std::strin
   const bool guessed = std::ranges::count(type.shape, kAnySize) > 0;
   std::ranges::replace(type.shape, kAnySize, 1);
   RETURN_IF_ERROR(CheckType(input, type, "its --shape"));
-  ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type));
+  if (input.sparse) RETURN_IF_ERROR(CheckSparseShape(type.shape));
+  const int64_t entries = input.sparse && type.elements() > 0 ? HeightOf(type.shape) : 0;
+  ASSIGN_OR_RETURN(Tensor tensor,
+                   Tensor::Allocate(input.sparse ? TensorType{type.dtype, {entries}} : type));
 
   // Zero is the one index that every table has, and ones are a mask that hides nothing.
   const bool mask = type.dtype == DType::kBool || absl::StrContainsIgnoreCase(input.name, "mask");
@@ -104,12 +110,22 @@ absl::StatusOr<Tensor> MakeUp(const Input& input, const std::optional<std::strin
   std::mt19937_64 generator(seed);
   std::uniform_real_distribution<float> uniform(-1, 1);
   Fill(tensor, [&] { return random ? uniform(generator) : static_cast<float>(mask); });
-  PrintNote(absl::StrCat("made up input \"", Printable(input.name),
-                         "\": ", input.sequence ? "a sequence of one " : "", type.ToString(), ", ",
+  PrintNote(absl::StrCat("made up input \"", Printable(input.name), "\": ",
+                         input.sequence ? "a sequence of one "
+                         : input.sparse ? "an entry in each row of a sparse "
+                                        : "",
+                         type.ToString(), ", ",
                          random ? "random from -1 to 1"
                          : mask ? "all ones"
                                 : "all zeros",
                          guessed ? " (--shape sets its sizes)" : ""));
+  if (input.sparse) {
+    ASSIGN_OR_RETURN(const Tensor positions, Tensor::Allocate({DType::kInt64, {entries}}));
+    const int64_t width = type.shape.back();
+    for (int64_t row = 0; row < entries; ++row)
+      positions.data<int64_t>()[row] = row * width + row % width;
+    return SparseFromArrays(type.shape, {tensor, positions});
+  }
   return input.sequence ? SequenceOf({tensor}) : tensor;
 }
 
@@ -129,9 +145,10 @@ absl::StatusOr<PerInput> FindFiles(absl::Span<const Input> inputs,
   ASSIGN_OR_RETURN(const auto paths, TensorPaths(folder, names));
   for (size_t i = 0; i < inputs.size(); ++i) {
     std::filesystem::path path = paths[i];
-    // A file in place of a sequence's folder is reported as that, and is not taken for nothing.
-    if (inputs[i].sequence && (std::filesystem::exists(SequencePath(path), error) ||
-                               !std::filesystem::exists(path, error))) {
+    // A file in place of a folder is reported as that, and is not taken for nothing.
+    if ((inputs[i].sequence || inputs[i].sparse) &&
+        (std::filesystem::exists(SequencePath(path), error) ||
+         !std::filesystem::exists(path, error))) {
       path = SequencePath(path);
     }
     // A file that is there but cannot be read, such as a broken link, is reported as that.

@@ -9,6 +9,7 @@
 #include "tensor/complex.h"
 #include "tensor/narrow.h"
 #include "tensor/sequence.h"
+#include "tensor/sparse.h"
 #include "tensor/strings.h"
 
 namespace plait {
@@ -97,6 +98,10 @@ std::string SummarizeItems(absl::Span<const Tensor> items) {
 std::string Summarize(const Tensor& tensor) {
   if (IsAbsent(tensor)) return "absent";
   if (IsSequence(tensor)) return SummarizeItems(ItemsOf(tensor));
+  if (IsSparse(tensor)) {
+    const SparseTensor& sparse = AsSparse(tensor);
+    return absl::StrCat(sparse.TypeString(), " with the values ", Summarize(sparse.values));
+  }
   std::string text = tensor.type().ToString() + " = ";
   const int64_t count = tensor.elements();
   if (count == 0) return text + "[]";

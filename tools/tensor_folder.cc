@@ -10,6 +10,8 @@
 #include "device/error.h"
 #include "formats/npy.h"
 #include "tensor/sequence.h"
+#include "tensor/sparse.h"
+#include "tools/sparse_folder.h"
 #include "tools/terminal.h"
 
 namespace plait {
@@ -49,6 +51,11 @@ absl::Status Stage(const Tensor& value, const std::filesystem::path& path,
     for (size_t i = 0; const Tensor& item : ItemsOf(value)) {
       RETURN_IF_ERROR(Stage(item, ItemPath(SequencePath(path), i++), files));
     }
+  } else if (IsSparse(value)) {
+    RETURN_IF_ERROR(CreateFolder(SequencePath(path)));
+    ASSIGN_OR_RETURN(const std::vector<NamedTensor> parts, SparseFiles(value));
+    for (const auto& [name, part] : parts)
+      RETURN_IF_ERROR(Stage(part, SequencePath(path) / name, files));
   } else if (IsAbsent(value)) {
     // Nothing says whether it stands for a sequence, so such a folder may well be the user's own.
     std::error_code error;

@@ -1,5 +1,6 @@
 // Folders that hold one .npy file for each of some named tensors. A sequence is a folder of
-// "0.npy", "1.npy" and so on, and an absent optional is nothing.
+// "0.npy", "1.npy" and so on, a sparse tensor is a folder as tools/sparse_folder.h has it, and an
+// absent optional is nothing.
 
 #ifndef PLAIT_TOOLS_TENSOR_FOLDER_H_
 #define PLAIT_TOOLS_TENSOR_FOLDER_H_
@@ -19,7 +20,7 @@ namespace plait {
 absl::StatusOr<std::vector<std::filesystem::path>> TensorPaths(const std::filesystem::path& folder,
                                                                absl::Span<const std::string> names);
 
-// The folder that stands in place of one of those files for a sequence.
+// The folder that stands in place of one of those files for a sequence or a sparse tensor.
 inline std::filesystem::path SequencePath(std::filesystem::path file) {
   return file.replace_extension();
 }

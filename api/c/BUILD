@@ -76,6 +76,7 @@ cc_test(
         "custom_ops_test.cc",
         "functions_test.cc",
         "sessions_test.cc",
+        "sparse_test.cc",
         "testing.h",
     ],
     # These only call the library, and compile several times as fast.

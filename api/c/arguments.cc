@@ -20,7 +20,7 @@ absl::StatusOr<Tensor> ReadTensor(std::string_view name, size_t index, const pla
                                   bool need_elements) {
   if (tensor == nullptr) return Invalid(name, "[", index, "] is null");
   const Tensor& value = *Unwrap(tensor);
-  if (IsPlaceholder(value) && (need_elements || IsSequence(value))) {
+  if (IsPlaceholder(value) && (need_elements || !IsElement(value.dtype()))) {
     return Invalid(name, "[", index, "] is a placeholder, which has no elements");
   }
   return value;

@@ -115,6 +115,10 @@ int32_t plait_function_input_is_sequence(const plait_function* function, size_t 
   return index < plait_function_input_count(function) && Unwrap(function)->inputs()[index].sequence;
 }
 
+int32_t plait_function_input_is_sparse(const plait_function* function, size_t index) {
+  return index < plait_function_input_count(function) && Unwrap(function)->inputs()[index].sparse;
+}
+
 int32_t plait_function_input_is_optional(const plait_function* function, size_t index) {
   return index < plait_function_input_count(function) && Unwrap(function)->inputs()[index].optional;
 }

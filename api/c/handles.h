@@ -50,7 +50,8 @@ inline plait_type ExportType(DType dtype, const Shape& shape) {
 
 inline Tensor Placeholder(TensorType type) { return Tensor::Wrap(std::move(type), nullptr); }
 inline bool IsPlaceholder(const Tensor& value) {
-  return value.buffer().handle == nullptr && (value.elements() > 0 || IsSequence(value));
+  return value.buffer().handle == nullptr &&
+         (value.elements() > 0 || IsSequence(value) || value.dtype() == DType::kSparse);
 }
 
 }  // namespace plait::c

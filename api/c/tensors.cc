@@ -5,6 +5,7 @@
 
 #include "api/c/arguments.h"
 #include "api/extent.h"
+#include "tensor/sparse.h"
 #include "tensor/strings.h"
 
 namespace plait::c {
@@ -64,11 +65,12 @@ absl::Status CheckPart(const plait_tensor* tensor, DType dtype, size_t index) {
 
 static_assert(PLAIT_MAX_RANK == kMaxRank && PLAIT_ANY == kAnySize);
 static_assert(DType{PLAIT_SEQUENCE} == DType::kSequence && DType{PLAIT_ABSENT} == DType::kAbsent);
+static_assert(DType{PLAIT_SPARSE} == DType::kSparse);
 
 extern "C" {
 
 const char* plait_dtype_name(plait_dtype dtype) {
-  const bool known = dtype == PLAIT_SEQUENCE || dtype == PLAIT_ABSENT || DTypeFromNumber(dtype);
+  const bool known = (PLAIT_SPARSE <= dtype && dtype <= PLAIT_ABSENT) || DTypeFromNumber(dtype);
   // The names are literals, which end in a null.
   return known ? Name(static_cast<DType>(dtype)).data() : "";
 }
@@ -174,6 +176,54 @@ plait_error* plait_tensor_item(const plait_tensor* sequence, size_t index, plait
 
 plait_error* plait_tensor_absent(plait_tensor** absent) {
   return Create(absent, []() -> absl::StatusOr<plait_tensor*> { return NewHandle(Absent()); });
+}
+
+plait_error* plait_tensor_coo(const int64_t* shape, size_t rank, const plait_tensor* indices,
+                              const plait_tensor* values, plait_tensor** sparse) {
+  return Create(sparse, [&]() -> absl::StatusOr<plait_tensor*> {
+    REQUIRE(indices);
+    REQUIRE(values);
+    ASSIGN_OR_RETURN(const Dims sizes, ReadArray("the shape", shape, rank));
+    RETURN_IF_ERROR(CheckSparseShape(sizes));
+    ASSIGN_OR_RETURN(Tensor whole, SparseFromArrays(Shape(sizes.begin(), sizes.end()),
+                                                    {*Unwrap(values), *Unwrap(indices)}));
+    return NewHandle(std::move(whole));
+  });
+}
+
+plait_error* plait_tensor_csr(int64_t rows, int64_t columns, const plait_tensor* indptr,
+                              const plait_tensor* indices, const plait_tensor* values,
+                              plait_tensor** sparse) {
+  return Create(sparse, [&]() -> absl::StatusOr<plait_tensor*> {
+    REQUIRE(indptr);
+    REQUIRE(indices);
+    REQUIRE(values);
+    const SparseArrays arrays = {*Unwrap(values), *Unwrap(indices), *Unwrap(indptr)};
+    ASSIGN_OR_RETURN(Tensor whole, SparseFromArrays({rows, columns}, arrays));
+    return NewHandle(std::move(whole));
+  });
+}
+
+plait_error* plait_tensor_sparse_parts(const plait_tensor* sparse, plait_tensor** indptr,
+                                       plait_tensor** indices, plait_tensor** values) {
+  return Guard([&]() -> absl::Status {
+    REQUIRE(indptr);
+    REQUIRE(indices);
+    REQUIRE(values);
+    *indptr = *indices = *values = nullptr;
+    REQUIRE(sparse);
+    const Tensor& whole = *Unwrap(sparse);
+    if (!IsSparse(whole)) return Invalid("expected sparse, but got ", whole.type().ToString());
+    if (IsPlaceholder(whole)) return Invalid("it is a placeholder, which has no elements");
+    RETURN_IF_ERROR(AsSparse(whole).pattern().Check());  // The caller may have written to them.
+    ASSIGN_OR_RETURN(const SparseArrays arrays, ArraysOf(AsSparse(whole)));
+    auto own_indptr = arrays.indptr ? std::make_unique<Tensor>(*arrays.indptr) : nullptr;
+    auto own_indices = std::make_unique<Tensor>(arrays.indices);
+    *values = NewHandle(arrays.values);
+    *indices = Wrap(own_indices.release());
+    *indptr = Wrap(own_indptr.release());
+    return absl::OkStatus();
+  });
 }
 
 }  // extern "C"

@@ -16,6 +16,11 @@ namespace plait {
 // comes first.
 absl::Status WatchVariables(Graph& graph);
 
+// Replaces each sparse value with the dense ones of ops/sparse.h, and makes it dense for an op that
+// has no sparse form. It comes second. It knows a sparse input by the mark in its type, whose shape
+// has no axes if the rank is unknown, and leaves that mark on each whole sparse value.
+absl::Status LowerSparse(Graph& graph);
+
 // Computes the ops whose inputs are constant, and drops those that change nothing. In a typed graph
 // it infers every type as it goes, and so folds shape arithmetic too.
 absl::Status Fold(Graph& graph);

@@ -9,6 +9,7 @@ cc_library(
     hdrs = [
         "region_code.h",
         "simd.h",
+        "simd_sparse.h",
     ],
     # The baseline, AVX2 and AVX-512. Their other variants add nothing that these loops use.
     copts = ["-DHWY_DISABLED_TARGETS='~(HWY_SSE2|HWY_AVX2|HWY_AVX3)'"],
@@ -65,6 +66,20 @@ cc_test(
     deps = [
         ":cpu",
         ":simd_integers",
+        "//device/cpu",
+        "//device/cpu:test_thread_pool",
+        "//ops/reference",
+        "@libraries//:gtest_main",
+        "@libraries//:highway",
+    ],
+)
+
+cc_test(
+    name = "sparse_test",
+    size = "small",
+    srcs = ["sparse_test.cc"],
+    deps = [
+        ":cpu",
         "//device/cpu",
         "//device/cpu:test_thread_pool",
         "//ops/reference",

@@ -32,6 +32,7 @@ void AddRandom(std::vector<TunedKernel>& table);
 void AddRecurrent(std::vector<TunedKernel>& table);
 void AddReduction(std::vector<TunedKernel>& table);
 void AddRegionSum(std::vector<TunedKernel>& table);
+void AddSparse(std::vector<TunedKernel>& table);
 void AddUpdates(std::vector<TunedKernel>& table);
 
 }  // namespace plait::cpu

@@ -15,7 +15,7 @@ const TunedKernel* FindTuned(const OpContext& op) {
     std::vector<TunedKernel> kernels;
     for (auto add : {AddAttention, AddConvolution, AddConvolutionGradients, AddElementwise,
                      AddMatMul, AddMovement, AddNormalization, AddPooling, AddQuantization,
-                     AddRandom, AddRecurrent, AddReduction, AddRegionSum, AddUpdates}) {
+                     AddRandom, AddRecurrent, AddReduction, AddRegionSum, AddSparse, AddUpdates}) {
       add(kernels);
     }
     absl::flat_hash_map<const OpDef*, TunedKernel> table;

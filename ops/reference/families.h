@@ -35,6 +35,7 @@ void RegisterScatterKernels(std::vector<KernelDef>& kernels);
 void RegisterShapeKernels(std::vector<KernelDef>& kernels);
 void RegisterSignalKernels(std::vector<KernelDef>& kernels);
 void RegisterSliceKernels(std::vector<KernelDef>& kernels);
+void RegisterSparseKernels(std::vector<KernelDef>& kernels);
 void RegisterStringKernels(std::vector<KernelDef>& kernels);
 void RegisterWindowGradientKernels(std::vector<KernelDef>& kernels);
 

@@ -14,13 +14,14 @@ using KernelTable = absl::flat_hash_map<std::string_view, KernelDef>;
 
 KernelTable AllKernels() {
   std::vector<KernelDef> kernels;
-  for (auto family : {RegisterAutodiffKernels, RegisterCastKernels, RegisterConstantKernels,
-                      RegisterConvolutionKernels, RegisterElementwiseKernels,
-                      RegisterIndexingKernels, RegisterMatMulKernels, RegisterNormalizationKernels,
-                      RegisterRandomKernels, RegisterRankingKernels, RegisterReductionKernels,
-                      RegisterRowKernels, RegisterSamplingKernels, RegisterScatterKernels,
-                      RegisterShapeKernels, RegisterSignalKernels, RegisterSliceKernels,
-                      RegisterStringKernels, RegisterWindowGradientKernels}) {
+  for (auto family :
+       {RegisterAutodiffKernels,    RegisterCastKernels,          RegisterConstantKernels,
+        RegisterConvolutionKernels, RegisterElementwiseKernels,   RegisterIndexingKernels,
+        RegisterMatMulKernels,      RegisterNormalizationKernels, RegisterRandomKernels,
+        RegisterRankingKernels,     RegisterReductionKernels,     RegisterRowKernels,
+        RegisterSamplingKernels,    RegisterScatterKernels,       RegisterShapeKernels,
+        RegisterSignalKernels,      RegisterSliceKernels,         RegisterSparseKernels,
+        RegisterStringKernels,      RegisterWindowGradientKernels}) {
     family(kernels);
   }
   KernelTable table;

@@ -28,12 +28,13 @@ class Block:
         *,
         sequence: bool = False,
         optional: bool = False,
+        sparse: bool = False,
     ) -> str:
         """Declares the next input. None is any size for an axis, and any rank for the shape.
 
-        In a nested block only the name matters.
+        A sparse one takes `scipy.sparse` in any format. In a nested block only the name matters.
         """
-        self._draft.input(self._index, name, dtype, shape, sequence, optional)
+        self._draft.input(self._index, name, dtype, shape, sequence, optional, sparse)
         return name
 
     @overload
@@ -100,7 +101,7 @@ class Builder(Block):
         super().__init__(self, name)
 
     def constant(self, value: object, name: str | None = None) -> str:
-        """Copies an array, or Python's values: floats as float32, and ints as int64."""
+        """Copies a dense or sparse array, or Python's values: floats as float32, ints as int64."""
         name = self._fresh() if name is None else name
         self._draft.constant(name, _tensor(value))
         return name

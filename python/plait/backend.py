@@ -103,12 +103,15 @@ def _type_of(value: Any) -> onnx.TypeProto:
         return onnx.helper.make_optional_type_proto(_type_of(np.float32()))
     if isinstance(value, list):
         return onnx.helper.make_sequence_type_proto(_type_of(value[0] if value else np.float32()))
+    sparse = hasattr(value, "tocsr")
     try:
-        dtype = np.asarray(value).dtype
+        dtype = value.dtype if sparse else np.asarray(value).dtype
         dtype = np.dtype(object) if dtype.kind in "UST" else dtype.newbyteorder("=")
         element = onnx.helper.np_dtype_to_tensor_dtype(dtype)
     except (KeyError, TypeError, ValueError) as error:
         raise Error(f"an input has no ONNX type: {error}") from None
+    if sparse:
+        return onnx.helper.make_sparse_tensor_type_proto(element, None)
     return onnx.helper.make_tensor_type_proto(element, None)
 
 

@@ -23,6 +23,7 @@ GradientCases IndexingGradientCases();
 GradientCases QuantizationGradientCases();
 GradientCases SequenceModelGradientCases();
 GradientCases SignalGradientCases();
+GradientCases SparseGradientCases();
 
 }  // namespace plait
 

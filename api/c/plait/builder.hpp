@@ -37,7 +37,7 @@ struct BlockField {
   enum : uint8_t { kName = 1, kInputs, kOps, kOutputs };
 };
 struct InputField {
-  enum : uint8_t { kName = 1, kDType, kShape, kAnyRank, kSequence, kOptional };
+  enum : uint8_t { kName = 1, kDType, kShape, kAnyRank, kSequence, kOptional, kSparse };
 };
 struct OpField {
   enum : uint8_t { kName = 1, kType, kInputs, kOutputs, kAttrs, kAfter, kDevice, kLocation };
@@ -49,7 +49,10 @@ struct ValueField {
   enum : uint8_t { kInt = 1, kFloat, kString, kTensor, kInts, kFloats, kStrings, kEmpty };
 };
 struct TensorField {
-  enum : uint8_t { kName = 1, kDType, kShape, kRaw = 8, kStrings = 10 };
+  enum : uint8_t { kName = 1, kDType, kShape, kRaw = 8, kStrings = 10, kSparse };
+};
+struct SparseField {
+  enum : uint8_t { kValues = 1, kIndices, kIndptr };
 };
 
 struct OpDraft {
@@ -68,6 +71,7 @@ struct Draft {
   Message fields;
   std::deque<BlockDraft> blocks;
   int64_t names = 0;
+  int version = 2;  // Of the format, which is 3 once anything is sparse.
 };
 
 }  // namespace detail
@@ -96,6 +100,16 @@ class Literal {
     Declare(dtype, shape).Add(Field::kRaw, bytes);
   }
 
+  // Sparse ones, from the parts that `plait_tensor_coo` and `plait_tensor_csr` take.
+  static Literal Coo(const Shape& shape, const Literal& indices, const Literal& values) {
+    return Sparse(shape, indices, values, detail::Message());
+  }
+  static Literal Csr(int64_t rows, int64_t columns, const Literal& indptr, const Literal& indices,
+                     const Literal& values) {
+    return Sparse({rows, columns}, indices, values,
+                  detail::Message().Add(detail::SparseField::kIndptr, indptr.fields_));
+  }
+
  private:
   friend class Builder;
   friend class OpBuilder;
@@ -103,11 +117,24 @@ class Literal {
 
   Literal() = default;
 
+  static Literal Sparse(const Shape& shape, const Literal& indices, const Literal& values,
+                        detail::Message entries) {
+    entries.Add(detail::SparseField::kValues, values.fields_)
+        .Add(detail::SparseField::kIndices, indices.fields_);
+    Literal whole;
+    whole.Declare(values.dtype_, shape).Add(Field::kSparse, entries);
+    whole.sparse_ = true;
+    return whole;
+  }
+
   detail::Message& Declare(plait_dtype dtype, const Shape& shape) {
+    dtype_ = dtype;
     return fields_.Add(Field::kDType, dtype).Add(Field::kShape, shape);
   }
 
   detail::Message fields_;
+  plait_dtype dtype_ = 0;
+  bool sparse_ = false;
 };
 
 class BlockBuilder;
@@ -133,6 +160,7 @@ class OpBuilder {
     return Set(key, std::vector<T>(values));
   }
   OpBuilder Set(std::string_view key, const Literal& value) const {
+    if (value.sparse_) draft_->version = 3;
     return Attribute(key, detail::Message().Add(ValueField::kTensor, value.fields_));
   }
   OpBuilder Set(std::string_view key, const BlockBuilder& block) const;
@@ -190,7 +218,7 @@ class OpBuilder {
 };
 
 // What an input holds.
-enum class InputKind : uint8_t { kTensor, kSequence, kOptional, kOptionalSequence };
+enum class InputKind : uint8_t { kTensor, kSequence, kOptional, kOptionalSequence, kSparse };
 
 // A list of ops: an entry, or a block to nest in an If, Loop or Scan.
 class BlockBuilder {
@@ -210,6 +238,7 @@ class BlockBuilder {
   // Appends an op. "" leaves an input out. Its location is at first the caller's file and line.
   OpBuilder Op(std::string_view type, const std::vector<std::string>& inputs,
                const std::string& file = __builtin_FILE(), int line = __builtin_LINE()) const {
+    if (type.rfind("plait.Sparse", 0) == 0) draft_->version = 3;
     detail::OpDraft& op = block().ops.emplace_back();
     op.fields.Add(detail::OpField::kType, type).Add(detail::OpField::kInputs, inputs);
     return OpBuilder(draft_, op).To(draft_->FreshName()).At(file + ":" + std::to_string(line));
@@ -239,6 +268,10 @@ class BlockBuilder {
         .Add(InputField::kDType, dtype)
         .Add(InputField::kSequence, both || kind == InputKind::kSequence)
         .Add(InputField::kOptional, both || kind == InputKind::kOptional);
+    if (kind == InputKind::kSparse) {
+      input.Add(InputField::kSparse, true);
+      draft_->version = 3;
+    }
     block().fields.Add(detail::BlockField::kInputs, input);
     return name;
   }
@@ -283,7 +316,6 @@ class Builder : public BlockBuilder {
 
   // The program so far, as the contents of a .pb file. It holds its tensors, up to 2 GiB in all.
   std::string Serialize() const {
-    constexpr int kFormatVersion = 2;
     detail::Message program = draft_->fields;
     for (const detail::BlockDraft& block : draft_->blocks) {
       detail::Message fields = block.fields;
@@ -293,7 +325,7 @@ class Builder : public BlockBuilder {
       }
       program.Add(Field::kBlocks, fields);
     }
-    return program.Add(Field::kVersion, kFormatVersion).bytes();
+    return program.Add(Field::kVersion, draft_->version).bytes();
   }
   Program Build() const { return Program::Parse(PLAIT_FORMAT_PB, Serialize()); }
 
@@ -301,6 +333,7 @@ class Builder : public BlockBuilder {
   using Field = detail::ProgramField;
 
   std::string Define(int field, const std::string& name, Literal value) const {
+    if (value.sparse_) draft_->version = 3;
     draft_->fields.Add(field, value.fields_.Add(detail::TensorField::kName, name));
     return name;
   }

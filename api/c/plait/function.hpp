@@ -78,8 +78,9 @@ class Function {
     }
     return variables;
   }
-  // Whether input `i` is a sequence of tensors of its type, and whether it may be absent.
+  // Whether input `i` is a sequence of tensors of its type, is sparse, or may be absent.
   bool is_sequence(size_t i) const { return plait_function_input_is_sequence(get(), i) != 0; }
+  bool is_sparse(size_t i) const { return plait_function_input_is_sparse(get(), i) != 0; }
   bool is_optional(size_t i) const { return plait_function_input_is_optional(get(), i) != 0; }
 
   std::vector<std::string> output_names() const {

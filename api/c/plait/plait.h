@@ -96,13 +96,15 @@ enum {
   PLAIT_FLOAT8E8M0 = 24,
   PLAIT_UINT2 = 25,
   PLAIT_INT2 = 26,
-  // These stand for the dtype of a value that is no tensor. A sequence's shape is its length.
+  // These stand for the dtype of a value that is no tensor. A sequence's shape is its length,
+  // and a sparse tensor's is that of the dense one.
+  PLAIT_SPARSE = 253,
   PLAIT_SEQUENCE = 254,
   PLAIT_ABSENT = 255
 };
 
 // Such as "f32" and 4; "" and 0 for what is no dtype. The size is also 0 for a string and for
-// the last two above.
+// the last three above.
 const char* plait_dtype_name(plait_dtype dtype);
 size_t plait_dtype_size(plait_dtype dtype);
 
@@ -183,6 +185,26 @@ plait_error* plait_tensor_item(const plait_tensor* sequence, size_t index, plait
 
 // The optional that has no value.
 plait_error* plait_tensor_absent(plait_tensor** absent);
+
+// ---- Sparse tensors
+//
+// One is a `plait_tensor` on the host, of dtype PLAIT_SPARSE: a list of entries in any order, where
+// those at one position add up. It cannot be among `plait_run_options.outputs`. Its `values` are a
+// vector, and its indices are PLAIT_INT32 or PLAIT_INT64. An index out of range is an error.
+
+// `indices` are each value's coordinates, as [count, rank], or its position in row-major order, as
+// [count]. It copies those, and shares the values.
+plait_error* plait_tensor_coo(const int64_t* shape, size_t rank, const plait_tensor* indices,
+                              const plait_tensor* values, plait_tensor** sparse);
+// Row `i` has the entries from `indptr[i]` up to `indptr[i + 1]`, and `indices` are their columns.
+// It shares all three, unless they have strides or the two kinds of index differ in type.
+plait_error* plait_tensor_csr(int64_t rows, int64_t columns, const plait_tensor* indptr,
+                              const plait_tensor* indices, const plait_tensor* values,
+                              plait_tensor** sparse);
+// Makes handles to its parts, which are for reading. Unless it is CSR, `*indptr` is NULL and
+// `*indices` are coordinates, of PLAIT_INT64.
+plait_error* plait_tensor_sparse_parts(const plait_tensor* sparse, plait_tensor** indptr,
+                                       plait_tensor** indices, plait_tensor** values);
 
 // ---- Programs
 
@@ -421,8 +443,10 @@ plait_error* plait_session_function(plait_session* session, const char* entry,
 size_t plait_function_input_count(const plait_function* function);
 plait_error* plait_function_input(const plait_function* function, size_t index,
                                   plait_variable* variable);
-// Whether the input is a sequence of tensors of that type, and whether it may be absent.
+// Whether the input is a sequence of tensors of that type, whether it is a sparse tensor of that
+// type, and whether it may be absent.
 int32_t plait_function_input_is_sequence(const plait_function* function, size_t index);
+int32_t plait_function_input_is_sparse(const plait_function* function, size_t index);
 int32_t plait_function_input_is_optional(const plait_function* function, size_t index);
 // Past the end the name is NULL. The types depend on the inputs: `plait_function_warm` gives them.
 size_t plait_function_output_count(const plait_function* function);

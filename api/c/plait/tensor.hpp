@@ -50,6 +50,8 @@ struct Variable {
   std::optional<Shape> shape;  // With PLAIT_ANY for any size; absent for any rank.
 };
 
+struct SparseParts;
+
 class Tensor {
  public:
   // No tensor, as for an output that the session is to allocate.
@@ -92,6 +94,15 @@ class Tensor {
     return Make(plait_tensor_sequence, handles.data(), handles.size());
   }
 
+  // Sparse tensors, as `plait_tensor_coo` and `plait_tensor_csr` make them.
+  static Tensor Coo(const Shape& shape, const Tensor& indices, const Tensor& values) {
+    return Make(plait_tensor_coo, shape.data(), shape.size(), indices.get(), values.get());
+  }
+  static Tensor Csr(int64_t rows, int64_t columns, const Tensor& indptr, const Tensor& indices,
+                    const Tensor& values) {
+    return Make(plait_tensor_csr, rows, columns, indptr.get(), indices.get(), values.get());
+  }
+
   // The optional that has no value.
   static Tensor Absent() { return Make(plait_tensor_absent); }
 
@@ -130,6 +141,8 @@ class Tensor {
   }
   // Of a sequence.
   Tensor item(size_t index) const { return Make(plait_tensor_item, get(), index); }
+  // Of a sparse tensor.
+  SparseParts parts() const;
 
   // The address of element [0, 0, ...], for any numeric dtype, or for that of T alone.
   void* bytes() const { return plait_tensor_data(get()); }
@@ -186,6 +199,21 @@ Tensors Collect(size_t count, Fill fill) {
 }
 
 }  // namespace detail
+
+// As `plait_tensor_sparse_parts` gives them.
+struct SparseParts {
+  std::optional<Tensor> indptr;  // For CSR.
+  Tensor indices;
+  Tensor values;
+};
+
+inline SparseParts Tensor::parts() const {
+  const Tensors all = detail::Collect(3, [&](plait_tensor** slots) {
+    return plait_tensor_sparse_parts(get(), slots, slots + 1, slots + 2);
+  });
+  return {all[0].get() != nullptr ? std::optional(all[0]) : std::nullopt, all[1], all[2]};
+}
+
 }  // namespace wrapper
 }  // namespace plait
 
