@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "api/catching.h"
 #include "device/error.h"
 #include "formats/checkpoint.h"
 #include "graph/build_ssa.h"
@@ -17,7 +18,7 @@ std::vector<int> FirstSlots(int count) {
   return slots;
 }
 
-absl::StatusOr<Tensor> Admit(const NamedTensor& given, const TensorType& type) {
+absl::StatusOr<Tensor> DenseValue(const NamedTensor& given, const TensorType& type) {
   const auto& [name, value] = given;
   if (value.type() != type) {
     return Invalid("state \"", name, "\" is ", type.ToString(), ", but the value given is ",
@@ -37,7 +38,7 @@ absl::Status NoSuch(std::string_view kind, std::string_view name,
                  known.empty() ? "none" : "\"" + absl::StrJoin(known, "\", \"") + "\"");
 }
 
-NamedState::NamedState(const Program& program, State& state) : program_(program), state_(state) {
+NamedState::NamedState(const Program& program, TeamState& state) : program_(program), state_(state) {
   for (const StateVariable& variable : program.state) {
     slots_.emplace(variable.name, names_.size());
     names_.push_back(variable.name);
@@ -59,8 +60,8 @@ absl::StatusOr<Tensor> NamedState::Get(std::string_view name) const {
   return copies[0];
 }
 
-absl::StatusOr<std::vector<NamedTensor>> NamedState::ReadFirst(int count, uint64_t* version) const {
-  ASSIGN_OR_RETURN(std::vector<Tensor> copies, state_.Read(FirstSlots(count), version));
+absl::StatusOr<std::vector<NamedTensor>> NamedState::ReadFirst(int count, uint64_t* version, bool first_only) const {
+  ASSIGN_OR_RETURN(std::vector<Tensor> copies, state_.Read(FirstSlots(count), version, first_only));
   std::vector<NamedTensor> named;
   named.reserve(count);
   for (int slot = 0; slot < count; ++slot) named.push_back({names_[slot], std::move(copies[slot])});
@@ -71,9 +72,7 @@ absl::StatusOr<std::vector<NamedTensor>> NamedState::Snapshot(uint64_t* version)
   return ReadFirst(state_.size() - 1, version);
 }
 
-absl::Status NamedState::Set(absl::Span<const NamedTensor> values) {
-  std::vector<int> slots;
-  std::vector<Tensor> dense;
+absl::Status NamedState::Admit(absl::Span<const NamedTensor> values, std::vector<int>& slots, std::vector<Tensor>& dense) const {
   std::vector<bool> given(names_.size());
   for (const NamedTensor& value : values) {
     ASSIGN_OR_RETURN(const int slot, Find(value.name));
@@ -82,17 +81,33 @@ absl::Status NamedState::Set(absl::Span<const NamedTensor> values) {
     }
     given[slot] = true;
     slots.push_back(slot);
-    ASSIGN_OR_RETURN(dense.emplace_back(), Admit(value, state_.value(slot).type()),
+    ASSIGN_OR_RETURN(dense.emplace_back(), DenseValue(value, state_.type(slot)),
                      Within(program_.source, _));
   }
+  return absl::OkStatus();
+}
+
+absl::Status NamedState::Set(absl::Span<const NamedTensor> values) {
+  std::vector<int> slots;
+  std::vector<Tensor> dense;
+  const absl::Status admitted = Admit(values, slots, dense);
+  const auto name = [&](std::string* out, int slot) { *out += names_[slot]; };
+  const auto turn = state_.TakeTurn();
+  RETURN_IF_ERROR(state_.Agree("setting " + absl::StrJoin(slots, ", ", name), admitted));
   return state_.Write(slots, dense);
 }
 
 absl::Status NamedState::Save(const std::string& path, const Metadata& metadata) const {
+  const auto turn = state_.TakeTurn();
   const std::scoped_lock lock(saving_);
-  ASSIGN_OR_RETURN(std::vector<NamedTensor> tensors, ReadFirst(state_.size(), nullptr),
-                   Within(path, _));
-  return SaveCheckpoint({std::move(tensors), metadata}, path);
+  RETURN_IF_ERROR(state_.Agree("saving its state", absl::OkStatus()));
+  const auto save = [&]() -> absl::Status {
+    ASSIGN_OR_RETURN(std::vector<NamedTensor> tensors,
+                     ReadFirst(state_.size(), nullptr, /*first_only=*/true), Within(path, _));
+    if (!state_.is_first()) return absl::OkStatus();
+    return SaveCheckpoint({std::move(tensors), metadata}, path);
+  };
+  return state_.Agree("done with saving its state", Catching(save));
 }
 
 absl::StatusOr<std::vector<Tensor>> NamedState::Match(absl::Span<const NamedTensor> saved) const {
@@ -102,7 +117,7 @@ absl::StatusOr<std::vector<Tensor>> NamedState::Match(absl::Span<const NamedTens
   std::vector<std::string> faults;
   for (int slot = 0; slot < state_.size(); ++slot) {
     const auto found = unused.extract(names_[slot]);
-    const TensorType& type = state_.value(slot).type();
+    const TensorType& type = state_.type(slot);
     if (!found) {
       faults.push_back(absl::StrCat("\"", names_[slot], "\" is missing"));
     } else if (values.emplace_back(*found.mapped()).type() != type) {
@@ -123,10 +138,20 @@ absl::StatusOr<std::vector<Tensor>> NamedState::Match(absl::Span<const NamedTens
 }
 
 absl::StatusOr<Metadata> NamedState::Load(const std::string& path) {
-  ASSIGN_OR_RETURN(Checkpoint checkpoint, LoadCheckpoint(path));
-  ASSIGN_OR_RETURN(const std::vector<Tensor> values, Match(checkpoint.tensors), Within(path, _));
+  Metadata metadata;
+  std::vector<Tensor> values;
+  const auto read = [&]() -> absl::Status {
+    if (!state_.is_first()) return absl::OkStatus();
+    ASSIGN_OR_RETURN(Checkpoint checkpoint, LoadCheckpoint(path));
+    ASSIGN_OR_RETURN(values, Match(checkpoint.tensors), Within(path, _));
+    metadata = std::move(checkpoint.metadata);
+    return absl::OkStatus();
+  };
+  const auto turn = state_.TakeTurn();
+  RETURN_IF_ERROR(state_.Agree("loading its state", Catching(read)));
   RETURN_IF_ERROR(Within(path, state_.Write(FirstSlots(state_.size()), values)));
-  return std::move(checkpoint.metadata);
+  RETURN_IF_ERROR(state_.Broadcast(metadata));
+  return metadata;
 }
 
 }  // namespace plait

@@ -11,7 +11,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "api/session.h"
-#include "executor/state.h"
+#include "api/team_state.h"
 
 namespace plait {
 
@@ -19,7 +19,7 @@ namespace plait {
 class NamedState {
  public:
   // `state` is to hold the program's variables, and then the generator. Both outlive this.
-  NamedState(const Program& program, State& state);
+  NamedState(const Program& program, TeamState& state);
 
   std::vector<std::string> names() const;
 
@@ -32,12 +32,13 @@ class NamedState {
 
  private:
   absl::StatusOr<int> Find(std::string_view name) const;
-  absl::StatusOr<std::vector<NamedTensor>> ReadFirst(int count, uint64_t* version) const;
+  absl::StatusOr<std::vector<NamedTensor>> ReadFirst(int count, uint64_t* version, bool first_only = false) const;
+  absl::Status Admit(absl::Span<const NamedTensor> values, std::vector<int>& slots, std::vector<Tensor>& dense) const;
   // The tensors by slot, if they are exactly the variables and the generator.
   absl::StatusOr<std::vector<Tensor>> Match(absl::Span<const NamedTensor> saved) const;
 
   const Program& program_;
-  State& state_;
+  TeamState& state_;
   std::vector<std::string> names_;                    // By slot.
   absl::flat_hash_map<std::string_view, int> slots_;  // Of the program's own.
   // Saves go one at a time, so that an older copy never replaces a newer one.

@@ -56,6 +56,7 @@ absl::Status OpenDevices(const Program& program, const SessionOptions& options, 
   }
   RETURN_IF_ERROR(Open(Place(), options, devices));
   RETURN_IF_ERROR(Open(options.device, options, devices));
+  for (Place place : options.replicas) RETURN_IF_ERROR(Open(place, options, devices));
   for (const Block& block : program.blocks) {
     for (int i = 0; i < std::ssize(block.ops); ++i) {
       if (block.ops[i].device.empty()) continue;

@@ -9,7 +9,7 @@
 
 namespace plait {
 
-// The host, the session's device, and each that an op names. No other back end is loaded. Each
+// The host, the session's devices, and each that an op names. No other back end is loaded. Each
 // gets the allocators and the cap of `options`.
 absl::Status OpenDevices(const Program& program, const SessionOptions& options, Devices& devices);
 

@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "api/caller_memory.h"
 #include "api/catching.h"
+#include "api/rank_step.h"
 #include "device/error.h"
 #include "graph/segments.h"
 #include "tensor/transfer.h"
@@ -21,6 +22,21 @@ namespace {
 // `fault` reads on from the operand's name.
 absl::Status Naming(std::string_view operand, const absl::Status& fault) {
   return Invalid(operand, " ", fault.message());
+}
+
+// Only a step runs on every replica. Any other function runs on the first of this process.
+absl::Status CheckForTeam(const Graph& graph, const Team& team) {
+  if (team.size() == 1) return absl::OkStatus();
+  if (!graph.commits.empty()) {
+    if (IsOneSegment(graph)) return absl::OkStatus();
+    return Unsupported("replicas cannot share a step that has control flow, sequences, sparse ",
+                       "inputs, or a shape that depends on computed elements");
+  }
+  for (const VarHandle& var : graph.vars) {
+    if (var.kind != VarKind::kState || !team.sharded[var.slot]) continue;
+    return Invalid("\"", var.name, "\" is sharded, so read it as state, or fetch it from a step");
+  }
+  return absl::OkStatus();
 }
 
 std::vector<TensorType> TypesOf(absl::Span<const Tensor> tensors) {
@@ -72,11 +88,13 @@ absl::StatusOr<std::unique_ptr<PlannedFunction>> PlannedFunction::Create(
     SessionCore& core, Graph graph, std::vector<std::string> output_names,
     const CustomDefs& custom) {
   const SessionOptions& given = core.options;
+  RETURN_IF_ERROR(CheckForTeam(graph, core.team));
   const PlanCache::Options options = {
       given.max_cached_plans,
       {given.threads, given.streams, given.kernels != KernelTier::kReference},
       *given.cost_model,
-      core.runtime};
+      core.runtime,
+      core.team.size() > 1 && !graph.commits.empty() ? &core.team : nullptr};
   std::unique_ptr<PlannedFunction> function(
       new PlannedFunction(core, graph, std::move(output_names)));
   if (IsOneSegment(graph)) {
@@ -134,20 +152,35 @@ auto PlannedFunction::MakingRoom(Attempt attempt) {
 
 RunResult PlannedFunction::RunAfter(const Event* mark, absl::Span<const Tensor> inputs,
                                     GivenOutputs outputs, const Interrupt& interrupt) {
-  RunResult result = MakingRoom([&](bool& begun) -> RunResult {
+  absl::Span<const Tensor> dense;
+  std::vector<Tensor> copies;
+  const auto take_inputs = [&]() -> absl::Status {
     RETURN_IF_ERROR(interrupt.Check());
     if (mark != nullptr) RETURN_IF_ERROR(AwaitEvent(*mark, interrupt));
-    absl::Span<const Tensor> dense = inputs;
-    std::vector<Tensor> copies;
-    RETURN_IF_ERROR(PrepareInputs(dense, outputs, Reads::kAllInputs, copies));
+    copies.clear();
+    return PrepareInputs(dense = inputs, outputs, Reads::kAllInputs, copies);
+  };
+  const auto plan = [&](Dims shares) -> absl::StatusOr<std::shared_ptr<const Executor>> {
+    ASSIGN_OR_RETURN(std::shared_ptr<const Executor> executor, PlanFor(dense, outputs, shares));
+    if (!outputs.empty()) RETURN_IF_ERROR(CheckOutputs(inputs, outputs, executor->output_types()));
+    return executor;
+  };
+  const auto alone = [&](bool& begun) -> RunResult {
+    RETURN_IF_ERROR(take_inputs());
     if (routine_) {
       begun = routine_->has_effects();
       return RunRoutine(inputs, dense, outputs, interrupt);
     }
-    ASSIGN_OR_RETURN(const std::shared_ptr<const Executor> executor, PlanFor(dense, outputs));
-    if (!outputs.empty()) RETURN_IF_ERROR(CheckOutputs(inputs, outputs, executor->output_types()));
+    ASSIGN_OR_RETURN(const std::shared_ptr<const Executor> executor, plan({}));
     return executor->Run(dense, outputs, interrupt, &begun);
-  });
+  };
+  const auto with_ranks = [&]() -> RunResult {
+    const absl::Status taken = Catching(take_inputs);
+    RankStep step(core_, interrupt);
+    ASSIGN_OR_RETURN(const std::vector<int64_t> shares, step.Announce(*this, EntryLabel(), dense, taken));
+    return step.Take(Catching([&] { return plan(shares); }), dense, outputs);
+  };
+  RunResult result = core_.options.ranks && writes_state_ ? Catching(with_ranks) : MakingRoom(alone);
   if (!result.ok()) result = Report(result.status());
   return result;
 }
@@ -256,9 +289,9 @@ absl::Status PlannedFunction::PrepareInputs(absl::Span<const Tensor>& inputs, Gi
 }
 
 absl::StatusOr<std::shared_ptr<const Executor>> PlannedFunction::PlanFor(
-    absl::Span<const Tensor> inputs, GivenOutputs outputs) {
+    absl::Span<const Tensor> inputs, GivenOutputs outputs, Dims shares) {
   std::optional<double> millis;
-  absl::StatusOr<std::shared_ptr<const Executor>> executor = plans_->Get(inputs, outputs, &millis);
+  absl::StatusOr<std::shared_ptr<const Executor>> executor = plans_->Get(inputs, outputs, &millis, shares);
   if (millis) LogPlan(**executor, inputs, *millis);
   return executor;
 }

@@ -66,7 +66,7 @@ class PlannedFunction final : public Function {
   absl::Status PrepareInputs(absl::Span<const Tensor>& inputs, GivenOutputs outputs, Reads reads,
                              std::vector<Tensor>& copies) const;
   absl::StatusOr<std::shared_ptr<const Executor>> PlanFor(absl::Span<const Tensor> inputs,
-                                                          GivenOutputs outputs);
+                                                          GivenOutputs outputs, Dims shares = {});
   // `dense` are the `inputs`, prepared. With `used` it commits nothing, and lists the plans there.
   RunResult RunRoutine(absl::Span<const Tensor> inputs, absl::Span<const Tensor> dense,
                        GivenOutputs outputs, const Interrupt& interrupt,

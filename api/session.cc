@@ -6,7 +6,9 @@
 #include <mutex>
 #include <utility>
 
+#include "api/checksum.h"
 #include "api/define_custom_ops.h"
+#include "api/form_team.h"
 #include "api/named_state.h"
 #include "api/open_devices.h"
 #include "api/planned_function.h"
@@ -51,8 +53,11 @@ absl::StatusOr<SessionOptions> Complete(SessionOptions options, const Program& p
   if (options.device.is_host() && (options.device_allocator || options.pinned_allocator)) {
     return Invalid("a device or pinned allocator needs a device other than the host");
   }
+  if (options.ranks != nullptr && options.ranks->size() == 1) options.ranks = nullptr;
   if (options.pool == nullptr) {
-    options.pool = SharedThreadPool(options.threads > 0 ? options.threads : AvailableCpus());
+    const int sharers = options.ranks ? options.ranks->sharing_processors() : 1;
+    options.pool = SharedThreadPool(options.threads > 0 ? options.threads
+                                                        : std::max(AvailableCpus() / sharers, 1));
   }
   options.threads = options.pool->threads();
   if (options.streams == 0) options.streams = DefaultStreams(program, options.device);
@@ -60,22 +65,40 @@ absl::StatusOr<SessionOptions> Complete(SessionOptions options, const Program& p
   return options;
 }
 
+// What all ranks must have in common.
+std::string Opening(const Program& program, const SessionOptions& options) {
+  return absl::StrCat("opening a program with ", ChecksumOf(program).ToString(), " on ",
+                      Name(options.device.kind),
+                      options.shard_optimizer ? ", with a sharded optimizer" : "");
+}
+
 class ProgramSession final : public Session {
  public:
-  static absl::StatusOr<std::unique_ptr<Session>> Open(
+  // All that a rank does by itself before it meets the others.
+  static absl::StatusOr<std::unique_ptr<ProgramSession>> Open(
       const std::shared_ptr<const Program>& program, const SessionOptions& given) {
     ASSIGN_OR_RETURN(CustomDefs custom, DefineCustomOps(given.custom_ops, *program));
     RETURN_IF_ERROR(ValidateProgram(*program, custom));
     ASSIGN_OR_RETURN(SessionOptions options, Complete(given, *program));
-    auto session = std::make_unique<ProgramSession>(program, std::move(options), std::move(custom));
-    RETURN_IF_ERROR(session->Start());
+    ASSIGN_OR_RETURN(Team team, FormTeam(*program, options));
+    auto session = std::make_unique<ProgramSession>(program, std::move(options), std::move(team), std::move(custom));
+    RETURN_IF_ERROR(OpenDevices(*program, session->core_.options, session->core_.runtime.devices));
     return session;
   }
 
-  ProgramSession(std::shared_ptr<const Program> program, SessionOptions options, CustomDefs custom)
-      : core_(std::move(program), std::move(options)),
+  absl::Status Start() {
+    if (core_.options.ranks) RETURN_IF_ERROR(ConnectRanks(core_));
+    std::vector<StateVariable> variables = program().state;
+    variables.push_back(GeneratorState(core_.options.seed));
+    RETURN_IF_ERROR(team_state_.Fill(variables, core_.runtime.devices));
+    return team_state_.Agree("compiling", CompileEntries());
+  }
+
+  ProgramSession(std::shared_ptr<const Program> program, SessionOptions options, Team team, CustomDefs custom)
+      : core_(std::move(program), std::move(options), std::move(team)),
         custom_(std::move(custom)),
-        state_(*core_.program, core_.runtime.state) {
+        team_state_(core_.runtime.state, core_.team, core_.options.ranks.get()),
+        state_(*core_.program, team_state_) {
     core_.release_idle_memory = [this] { ReleaseMemory(/*plans=*/false); };
   }
 
@@ -143,6 +166,12 @@ class ProgramSession final : public Session {
     return metadata;
   }
 
+  absl::StatusOr<bool> ReplicasAgree() const override {
+    ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
+    const auto turn = team_state_.TakeTurn();
+    return team_state_.IsUnanimous();
+  }
+
   std::vector<MemoryAccount> Memory() const override {
     const auto pass = core_.gate.Enter();
     std::vector<MemoryAccount> accounts;
@@ -179,13 +208,7 @@ class ProgramSession final : public Session {
   const Program& program() const { return *core_.program; }
   DeviceContext& context(Place place) const { return core_.runtime.devices.context(place); }
 
-  absl::Status Start() {
-    Runtime& runtime = core_.runtime;
-    RETURN_IF_ERROR(OpenDevices(program(), core_.options, runtime.devices));
-    for (const StateVariable& variable : program().state) {
-      RETURN_IF_ERROR(runtime.state.Add(variable, context(core_.options.device)));
-    }
-    RETURN_IF_ERROR(runtime.state.Add(GeneratorState(core_.options.seed), runtime.host()));
+  absl::Status CompileEntries() {
     for (const Block& block : program().blocks) {
       if (!block.name.empty() || &block == program().blocks.data()) {
         RETURN_IF_ERROR(FunctionOf(block, block.outputs).status());
@@ -218,6 +241,7 @@ class ProgramSession final : public Session {
 
   SessionCore core_;
   CustomDefs custom_;
+  TeamState team_state_;
   NamedState state_;
   std::mutex functions_mutex_;
   std::map<std::pair<const Block*, std::vector<std::string>>, std::unique_ptr<PlannedFunction>>
@@ -229,15 +253,23 @@ class ProgramSession final : public Session {
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(Program program,
                                                          const SessionOptions& options) {
   const auto shared = std::make_shared<const Program>(std::move(program));
-  absl::StatusOr<std::unique_ptr<Session>> session = ProgramSession::Open(shared, options);
-  if (!session.ok()) return Within(shared->source, session.status());
-  return session;
+  absl::StatusOr<std::unique_ptr<ProgramSession>> session = ProgramSession::Open(shared, options);
+  absl::Status status = session.status();
+  std::unique_lock<std::recursive_mutex> turn;
+  if (options.ranks != nullptr) {
+    turn = options.ranks->TakeTurn();
+    status = options.ranks->Agree(status.ok() ? Opening(*shared, options) : "", status);
+  }
+  if (status.ok()) status = (*session)->Start();
+  RETURN_IF_ERROR(Within(shared->source, status));
+  return *std::move(session);
 }
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Load(const std::string& path,
                                                        const SessionOptions& options) {
-  ASSIGN_OR_RETURN(Program program, LoadProgram(path));
-  return Create(std::move(program), options);
+  absl::StatusOr<Program> program = LoadProgram(path);
+  if (program.ok()) return Create(*std::move(program), options);
+  return options.ranks ? options.ranks->Agree("", program.status()) : program.status();
 }
 
 }  // namespace plait

@@ -30,7 +30,9 @@
 namespace plait {
 
 class CostModel;
+class Ranks;
 class ThreadPool;
+class Trace;
 
 enum class LogLevel : uint8_t {
   kDebug,    // A run was cancelled or late; memory was released.
@@ -40,6 +42,11 @@ enum class LogLevel : uint8_t {
 };
 
 struct SessionOptions {
+  // Sets `device` and `replicas` from a list such as "cuda:0,cuda:1". With other `ranks`, which must
+  // be set first, those of each machine take one device each: from the list, or from all of a kind
+  // if it is just "cuda" or "opencl".
+  absl::Status SetDevices(std::string_view list);
+
   // Where state lives, and where the ops run that name no device of their own.
   Place device;
   // 0 for every processor that the affinity mask and the cgroup quota allow.
@@ -81,6 +88,18 @@ struct SessionOptions {
   std::vector<Device> devices;
   std::shared_ptr<ThreadPool> pool;
   std::shared_ptr<const CostModel> cost_model;
+
+  // docs/distributed.md says what a step means when replicas share it. They are either more devices
+  // of the same kind as `device`, or the sessions that the other `ranks` make of the same program.
+  // With ranks, each of them must make every step, and every call that makes the session, sets,
+  // saves, loads or compares its state, or reads a sharded variable, all in the same order.
+  std::vector<Place> replicas;
+  std::shared_ptr<Ranks> ranks;
+  // Each replica keeps only its part of the optimizers' state.
+  bool shard_optimizer = false;
+
+  // Gets the time of each kernel and collective.
+  std::shared_ptr<Trace> trace;
 };
 
 struct RunOptions {
@@ -279,6 +298,9 @@ class Session {
   // format, or whose variables do not have exactly the program's names and types, is refused by
   // name and changes nothing. Nothing else ties it to a program. It is read whole, then verified.
   virtual absl::StatusOr<Metadata> LoadState(const std::string& path) = 0;
+
+  // Whether all replicas hold the same bits, going by checksums.
+  virtual absl::StatusOr<bool> ReplicasAgree() const = 0;
 
   // The host's account first, and then two for each other device in use.
   virtual std::vector<MemoryAccount> Memory() const = 0;

@@ -12,15 +12,17 @@
 #include "api/run_queue.h"
 #include "api/session.h"
 #include "executor/runtime.h"
+#include "graph/replicas/team.h"
 
 namespace plait {
 
 struct SessionCore {
   // `given` has its defaults filled in.
-  SessionCore(std::shared_ptr<const Program> loaded, SessionOptions given)
+  SessionCore(std::shared_ptr<const Program> loaded, SessionOptions given, Team formed)
       : program(std::move(loaded)),
         options(std::move(given)),
-        runtime{.pool = options.pool},
+        team(std::move(formed)),
+        runtime{.pool = options.pool, .trace = options.trace},
         queue(options.max_async_readers) {}
 
   bool Logs(LogLevel level) const { return options.log && level >= options.log_level; }
@@ -34,6 +36,7 @@ struct SessionCore {
 
   const std::shared_ptr<const Program> program;
   const SessionOptions options;
+  const Team team;
   Runtime runtime;
   // `Session::ReleaseMemory`, keeping the plans.
   std::function<void()> release_idle_memory;

@@ -42,6 +42,11 @@ cc_library(
 )
 
 cc_library(
+    name = "trace",
+    hdrs = ["trace.h"],
+)
+
+cc_library(
     name = "kernel_cache",
     srcs = ["kernel_cache.cc"],
     hdrs = ["kernel_cache.h"],

@@ -25,6 +25,7 @@ cc_library(
         ":plan",
         "//graph:pipeline",
         "//graph:placement",
+        "//graph/replicas",
         "//ops/cpu",
     ],
 )
@@ -32,7 +33,10 @@ cc_library(
 cc_library(
     name = "plan",
     hdrs = ["plan.h"],
-    deps = ["//graph"],
+    deps = [
+        "//device/comm",
+        "//graph",
+    ],
 )
 
 # It must not depend on the planner.

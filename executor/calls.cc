@@ -1,5 +1,7 @@
 #include "executor/calls.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <map>
 #include <utility>
@@ -48,10 +50,11 @@ Calls::Calls(const Graph& graph, const Plan& plan, Runtime& runtime)
     : graph_(graph), plan_(plan), runtime_(runtime) {
   for (const Strand& strand : plan.strands) {
     const Place place = plan.PlaceOf(strand);
+    const bool queued = strand.stream != kHostStream;
     const auto add_operands = [&](const Values& values) {
       for (Value value : values) {
         operands_.push_back(
-            {value == kNoValue ? Location() : plan.locations[value], !place.is_host()});
+            {value == kNoValue ? Location() : plan.locations[value], queued});
       }
     };
     strand_calls_.push_back(static_cast<int>(calls_.size()));
@@ -59,7 +62,7 @@ Calls::Calls(const Graph& graph, const Plan& plan, Runtime& runtime)
       const Step& step = plan.steps[index];
       if (step.kernel == nullptr) continue;
       const auto first = static_cast<uint32_t>(operands_.size());
-      operands_.push_back({step.scratch, !place.is_host()});
+      operands_.push_back({step.scratch, queued});
       add_operands(step.inputs);
       calls_.push_back({step.kernel.get(), first, static_cast<uint32_t>(operands_.size())});
       call_steps_.push_back(index);
@@ -134,7 +137,7 @@ absl::Status Calls::BindDevices(Frame& frame, Workspace& workspace) const {
   std::map<Place, int> streams;
   for (size_t i = 0; i < plan_.streams.size(); ++i) {
     const Place place = plan_.streams[i];
-    DeviceContext& context = runtime_.devices.context(place);
+    DeviceContext& context = runtime_.devices.streams(place);
     ASSIGN_OR_RETURN(frame.streams[i].queue, workspace.QueueOf(context, streams[place]++));
     if (!faulting_places_.contains(place)) continue;
     ASSIGN_OR_RETURN(frame.streams[i].fault_word, workspace.FaultWordOf(context));
@@ -149,7 +152,7 @@ absl::Status Calls::BindDevices(Frame& frame, Workspace& workspace) const {
       continue;
     const Place place = plan_.PlaceOf(strand);
     ASSIGN_OR_RETURN(frame.events[i],
-                     workspace.EventOf(runtime_.devices.context(place), events[place]++));
+                     workspace.EventOf(runtime_.devices.streams(place), events[place]++));
   }
   return absl::OkStatus();
 }
@@ -205,6 +208,26 @@ absl::Status Calls::RunUnless(const Interrupt& interrupt, int strand, const Fram
 }
 
 absl::Status Calls::RunRange(int strand, int begin, int end, const Frame& frame) const {
+  return runtime_.trace ? RunTraced(strand, begin, end, frame) : RunCalls(strand, begin, end, frame);
+}
+
+// What is queued on a stream is timed only while it is being queued.
+absl::Status Calls::RunTraced(int strand, int begin, int end, const Frame& frame) const {
+  if (runtime_.trace->full()) return RunCalls(strand, begin, end, frame);
+  const std::string lane = absl::StrCat("thread ", gettid());
+  const std::string_view prefix = plan_.strands[strand].stream == kHostStream ? "" : "queue ";
+  for (int call = begin; call < end; ++call) {
+    const OpHandle& op = graph_.ops[plan_.steps[call_steps_[call]].op];
+    const Trace::Clock::time_point start = Trace::Clock::now();
+    RETURN_IF_ERROR(RunCalls(strand, call, call + 1, frame));
+    const Trace::Clock::time_point finish = Trace::Clock::now();
+    runtime_.trace->Add(
+        {lane, absl::StrCat(prefix, op.def->name), graph_.Describe(op.origins), start, finish});
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Calls::RunCalls(int strand, int begin, int end, const Frame& frame) const {
   KernelArgs args = {.pool = forks_ ? runtime_.pool.get() : CallersThread()};
   DeviceCall device = {};
   if (const int stream = plan_.strands[strand].stream; stream != kHostStream) {
@@ -225,6 +248,14 @@ absl::Status Calls::RunRange(int strand, int begin, int end, const Frame& frame)
       return Blame(i, status);
   }
   return absl::OkStatus();
+}
+
+absl::Status Calls::FinishCollectives(const Frame& frame) const {
+  for (int s = 0; s < std::ssize(plan_.strands); ++s) {
+    const Strand& strand = plan_.strands[s];
+    if (plan_.steps[strand.begin].collective >= frame.collectives) RETURN_IF_ERROR(Run(s, frame));
+  }
+  return Synchronize(frame);
 }
 
 absl::Status Calls::Arm(const Frame& frame) const {

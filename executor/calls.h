@@ -41,6 +41,7 @@ struct Frame {
   std::vector<BoundStream> streams;
   std::vector<Event*> events;  // By strand; null where nothing waits for it.
   std::vector<TaskState> tasks;
+  int collectives = 0;  // How many the last run queued before it ended or failed.
   std::vector<std::pair<int, int>> fences;  // Room for a run's pending ones: strand and task.
 };
 
@@ -73,6 +74,10 @@ class Calls {
   // of them if it need not be prompt.
   absl::Status RunUnless(const Interrupt& interrupt, int strand, const Frame& frame) const;
 
+  // After a run has failed and been drained: makes the collectives that it did not get to, with
+  // whatever their operands hold, since the other ranks are waiting for them.
+  absl::Status FinishCollectives(const Frame& frame) const;
+
   // Readies the devices' fault words. It comes before any kernel runs, and `Drain` after.
   absl::Status Arm(const Frame& frame) const;
   // Waits for every stream, even after an error, and returns what went wrong there.
@@ -94,6 +99,8 @@ class Calls {
 
   void FindBatches();
   absl::Status RunRange(int strand, int begin, int end, const Frame& frame) const;
+  absl::Status RunCalls(int strand, int begin, int end, const Frame& frame) const;
+  absl::Status RunTraced(int strand, int begin, int end, const Frame& frame) const;
   absl::Status BindDevices(Frame& frame, Workspace& workspace) const;
   void BindOperand(Frame& frame, size_t operand) const;
   absl::Status Blame(int call, const absl::Status& status) const;

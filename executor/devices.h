@@ -4,10 +4,13 @@
 #define PLAIT_EXECUTOR_DEVICES_H_
 
 #include <map>
+#include <memory>
+#include <utility>
 #include <utility>
 #include <vector>
 
 #include "device/place.h"
+#include "device/comm/comm_context.h"
 #include "ops/device.h"
 #include "ops/weight_cache.h"
 
@@ -32,6 +35,18 @@ class Devices {
   // The constants that have been uploaded to it.
   WeightCache& constants(Place place) const { return entries_.at(place).constants; }
 
+  // Adds a way to the other ranks, for memory at the place of `comm`'s device.
+  void Connect(std::shared_ptr<CommContext> comm) {
+    entries_.at(comm->device().place()).comm = std::move(comm);
+  }
+  // Null if there is none.
+  CommContext* comm(Place place) const { return entries_.at(place).comm.get(); }
+
+  // Where the streams and events of a plan come from. The host has only those of collectives.
+  DeviceContext& streams(Place place) const {
+    return place.is_host() ? comm(place)->device() : context(place);
+  }
+
   bool ArePeers(Place a, Place b) const { return context(a).IsPeer(context(b)); }
 
  private:
@@ -40,6 +55,7 @@ class Devices {
 
     Device device;
     mutable WeightCache constants;
+    std::shared_ptr<CommContext> comm;
   };
 
   std::map<Place, Entry> entries_;

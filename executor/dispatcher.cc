@@ -66,11 +66,13 @@ class Dispatcher::Pass {
 
   absl::Status Submit(int task) {
     RETURN_IF_ERROR(interrupt_.Check());
-    return dispatcher_.stretches_[task]->Submit(frame_, frame_.tasks[task]);
+    RETURN_IF_ERROR(dispatcher_.stretches_[task]->Submit(frame_, frame_.tasks[task]));
+    if (tasks_[task].communicates) frame_.collectives += dispatcher_.calls_.size(tasks_[task].strands[0]);
+    return absl::OkStatus();
   }
 
   void Take(int task, Hand& hand) {
-    if (!tasks_[task].place.is_host()) {
+    if (tasks_[task].queued) {
       frame_.tasks[task].next = std::exchange(hand.stretches, task);
     } else if (hand.strand == kNone) {
       hand.strand = task;
@@ -110,9 +112,11 @@ class Dispatcher::Pass {
     const auto settled = [&](const auto& fence) {
       return frame_.events[fence.first]->IsReached().value_or(true);
     };
-    const int strand = frame_.fences[0].first;
-    if (std::ranges::count(frame_.fences, strand, &std::pair<int, int>::first) ==
-        std::ssize(frame_.fences)) {
+    const int strand = std::ranges::min(frame_.fences).first;
+    const auto on_its_stream = [&, &strands = dispatcher_.plan_.strands](const auto& fence) {
+      return strands[fence.first].stream == strands[strand].stream;
+    };
+    if (std::ranges::all_of(frame_.fences, on_its_stream)) {
       // A failure is sticky, so it is found again when the fence is looked at.
       return frame_.events[strand]->Synchronize().IgnoreError();
     }
@@ -139,14 +143,15 @@ class Dispatcher::Pass {
 };
 
 Dispatcher::Dispatcher(const Plan& plan, const Calls& calls, Runtime& runtime)
-    : calls_(calls),
+    : plan_(plan),
+      calls_(calls),
       pool_(*runtime.pool),
       tasks_(
           GroupIntoTasks(plan, [&](Place a, Place b) { return runtime.devices.ArePeers(a, b); })),
       first_commit_(static_cast<int>(std::ranges::count(tasks_, false, &Task::commits))) {
   for (const Task& task : tasks_) {
     std::optional<Stretch>& stretch = stretches_.emplace_back();
-    if (!task.place.is_host()) stretch.emplace(plan, calls, task, runtime.devices);
+    if (task.queued) stretch.emplace(plan, calls, task, runtime.devices);
   }
 }
 
@@ -177,7 +182,11 @@ absl::Status Dispatcher::Commit(Frame& frame) const {
 }
 
 absl::Status Dispatcher::Run(Frame& frame, const Interrupt& interrupt) const {
-  if (first_commit_ == 1 && tasks_[0].place.is_host()) return RunAlone(0, frame, interrupt);
+  if (first_commit_ == 1 && !tasks_[0].queued) return RunAlone(0, frame, interrupt);
+  frame.collectives = 0;
+  const absl::Cleanup for_the_other_ranks = [&] {
+    if (frame.collectives < std::ssize(plan_.collectives)) calls_.FinishCollectives(frame).IgnoreError();
+  };
   RETURN_IF_ERROR(calls_.Arm(frame));
   absl::Cleanup if_thrown = [&] { calls_.Drain(frame).IgnoreError(); };
   const absl::Status failure = Pass(*this, frame, interrupt).Run();

@@ -28,7 +28,7 @@ class Dispatcher {
   void Prepare(Frame& frame) const;
 
   // Runs all but the commit. Returns once all work has finished, on the devices too, whether or not
-  // any has failed. The interrupt is looked at before each stretch, and each kernel of the host.
+  // any has failed, and so every collective has been made. The interrupt is looked at before each stretch, and each kernel of the host.
   absl::Status Run(Frame& frame, const Interrupt& interrupt) const;
   // Then the commit, which only a device's fault can stop.
   absl::Status Commit(Frame& frame) const;
@@ -38,6 +38,7 @@ class Dispatcher {
 
   absl::Status RunAlone(int strand, const Frame& frame, const Interrupt& interrupt) const;
 
+  const Plan& plan_;
   const Calls& calls_;
   ThreadPool& pool_;
   std::vector<Task> tasks_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "device/error.h"
 #include "executor/verify.h"
 #include "tensor/transfer.h"
@@ -85,10 +86,31 @@ absl::StatusOr<std::vector<Tensor>> Executor::RunIn(Workspace& workspace,
   ASSIGN_OR_RETURN(std::vector<Tensor> results, CompleteOutputs(outputs));
   ASSIGN_OR_RETURN(Frame * frame, ReadyFrame(workspace, inputs, results));
   if (begun != nullptr) *begun = true;
-  RETURN_IF_ERROR(dispatcher_.Run(*frame, interrupt));
-  RETURN_IF_ERROR(device_operands_.CopyOut(*frame, workspace, results));
-  OwnCharacters(absl::MakeSpan(results));
+  RETURN_IF_ERROR(Compute(*frame, workspace, absl::MakeSpan(results), interrupt));
   return results;
+}
+
+absl::StatusOr<std::vector<Tensor>> Executor::Prepare(Workspace& workspace,
+                                                      absl::Span<const Tensor> inputs,
+                                                      GivenOutputs outputs) const {
+  ASSIGN_OR_RETURN(std::vector<Tensor> results, CompleteOutputs(outputs));
+  RETURN_IF_ERROR(ReadyFrame(workspace, inputs, results).status());
+  return results;
+}
+
+absl::Status Executor::Compute(Workspace& workspace, absl::Span<Tensor> results,
+                               const Interrupt& interrupt, int64_t& collectives) const {
+  Frame& frame = FrameOf(workspace);
+  const absl::Cleanup report = [&] { collectives = frame.collectives; };
+  return Compute(frame, workspace, results, interrupt);
+}
+
+inline absl::Status Executor::Compute(Frame& frame, Workspace& workspace, absl::Span<Tensor> results,
+                               const Interrupt& interrupt) const {
+  RETURN_IF_ERROR(dispatcher_.Run(frame, interrupt));
+  RETURN_IF_ERROR(device_operands_.CopyOut(frame, workspace, results));
+  OwnCharacters(results);
+  return absl::OkStatus();
 }
 
 absl::Status Executor::CommitIn(Workspace& workspace, const Interrupt& interrupt) const {
@@ -124,6 +146,7 @@ absl::StatusOr<std::vector<Tensor>> Executor::DivertCommit(Frame& frame) const {
 absl::Status Executor::StepThrough(
     absl::Span<const Tensor> inputs,
     absl::FunctionRef<absl::Status(const Step&, StepAccess)> visit) const {
+  if (!plan_.collectives.empty()) return Unsupported("a step of several ranks cannot be checked");
   ASSIGN_OR_RETURN(const std::vector<Tensor> results, CompleteOutputs({}));
   ASSIGN_OR_RETURN(const Leases::Lease lease, LeaseToRead({}));
   Spares<Workspace>::Loan workspace(runtime_.workspaces);

@@ -51,6 +51,14 @@ class Executor {
                                             bool* begun = nullptr) const;
   absl::Status CommitIn(Workspace& workspace, const Interrupt& interrupt) const;
 
+  // The two halves of `RunIn`. The first does all that takes memory, and returns the results, which
+  // the second fills in. That makes every collective even if it fails, and sets `collectives` to
+  // how many had their true operands.
+  absl::StatusOr<std::vector<Tensor>> Prepare(Workspace& workspace, absl::Span<const Tensor> inputs,
+                                              GivenOutputs outputs) const;
+  absl::Status Compute(Workspace& workspace, absl::Span<Tensor> results, const Interrupt& interrupt,
+                       int64_t& collectives) const;
+
   // Fits a workspace to the plan, and brings packed copies of state up to date.
   absl::Status Warm() const;
   // Drops what it keeps for workspaces that will not be used again.
@@ -79,6 +87,8 @@ class Executor {
   // Likewise, and bound to a run's operands.
   absl::StatusOr<Frame*> ReadyFrame(Workspace& workspace, absl::Span<const Tensor> inputs,
                                     absl::Span<const Tensor> outputs) const;
+  absl::Status Compute(Frame& frame, Workspace& workspace, absl::Span<Tensor> results,
+                       const Interrupt& interrupt) const;
   // Sends what the commit writes to new tensors, in place of state.
   absl::StatusOr<std::vector<Tensor>> DivertCommit(Frame& frame) const;
 

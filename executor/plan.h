@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "device/comm/comm_context.h"
 #include "graph/graph.h"
 #include "ops/kernel.h"
 
@@ -49,6 +50,7 @@ struct Step {
   Values waits;
   Location scratch;
   bool copies = false;  // On a stream, it may then also reach pinned memory and other devices.
+  int collective = -1;  // Which of `Plan::collectives` its kernel queues, if any.
 };
 
 inline constexpr int kHostStream = -1;
@@ -76,6 +78,11 @@ struct Plan {
     return strand.stream == kHostStream ? Place() : streams[strand.stream];
   }
 
+  // Whether the steps of `strand` are collectives.
+  bool Communicates(const Strand& strand) const {
+    return strand.stream != kHostStream && strand.stream == collective_stream;
+  }
+
   // Of all the arenas.
   int64_t arena_bytes() const {
     int64_t bytes = 0;
@@ -99,6 +106,10 @@ struct Plan {
   std::vector<Step> steps;  // Strand by strand, so also an order that they can run in.
   std::vector<Strand> strands;
   std::vector<Place> streams;
+  // What it exchanges with other ranks, in the order that every rank must keep. They are all the
+  // work of one stream, which may be on the host.
+  std::vector<Collective> collectives;
+  int collective_stream = kHostStream;
 
   // Each output is the whole of a buffer of its own.
   Values outputs;

@@ -6,6 +6,7 @@
 
 #include "device/error.h"
 #include "graph/pipeline.h"
+#include "graph/replicas/replicate.h"
 
 namespace plait {
 namespace {
@@ -32,7 +33,7 @@ int64_t EstimateTableBytes(const Executor& executor) {
 
 // Kernels may then keep packed copies of it from run to run.
 void MarkReadOnlyState(Graph& graph, const State& state) {
-  std::vector<bool> written(graph.program->state.size() + 1);
+  std::vector<bool> written(state.size());
   for (const Commit& commit : graph.commits) written[commit.state] = true;
   for (VarHandle& var : graph.vars) {
     if (var.kind == VarKind::kState && !written[var.slot]) var.state = &state.variable(var.slot);
@@ -50,13 +51,14 @@ PlanCache::PlanCache(Graph graph, const Options& options)
     : graph_(std::move(graph)), shape_giving_(ShapeGivingInputs(graph_)), options_(options) {}
 
 absl::StatusOr<std::shared_ptr<const Executor>> PlanCache::Get(
-    absl::Span<const Tensor> inputs, GivenOutputs outputs, std::optional<double>* planning_millis) {
+    absl::Span<const Tensor> inputs, GivenOutputs outputs, std::optional<double>* planning_millis, Dims shares) {
+  if (std::ranges::adjacent_find(shares, std::not_equal_to()) == shares.end()) shares = {};
   if (std::ranges::all_of(outputs, &Place::is_host, PlaceOfOutput)) outputs = {};
-  if (auto found = Find(inputs, outputs)) return found;
+  if (auto found = Find(inputs, outputs, shares)) return found;
   const std::scoped_lock compiling(compile_mutex_);
-  if (auto found = Find(inputs, outputs)) return found;
+  if (auto found = Find(inputs, outputs, shares)) return found;
   const auto start = std::chrono::steady_clock::now();
-  ASSIGN_OR_RETURN(Entry entry, Compile(inputs, outputs));
+  ASSIGN_OR_RETURN(Entry entry, Compile(inputs, outputs, shares));
   const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
   if (planning_millis != nullptr) *planning_millis = taken.count();
 
@@ -90,31 +92,37 @@ void PlanCache::Forget(const std::list<Workspace>& workspaces) {
 }
 
 std::shared_ptr<const Executor> PlanCache::Find(absl::Span<const Tensor> inputs,
-                                                GivenOutputs outputs) {
+                                                GivenOutputs outputs, Dims shares) {
   const auto same_elements = [&](const Tensor& kept, int i) { return Identical(kept, inputs[i]); };
   const std::scoped_lock lock(entries_mutex_);
   const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
     return std::ranges::equal(entry.types, inputs, {}, {}, &Tensor::type) &&
            std::ranges::equal(entry.input_places, inputs, {}, {}, PlaceOfInput) &&
            std::ranges::equal(entry.output_places, outputs, {}, {}, PlaceOfOutput) &&
-           std::ranges::equal(entry.shape_givers, shape_giving_, same_elements);
+           std::ranges::equal(entry.shape_givers, shape_giving_, same_elements) && entry.shares == shares;
   });
   if (found == entries_.end()) return nullptr;
   entries_.splice(entries_.begin(), entries_, found);
   return found->executor;
 }
 
+absl::StatusOr<Graph> PlanCache::Specialize(absl::Span<const Tensor> inputs, Dims shares) const {
+  if (options_.team == nullptr) return AssignTypes(graph_, inputs);
+  return Replicate(graph_, inputs, *options_.team, shares, options_.plan.fuse,
+                   [&](const OpContext& op) { return options_.runtime.devices.kernels(op.place).Has(op); });
+}
+
 absl::StatusOr<PlanCache::Entry> PlanCache::Compile(absl::Span<const Tensor> inputs,
-                                                    GivenOutputs outputs) const {
+                                                    GivenOutputs outputs, Dims shares) const {
   Runtime& runtime = options_.runtime;
-  Entry entry;
+  Entry entry = {.shares = {shares.begin(), shares.end()}};
   for (const Tensor& input : inputs) entry.types.push_back(input.type());
   std::ranges::transform(inputs, std::back_inserter(entry.input_places), PlaceOfInput);
   std::ranges::transform(outputs, std::back_inserter(entry.output_places), PlaceOfOutput);
   for (int i : shape_giving_) {
     ASSIGN_OR_RETURN(entry.shape_givers.emplace_back(), inputs[i].Clone());
   }
-  ASSIGN_OR_RETURN(Graph graph, AssignTypes(graph_, inputs));
+  ASSIGN_OR_RETURN(Graph graph, Specialize(inputs, shares));
   MarkReadOnlyState(graph, runtime.state);
   PlaceOperands(graph, entry.input_places, entry.output_places, runtime.state);
   ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, runtime.devices, options_.plan, options_.costs));

@@ -16,6 +16,7 @@
 #include "executor/cost_model.h"
 #include "executor/executor.h"
 #include "executor/planner.h"
+#include "graph/replicas/team.h"
 #include "graph/graph.h"
 
 namespace plait {
@@ -29,6 +30,7 @@ class PlanCache {
     PlanOptions plan;
     const CostModel& costs;
     Runtime& runtime;
+    const Team* team = nullptr;  // For a step that replicas take together.
   };
 
   // `graph` has been through stage 1, and is one segment.
@@ -36,10 +38,10 @@ class PlanCache {
 
   // `inputs` are dense, and one for each of the graph's. Refuses those that do not fit their
   // declarations. A hit allocates nothing, and does not wait for another thread's miss. A miss that
-  // succeeds sets `planning_millis`.
+  // succeeds sets `planning_millis`. `shares` are as `Replicate` takes them.
   absl::StatusOr<std::shared_ptr<const Executor>> Get(
       absl::Span<const Tensor> inputs, GivenOutputs outputs = {},
-      std::optional<double>* planning_millis = nullptr);
+      std::optional<double>* planning_millis = nullptr, Dims shares = {});
 
   // Drops every plan. Those in use last until their runs end.
   void Clear();
@@ -56,13 +58,15 @@ class PlanCache {
     std::vector<Place> input_places;
     std::vector<Place> output_places;  // Empty if all are on the host.
     std::vector<Tensor> shape_givers;  // The elements of the inputs in `shape_giving_`.
+    std::vector<int64_t> shares;
     std::shared_ptr<const Executor> executor;
     int64_t table_bytes = 0;
   };
 
-  std::shared_ptr<const Executor> Find(absl::Span<const Tensor> inputs, GivenOutputs outputs);
+  std::shared_ptr<const Executor> Find(absl::Span<const Tensor> inputs, GivenOutputs outputs, Dims shares);
   bool IsOverfull() const;
-  absl::StatusOr<Entry> Compile(absl::Span<const Tensor> inputs, GivenOutputs outputs) const;
+  absl::StatusOr<Entry> Compile(absl::Span<const Tensor> inputs, GivenOutputs outputs, Dims shares) const;
+  absl::StatusOr<Graph> Specialize(absl::Span<const Tensor> inputs, Dims shares) const;
 
   Graph graph_;
   std::vector<int> shape_giving_;

@@ -11,6 +11,8 @@
 #include "executor/storage.h"
 #include "graph/pipeline.h"
 #include "graph/placement.h"
+#include "graph/replicas/collectives.h"
+#include "graph/replicas/exchange.h"
 
 namespace plait {
 namespace {
@@ -21,11 +23,20 @@ constexpr int kDeviceCapacity = 16;
 // as the square of their number.
 constexpr int kMostPlannedStrands = 16'384;
 
+// Where a group of lanes is. Exchanges have a lane of their own, so that they overlap other work.
+struct Site {
+  friend bool operator==(Site, Site) = default;
+
+  Place place;
+  bool exchanges = false;
+};
+
 // A step for each of the graph's ops, in order, and a job for each before the commit.
 struct Work {
   std::vector<Step> steps;
   std::vector<Job> jobs;
-  std::vector<Place> places = {Place()};  // By group of lanes.
+  std::vector<Site> sites = {Site()};  // By group of lanes.
+  std::vector<Collective> collectives;
 };
 
 std::unique_ptr<Kernel> CopyKernel(Place place, int64_t bytes) {
@@ -39,15 +50,40 @@ std::unique_ptr<Kernel> CopyKernel(Place place, int64_t bytes) {
   });
 }
 
-// Adds `place` if it is not there.
-int IndexOf(Place place, std::vector<Place>& places) {
-  const auto group = std::ranges::find(places, place) - places.begin();
-  if (group == std::ssize(places)) places.push_back(place);
+Collective CollectiveOf(const OpContext& op) {
+  using enum Collective::Kind;
+  using enum Collective::Element;
+  const std::string_view name = op.def->name;
+  const DType dtype = op.dtype(0);
+  return {name == "plait.AllReduce"   ? kAllReduce
+          : name == "plait.AllGather" ? kAllGather
+                                      : kReduceScatter,
+          dtype == DType::kInt64     ? kInt64
+          : dtype == DType::kFloat32 ? kFloat32
+                                     : kFloat64,
+          std::min(op.type(0).elements(), op.output().elements())};
+}
+
+std::unique_ptr<Kernel> CollectiveKernel(CommContext& comm, const Collective& collective) {
+  KernelTraits traits = {comm.library()};
+  if (collective.kind == Collective::Kind::kAllReduce) traits.overwritable = {0};
+  return MakeKernel(traits, [&comm, collective](const KernelArgs& args) {
+    return comm.Enqueue(collective, args.output_address(), args.input_address(0),
+                        *args.device->stream);
+  });
+}
+
+// Adds the site of `op` if it is not there.
+int GroupOf(const OpHandle& op, const PlanOptions& options, std::vector<Site>& sites) {
+  const bool second_stream = op.exchanges && !op.place.is_host() && options.streams > 1;
+  const Site site = {op.place, second_stream || IsCollective(*op.def)};
+  const auto group = std::ranges::find(sites, site) - sites.begin();
+  if (group == std::ssize(sites)) sites.push_back(site);
   return static_cast<int>(group);
 }
 
 absl::StatusOr<Work> PrepareWork(const Graph& graph, const Storage& storage, const Devices& devices,
-                                 const CostModel& costs) {
+                                 const PlanOptions& options, const CostModel& costs) {
   const std::vector<int> producers = graph.Producers();
   Work work;
   work.steps.reserve(graph.ops.size());
@@ -55,13 +91,20 @@ absl::StatusOr<Work> PrepareWork(const Graph& graph, const Storage& storage, con
   for (int index = 0; index < std::ssize(graph.ops); ++index) {
     const OpHandle& op = graph.ops[index];
     Step& step = work.steps.emplace_back(Step{index, nullptr, op.inputs, op.outputs, op.waits});
-    Job& job = work.jobs.emplace_back(Job{.group = IndexOf(op.place, work.places)});
+    Job& job = work.jobs.emplace_back(Job{.group = GroupOf(op, options, work.sites)});
     ForEachDependency(op, [&](Value value) {
       if (producers[value] >= 0) job.predecessors.push_back(producers[value]);
     });
     if (storage.does_nothing[index]) continue;
 
     const OpContext context = graph.ContextOf(op);
+    if (IsCollective(*op.def)) {
+      step.collective = static_cast<int>(work.collectives.size());
+      step.kernel = CollectiveKernel(*devices.comm(op.place),
+                                     work.collectives.emplace_back(CollectiveOf(context)));
+      job.nanos = costs.OpNanos(context);
+      continue;
+    }
     step.copies = op.Is("plait.Copy");
     KernelOr kernel = step.copies ? CopyKernel(op.place, context.output().bytes())
                                   : devices.kernels(op.place).Create(context);
@@ -90,9 +133,12 @@ std::pair<Schedule, ArenaLayout> Arrange(const Graph& graph, const Storage& stor
                                          const Work& work, const PlanOptions& options,
                                          const CostModel& costs) {
   // A GPU has memory to spare, and the host's arena should stay in a core's cache.
-  const int64_t too_small_to_matter = work.places.size() > 1 ? 32 << 20 : 256 << 10;
-  std::vector<LaneGroup> groups(work.places.size(),
-                                {options.streams, kDeviceCapacity, costs.EventNanos()});
+  const bool on_host = std::ranges::all_of(work.sites, &Place::is_host, &Site::place);
+  const int64_t too_small_to_matter = on_host ? 256 << 10 : 32 << 20;
+  std::vector<LaneGroup> groups;
+  for (Site site : work.sites) {
+    groups.push_back({site.exchanges ? 1 : options.streams, kDeviceCapacity, costs.EventNanos()});
+  }
   groups[0] = {options.threads, options.threads, costs.HandoffNanos()};
   while (true) {
     Schedule schedule = Schedule::Create(work.jobs, groups);
@@ -156,11 +202,12 @@ void AddStrands(const Schedule& schedule, const ArenaLayout& layout, Work& work,
   std::vector<int> streams(schedule.lanes(), kHostStream);  // By lane.
   plan.steps.reserve(work.steps.size());
   for (const Schedule::Strand& strand : schedule.strands()) {
-    const Place place = work.places[work.jobs[strand.jobs[0]].group];
+    const Site site = work.sites[work.jobs[strand.jobs[0]].group];
     int& stream = streams[schedule.LaneOf(strand.jobs[0])];
-    if (!place.is_host() && stream == kHostStream) {
+    if (site != Site() && stream == kHostStream) {
       stream = static_cast<int>(plan.streams.size());
-      plan.streams.push_back(place);
+      plan.streams.push_back(site.place);
+      if (work.steps[strand.jobs[0]].collective >= 0) plan.collective_stream = stream;
     }
     const int begin = static_cast<int>(plan.steps.size());
     for (int op : strand.jobs) {
@@ -179,17 +226,29 @@ void AddStrands(const Schedule& schedule, const ArenaLayout& layout, Work& work,
   }
 }
 
+// The first stream of `place` that runs kernels, which is added if there is none.
+int StreamOn(Place place, Plan& plan) {
+  int stream = 0;
+  while (stream < std::ssize(plan.streams) &&
+         (plan.streams[stream] != place || stream == plan.collective_stream)) {
+    ++stream;
+  }
+  if (stream == std::ssize(plan.streams)) plan.streams.push_back(place);
+  return stream;
+}
+
 // One strand for each place that has state to write.
 void AddCommitStrands(const Graph& graph, Work& work, Plan& plan) {
   const absl::Span<Step> steps = absl::MakeSpan(work.steps).subspan(work.jobs.size());
-  for (Place place : work.places) {
+  for (const auto [place, exchanges] : work.sites) {
+    if (exchanges) continue;
     Strand strand = {.begin = static_cast<int>(plan.steps.size()), .commits = true};
     for (Step& step : steps) {
       if (graph.ops[step.op].place == place) plan.steps.push_back(std::move(step));
     }
     strand.end = static_cast<int>(plan.steps.size());
     if (strand.begin == strand.end) continue;
-    if (!place.is_host()) strand.stream = IndexOf(place, plan.streams);
+    if (!place.is_host()) strand.stream = StreamOn(place, plan);
     plan.strands.push_back(strand);
   }
 }
@@ -198,11 +257,15 @@ void AddCommitStrands(const Graph& graph, Work& work, Plan& plan) {
 
 absl::StatusOr<Plan> MakePlan(Graph& graph, const Devices& devices, const PlanOptions& options,
                               const CostModel& costs) {
-  const auto has_kernel = [&](const OpContext& op) { return devices.kernels(op.place).Has(op); };
+  const auto has_kernel = [&](const OpContext& op) {
+    return IsCollective(*op.def) ? devices.comm(op.place) != nullptr
+                                 : devices.kernels(op.place).Has(op);
+  };
   RETURN_IF_ERROR(Lower(graph, options.fuse, has_kernel));
+  RETURN_IF_ERROR(ExpandExchanges(graph));
   PlaceValues(graph, has_kernel, [&](Place a, Place b) { return devices.ArePeers(a, b); });
   Storage storage = AssignStorage(graph);
-  ASSIGN_OR_RETURN(Work work, PrepareWork(graph, storage, devices, costs));
+  ASSIGN_OR_RETURN(Work work, PrepareWork(graph, storage, devices, options, costs));
   const auto [schedule, layout] = Arrange(graph, storage, work, options, costs);
   if (schedule.strands().size() > kMostPlannedStrands) {
     return Unsupported("the ops change device so often that they make ", schedule.strands().size(),
@@ -210,6 +273,7 @@ absl::StatusOr<Plan> MakePlan(Graph& graph, const Devices& devices, const PlanOp
   }
 
   Plan plan = {.aliases = std::move(storage.aliases),
+               .collectives = std::move(work.collectives),
                .outputs = graph.outputs,
                .live_bytes = layout.live_bytes};
   Locate(graph, storage, layout, plan);

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "device/cpu/thread_pool.h"
+#include "device/trace.h"
 #include "executor/devices.h"
 #include "executor/spares.h"
 #include "executor/state.h"
@@ -18,6 +19,7 @@ struct Runtime {
 
   Devices devices;
   std::shared_ptr<ThreadPool> pool;
+  std::shared_ptr<Trace> trace;  // Null unless each kernel is to be timed.
   State state;
   Spares<Workspace> workspaces;  // One for each run under way.
 };

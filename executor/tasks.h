@@ -22,6 +22,8 @@ struct Task {
   };
 
   Place place;
+  bool queued = false;        // It is a stretch.
+  bool communicates = false;  // It is one strand of collectives, whose stream may be the host's.
   absl::InlinedVector<int, 1> strands;     // In order.
   absl::InlinedVector<int, 2> successors;  // They follow this task's running or submission.
   absl::InlinedVector<Fence, 1> fences;

@@ -170,6 +170,7 @@ class Verifier {
     RETURN_IF_ERROR(order_.Derive(plan_));
     for (const Location& location : plan_.locations) RETURN_IF_ERROR(CheckBounds(location));
     RETURN_IF_ERROR(JoinAliases());
+    RETURN_IF_ERROR(CheckCollectives());
     for (int step = 0; step < std::ssize(plan_.steps); ++step) {
       for (Value output : plan_.steps[step].outputs) {
         if (std::exchange(makers_[output], step) != kNobody)
@@ -214,6 +215,27 @@ class Verifier {
       families_[FamilyOf(part)] = FamilyOf(whole);
     }
     return absl::OkStatus();
+  }
+
+  // A stream gets its strands in one order, so the collectives keep the order of their list.
+  absl::Status CheckCollectives() const {
+    int next = 0;
+    for (int index = 0; index < std::ssize(plan_.steps); ++index) {
+      const Step& step = plan_.steps[index];
+      const bool on_their_stream = plan_.Communicates(plan_.strands[order_.StrandOf(index)]);
+      if (!on_their_stream && step.collective < 0) continue;
+      if (!on_their_stream || order_.Commits(index) || step.kernel == nullptr ||
+          next == std::ssize(plan_.collectives) || step.collective != next++) {
+        return Unsound("step ", index, " may break the order of the collectives");
+      }
+      const Collective& collective = plan_.collectives[step.collective];
+      if (std::min(plan_.locations[step.inputs[0]].bytes, plan_.locations[step.outputs[0]].bytes) !=
+          collective.count * collective.element_bytes()) {
+        return Unsound("step ", index, " does not have the operands of its collective");
+      }
+    }
+    if (next == std::ssize(plan_.collectives)) return absl::OkStatus();
+    return Unsound("no step makes collective ", next);
   }
 
   // A buffer that no step may write holds one value, which no step makes.

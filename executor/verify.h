@@ -11,6 +11,7 @@ namespace plait {
 // Succeeds only if, in every order that the strands can run in:
 //   every strand runs, so nothing can deadlock;
 //   each wait is queued after its record, and each stream gets its strands in one order;
+//   the collectives are queued on one stream, in the order of their list, before the commit;
 //   each kernel touches only memory that its device can reach;
 //   each step starts after the steps that make its inputs and waits;
 //   each read, output and commit finds the bytes of its own value, written in this run;

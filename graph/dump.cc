@@ -110,7 +110,8 @@ std::string Dump(const Graph& graph, bool origins) {
   }
   const std::vector<StateVariable>& state = graph.program->state;
   for (const auto& [slot, value, place] : graph.commits) {
-    const std::string name = slot < std::ssize(state) ? state[slot].name : GeneratorState(0).name;
+    const size_t own = slot % (state.size() + 1);  // Each replica has a run of slots.
+    const std::string name = own < state.size() ? state[own].name : GeneratorState(0).name;
     absl::StrAppend(&text, "commit ", NameLabel(name), " = ", labels[value], "\n");
   }
   return absl::StrCat(text, "return ", absl::StrJoin(graph.outputs, ", ", use), "\n");

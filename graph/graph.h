@@ -59,6 +59,8 @@ struct OpHandle {
   Values waits;     // Dummy values that must be reached before it starts.
   Origins origins;  // The user's ops that it came from, in order.
   Place place;
+  // It is part of an exchange between replicas, which has a stream of its own.
+  bool exchanges = false;
 };
 
 // The value that a state variable takes when the run succeeds. Commits follow every op, so no op

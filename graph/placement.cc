@@ -21,6 +21,7 @@ class Placer {
 
   void Run() {
     for (OpHandle& op : graph_.ops) PlaceOp(op);
+    exchanging_ = false;
     for (Value& output : graph_.outputs) output = Bring(output, Place());
     for (Commit& commit : graph_.commits) commit.value = Bring(commit.value, commit.place);
     if (copies_.empty()) return;
@@ -41,6 +42,7 @@ class Placer {
 
   void PlaceOp(OpHandle& op) {
     if (std::ranges::all_of(op.outputs, [&](Value value) { return IsEmpty(value); })) return;
+    exchanging_ = op.exchanges;
     const bool view = op.def->views != nullptr && op.def->views(graph_.ContextOf(op));
     if (view && graph_.type(op.outputs[0]).bytes() == graph_.type(op.inputs[0]).bytes()) {
       // Moving all of the input could save nothing.
@@ -88,7 +90,7 @@ class Placer {
     const int producer = producers_[value];
     const Origins origins = producer < 0 ? Origins() : graph_.ops[producer].origins;
     copies_.emplace(producer,
-                    OpHandle{FindOp("plait.Copy"), {}, {value}, {copy}, {}, origins, runs_on});
+                    OpHandle{FindOp("plait.Copy"), {}, {value}, {copy}, {}, origins, runs_on, exchanging_});
     return copy;
   }
 
@@ -96,6 +98,7 @@ class Placer {
   absl::FunctionRef<bool(const OpContext&)> has_kernel_;
   absl::FunctionRef<bool(Place, Place)> are_peers_;
   std::vector<int> producers_;  // By value. A copy has that of its original.
+  bool exchanging_ = false;     // Whether the op that is being placed is part of an exchange.
   std::map<std::pair<Value, Home>, Value> twins_;
   std::multimap<int, OpHandle> copies_;  // By the op that they follow, and then in order.
 };

@@ -154,9 +154,26 @@ OpDef ClassLoss(std::string_view name, bool softmax) {
   return def;
 }
 
+// What the mean of a class loss with the same inputs divides by.
+OpDef LabelWeight() {
+  return {.name = "plait.LabelWeight",
+          .inputs = {2, 3},
+          .attrs = {{"ignore_index", 0}, {"reduction", "mean"}},
+          .optional_attrs = {"ignore_index"},
+          .type_only_inputs = {0},
+          .infer = [](const OpContext& op) -> absl::StatusOr<Types> {
+            RETURN_IF_ERROR(InferClassLoss(op).status());
+            return Types{{Widened(op.dtype(0)), {}}};
+          },
+          .decompose = [](OpBuilder& b, const OpContext& op, const OpCall& call) -> Values {
+            return {OverAll(b, "ReduceSum", Labels(b, op, call.inputs).weights)};
+          }};
+}
+
 }  // namespace
 
 void RegisterLossOps(std::vector<OpDef>& ops) {
+  ops.push_back(LabelWeight());
   ops.push_back(Pointwise("plait.SquaredError", SquaredError));
   ops.push_back(Pointwise("plait.BinaryCrossEntropy", BinaryCrossEntropy));
   ops.push_back(ClassLoss("NegativeLogLikelihoodLoss", /*softmax=*/false));

@@ -1,4 +1,5 @@
 // Random ops. The last input of each is the generator, as `OpDef::is_random` describes.
+// With an `offset`, an op makes the draws that a larger one would make from that element on.
 
 #include <utility>
 
@@ -15,6 +16,9 @@ constexpr int kTrainingMode = 2;
 
 absl::Status CheckGenerator(const OpContext& op) {
   const int i = op.def->inputs.max - 1;
+  if (const int64_t offset = op.attrs.Int("offset"); offset < 0 || offset > int64_t{1} << 60) {
+    return Invalid("offset cannot be ", offset);
+  }
   if (op.has_input(i) && op.type(i) == TensorType{DType::kInt64, {2}}) return absl::OkStatus();
   return Invalid("input ", i, " must be the generator, an i64[2]");
 }
@@ -101,7 +105,7 @@ absl::StatusOr<Values> UpgradeDropout(OpBuilder& b, int opset, OpCall call) {
 // Adds to `def` what every random op has.
 OpDef Random(OpDef def) {
   def.inputs.max += 1;
-  def.attrs = Attributes{{"key", 0}, {"seed", 0.0F}}.With(def.attrs);
+  def.attrs = Attributes{{"key", 0}, {"offset", 0}, {"seed", 0.0F}}.With(def.attrs);
   def.optional_attrs.emplace_back("seed");
   if (def.is_random == nullptr) def.is_random = [](const OpCall&) { return true; };
   def.cost = [](const OpContext& op) {

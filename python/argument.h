@@ -28,6 +28,12 @@ absl::StatusOr<T> ToCount(nb::handle value) {
   return nb::cast<T>(number);
 }
 
+inline absl::StatusOr<double> ToReal(nb::handle value, std::string_view expected = "a number") {
+  if (!PyNumber_Check(value.ptr())) return WrongType(expected, value);
+  ASSIGN_OR_RETURN(nb::object number, Own(PyNumber_Float(value.ptr())));
+  return nb::cast<double>(number);
+}
+
 inline absl::StatusOr<bool> ToFlag(nb::handle value) {
   if (!PyBool_Check(value.ptr())) return WrongType("a bool", value);
   return value.ptr() == Py_True;

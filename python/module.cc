@@ -10,6 +10,7 @@
 #include "python/ctrl_c.h"
 #include "python/error.h"
 #include "python/gil.h"
+#include "python/ranks.h"
 #include "python/session.h"
 #include "python/text.h"
 #include "python/training.h"
@@ -75,6 +76,7 @@ void DefineModule(nb::module_& module) {
                   "Imports the bytes of a .onnx, or an onnx.ModelProto.")
       .def("save", &Save, nb::arg("path").none(), "Writes a .pb or .pbtxt file.");
   DefineBuilder(module);
+  DefineRanks(module);
   DefineSession(module);
   DefineTraining(module);
   module.def("run_cli", &Cli, nb::arg("argv"));

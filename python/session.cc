@@ -15,6 +15,7 @@
 #include "python/ctrl_c.h"
 #include "python/error.h"
 #include "python/gil.h"
+#include "python/ranks.h"
 #include "python/text.h"
 #include "tensor/sequence.h"
 
@@ -37,13 +38,18 @@ struct BoundFunction {
 
 absl::StatusOr<std::chrono::steady_clock::time_point> ToDeadline(nb::handle timeout) {
   using Clock = std::chrono::steady_clock;
-  if (!PyNumber_Check(timeout.ptr())) return WrongType("a number of seconds", timeout);
-  ASSIGN_OR_RETURN(nb::object number, Own(PyNumber_Float(timeout.ptr())));
-  const std::chrono::duration<double> wait(nb::cast<double>(number));
+  ASSIGN_OR_RETURN(const double seconds, ToReal(timeout, "a number of seconds"));
+  const std::chrono::duration<double> wait(seconds);
   if (!(wait.count() >= 0)) return Invalid("expected 0 seconds or more, got ", wait.count());
   // Any longer might overflow the clock.
   if (wait > std::chrono::years(100)) return Clock::time_point::max();
   return Clock::now() + std::chrono::duration_cast<Clock::duration>(wait);
+}
+
+absl::StatusOr<std::shared_ptr<Ranks>> ToRanks(nb::handle object) {
+  const BoundRanks* bound = nullptr;
+  if (!nb::try_cast(object, bound)) return WrongType("a plait.Ranks or None", object);
+  return bound == nullptr ? nullptr : bound->ranks;
 }
 
 absl::StatusOr<nb::object> ToDict(nb::handle mapping) {
@@ -79,9 +85,11 @@ absl::Status WrongNames(const Function& function, nb::handle feeds) {
 class BoundSession {
  public:
   BoundSession(nb::handle model, nb::handle device, nb::handle threads, nb::handle kernels,
-               nb::handle seed, nb::handle streams, nb::handle tf32, nb::handle memory_cap) {
+               nb::handle seed, nb::handle streams, nb::handle tf32, nb::handle memory_cap, nb::handle ranks, nb::handle shard_optimizer) {
     SessionOptions options;
-    options.device = OrRaise(Place::Parse(Argument("device", ToText(device))));
+    options.ranks = Argument("ranks", ToRanks(ranks));
+    options.shard_optimizer = Argument("shard_optimizer", ToFlag(shard_optimizer));
+    OrRaise(options.SetDevices(Argument("device", ToText(device))));
     options.threads = Argument("threads", ToCount<int>(threads));
     options.kernels = OrRaise(ParseKernelTier(Argument("kernels", ToText(kernels))));
     options.seed = Argument("seed", ToCount<uint64_t>(seed));
@@ -182,6 +190,18 @@ class BoundSession {
     return metadata;
   }
 
+  bool ReplicasAgree() const {
+    return OrRaise(WithoutGil([&] { return session_->ReplicasAgree(); }));
+  }
+
+  nb::dict Memory() const {
+    nb::dict accounts;
+    for (const auto& [place, pinned, bytes] : WithoutGil([&] { return session_->Memory(); })) {
+      accounts[FromName(place.ToString() + (pinned ? " pinned" : ""))] = bytes.in_use;
+    }
+    return accounts;
+  }
+
   void ReleaseMemory(nb::handle also_plans) {
     const bool plans = Argument("plans", ToFlag(also_plans));
     WithoutGil([&] { session_->ReleaseMemory(plans); });
@@ -264,9 +284,9 @@ void DefineSession(nb::module_& module) {
   nb::class_<BoundSession>(module, "Session", nb::is_weak_referenceable(),
                            "A loaded program and its state. Any number of threads may share it.")
       .def(nb::init<nb::handle, nb::handle, nb::handle, nb::handle, nb::handle, nb::handle,
-                    nb::handle, nb::handle>(),
+                    nb::handle, nb::handle, nb::handle, nb::handle>(),
            any("model"), any("device") = "cpu", any("threads") = 0, any("kernels") = "tuned",
-           any("seed") = 0, any("streams") = 0, any("tf32") = false, any("memory_cap") = 0)
+           any("seed") = 0, any("streams") = 0, any("tf32") = false, any("memory_cap") = 0, any("ranks") = nb::none(), any("shard_optimizer") = false)
       .def("run", &BoundSession::Run, any("feeds"), any("fetch") = nb::none(),
            any("entry") = nb::none(), any("timeout") = nb::none(),
            "Runs an entry, and returns its outputs, or the variables in `fetch`, by name.")
@@ -274,6 +294,9 @@ void DefineSession(nb::module_& module) {
            "Writes a checkpoint of all state and the generator, atomically.")
       .def("load_state", &BoundSession::LoadState, any("path"),
            "Replaces all state and the generator from a checkpoint, and returns its metadata.")
+      .def("replicas_agree", &BoundSession::ReplicasAgree,
+           "Whether all devices or ranks hold the same bits.")
+      .def("memory", &BoundSession::Memory, "The bytes that the session holds on each device.")
       .def("release_memory", &BoundSession::ReleaseMemory, any("plans") = false,
            "Gives back the memory that no run is using; with `plans`, the cached plans too.")
       .def_prop_ro("input_names", &BoundSession::InputNames)

@@ -6,3 +6,13 @@ cc_library(
     hdrs = ["plan_text.h"],
     deps = ["//executor:plan"],
 )
+
+cc_library(
+    name = "trace_json",
+    srcs = ["trace_json.cc"],
+    hdrs = ["trace_json.h"],
+    deps = [
+        "//device:trace",
+        "@libraries//:json",
+    ],
+)

@@ -52,6 +52,10 @@ std::string PlanText(const Graph& graph, const Plan& plan) {
       const Step& step = plan.steps[i];
       absl::StrAppendFormat(&text, "  %-20s %-12s %s", graph.ops[step.op].def->name, How(step),
                             absl::StrJoin(step.outputs, ", ", result));
+      if (step.collective >= 0) {
+        absl::StrAppend(&text, ", collective ", step.collective, ": ",
+                        plan.collectives[step.collective].ToString());
+      }
       if (step.scratch.bytes > 0)
         absl::StrAppend(&text, ", scratch in ", Where(plan, step.scratch));
       text += '\n';

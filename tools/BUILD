@@ -30,6 +30,7 @@ cc_library(
         "//device:platforms",
         "//formats:npy",
         "//formats:program_file",
+        "//report:trace_json",
         "//tensor:stored_types",
         "//train:trainer",
         "@libraries//:cli11",

@@ -11,7 +11,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "api/c/plait/version.h"
+#include "device/comm/ranks.h"
 #include "device/error.h"
+#include "formats/staged_file.h"
+#include "report/trace_json.h"
 #include "tools/commands.h"
 #include "tools/inputs.h"
 #include "tools/options.h"
@@ -85,6 +88,11 @@ auto Real(const char* range, bool (*fits)(double)) {
     if (double x = 0; absl::SimpleAtod(text, &x) && std::isfinite(x) && fits(x)) return x;
     return Invalid("expected a number ", range, ", not \"", text, "\"");
   };
+}
+
+absl::StatusOr<std::string> DeviceList(const std::string& text) {
+  RETURN_IF_ERROR(SessionOptions().SetDevices(text));
+  return text;
 }
 
 // Demands the form `form` of each of an option's values, and shows it in the help.
@@ -177,6 +185,12 @@ void AddTrainingArguments(CLI::App& app, CliOptions& options) {
   AddFlag(app, "--steps", options.steps, count, "Stop after this many steps in all")
       ->type_name("N");
 
+  app.option_defaults()->group("Under mpiexec");
+  app.add_flag("--alone", flags.alone, "Train apart from the other ranks");
+  AddFlag(app, "--rank-timeout", flags.rank_timeout, Real("above 0", [](double x) { return x > 0; }),
+          "How long to wait for the other ranks (default 300)")
+      ->type_name("SECONDS");
+
   app.option_defaults()->group("Results");
   CLI::Option* folder =
       Expect(app.add_option("--output-dir", options.output_dir,
@@ -217,8 +231,11 @@ void AddArguments(CLI::App& app, int takes, CliOptions& options) {
     app.add_option("--entry", options.entry, "The entry to use (default: the first)")
         ->type_name("NAME");
     SessionOptions& session = options.session;
-    AddFlag(app, "--device", session.device, Place::Parse, "cpu (default), cuda[:N] or opencl[:N]")
+    AddFlag(app, "--device", options.devices, DeviceList,
+            "cpu (default), cuda[:N] or opencl[:N]; a list such as cuda:0,cuda:1 shares each step")
         ->type_name("DEVICE");
+    app.add_flag("--shard-optimizer", session.shard_optimizer,
+                 "Keep only a part of the optimizer's state on each device or rank");
     AddFlag(app, "--kernels", session.kernels, ParseKernelTier,
             "tuned (default), portable or reference")
         ->type_name("TIER");
@@ -245,13 +262,36 @@ void AddArguments(CLI::App& app, int takes, CliOptions& options) {
                           "A folder to write NAME.npy to for each output"),
            "DIR", IsNotEmpty);
   }
+  if (takes & (kSteps | kTraining)) {
+    Expect(app.add_option("--trace", options.trace_path,
+                          "A JSON file for Perfetto, with the time of each kernel and collective"),
+           "FILE", IsNotEmpty);
+  }
   if (takes & kJson) app.add_flag("--json", options.json, "Print one JSON object");
   if (takes & kTraining) AddTrainingArguments(app, options);
 }
 
-absl::Status Execute(const Command& command, const CliOptions& options) {
+// A slip of the command line should cost no model or data.
+absl::Status ClaimTraceFile(const std::string& path) {
+  if (!path.ends_with(".json")) return Invalid(path, ": the name of a trace must end in .json");
+  return StagedFile::Write(path, {}).status();
+}
+
+absl::Status Attempt(const Command& command, CliOptions options) {
+  const std::shared_ptr<Ranks>& ranks = options.session.ranks;
+  const bool speaks = ranks == nullptr || ranks->rank() == 0;
+  const Hush hush(!speaks);
+  RETURN_IF_ERROR(options.session.SetDevices(options.devices));
+  if (speaks && !options.trace_path.empty()) {
+    RETURN_IF_ERROR(ClaimTraceFile(options.trace_path));
+    options.session.trace = std::make_shared<Trace>();
+  }
   try {
-    return command.run(options);
+    absl::Status status = command.run(options);
+    if (options.session.trace) {
+      status.Update(ReplaceFile(options.trace_path, {TraceJson(*options.session.trace)}));
+    }
+    return status;
   } catch (const std::bad_alloc&) {
     return Within(options.model, absl::ResourceExhaustedError("out of memory"));
   }
@@ -262,6 +302,23 @@ int Finish(absl::Status status) {
   if (status.ok()) return kSuccess;
   PrintNote(absl::StrCat("error: ", status.message()));
   return kFailure;
+}
+
+// The first rank speaks for all, unless they have lost touch.
+int Execute(const Command& command, CliOptions options) {
+  const TrainFlags& flags = options.train;
+  if (!(command.takes & kTraining) || flags.alone || !Ranks::WereLaunched()) {
+    return Finish(Attempt(command, options));
+  }
+  const auto joined = Ranks::Join(flags.rank_timeout.value_or(Ranks::kDefaultTimeoutSeconds));
+  if (!joined.ok()) return Finish(joined.status());
+  Ranks& ranks = *(options.session.ranks = *joined);
+  const absl::Status status = ranks.Conclude(Attempt(command, options));
+  const int exit_status = ranks.rank() == 0 || ranks.lost() ? Finish(status)
+                          : status.ok()                     ? kSuccess
+                                                            : kFailure;
+  Ranks::Leave();
+  return exit_status;
 }
 
 int BadUsage(std::string_view message) {
@@ -288,7 +345,7 @@ int RunCli(int argc, const char* const* argv) {
     return BadUsage(error.what());
   }
   for (const Command& command : kCommands) {
-    if (app.got_subcommand(command.name)) return Finish(Execute(command, options));
+    if (app.got_subcommand(command.name)) return Execute(command, options);
   }
   std::cerr << app.help();
   return kBadUsage;

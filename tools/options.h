@@ -34,13 +34,17 @@ struct TrainFlags {
   bool list = false;
   bool resume = false;
   bool overwrite = false;
+  bool alone = false;
+  std::optional<double> rank_timeout;
 };
 
 struct CliOptions {
   std::string model;
   std::string entry;
   std::vector<std::string> fetch;
+  std::string devices = "cpu";
   SessionOptions session;
+  std::string trace_path;
 
   std::vector<std::string> inputs;  // NAME=FILE
   std::vector<std::string> shapes;  // NAME=1x128

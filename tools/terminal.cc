@@ -52,4 +52,16 @@ std::string EscapeBytes(std::string_view text, std::string_view prefix, std::str
 void PrintResult(std::string_view lines) { Print(std::cout, lines); }
 void PrintNote(std::string_view lines) { Print(std::cerr, lines); }
 
+Hush::Hush(bool on) : on_(on) {
+  if (!on_) return;
+  std::cout.setstate(std::ios::badbit);
+  std::cerr.setstate(std::ios::badbit);
+}
+
+Hush::~Hush() {
+  if (!on_) return;
+  std::cout.clear();
+  std::cerr.clear();
+}
+
 }  // namespace plait

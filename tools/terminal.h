@@ -19,6 +19,18 @@ inline std::string Printable(std::string_view name) { return EscapeBytes(name, "
 void PrintResult(std::string_view lines);
 void PrintNote(std::string_view lines);
 
+// While one lives that is `on`, nothing is printed.
+class Hush {
+ public:
+  explicit Hush(bool on);
+  Hush(const Hush&) = delete;
+  Hush& operator=(const Hush&) = delete;
+  ~Hush();
+
+ private:
+  bool on_;
+};
+
 }  // namespace plait
 
 #endif  // PLAIT_TOOLS_TERMINAL_H_

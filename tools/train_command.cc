@@ -121,6 +121,14 @@ absl::Status ClaimProgramFile(const TrainFlags& flags, const Strings& read) {
                  " exists: pass --overwrite to replace it, or another --save-program");
 }
 
+absl::Status ClaimResults(const Trainee& trainee, const CliOptions& options, bool resuming,
+                          const Strings& read) {
+  if (!options.train.program_path.empty()) RETURN_IF_ERROR(ClaimProgramFile(options.train, read));
+  if (!options.output_dir.empty()) return ClaimFolder(trainee, options, resuming, read);
+  PrintNote("note: without --output-dir, nothing will be saved");
+  return absl::OkStatus();
+}
+
 int64_t LastStep(const Task& task, const CliOptions& options) {
   constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
   const int64_t epochs = options.train.epochs.value_or(options.steps > 0 ? kNever : 1);
@@ -157,7 +165,9 @@ absl::Status TakeSteps(Trainer& trainer, const CliOptions& options, const std::s
     if (const absl::Status status = trainer.Step(); !status.ok()) return failure(step, status);
     report.AfterStep();
     const bool epoch_ends = step % task.steps_per_epoch() == 0 || step == last;
-    const bool stopping = stop.received() && step < last;
+    double stops = stop.received() ? 1 : 0;
+    RETURN_IF_ERROR(trainer.SumOverRanks(absl::StrCat("at step ", step, " of ", last), {&stops, 1}));
+    const bool stopping = stops > 0 && step < last;
     const std::optional<int64_t>& every = options.train.checkpoint_every;
     const bool saving = !checkpoint.empty() &&
                         (stopping || step == last || (every ? step % *every == 0 : epoch_ends));
@@ -207,13 +217,15 @@ absl::Status TrainCommand(const CliOptions& options) {
 
   const std::filesystem::path folder = options.output_dir;
   const std::string checkpoint = folder.empty() ? "" : folder / kCheckpointName;
-  const bool resuming = flags.resume && Exists(checkpoint);
-  if (!flags.program_path.empty()) RETURN_IF_ERROR(ClaimProgramFile(flags, read));
-  if (folder.empty()) {
-    PrintNote("note: without --output-dir, nothing will be saved");
-  } else {
-    RETURN_IF_ERROR(ClaimFolder(trainee, options, resuming, read));
-  }
+  // Only the first rank uses the folder, so the others need not be able to see it.
+  const bool writes = trainer->task().share.rank == 0;
+  double found = writes && flags.resume && Exists(checkpoint) ? 1 : 0;
+  if (writes) RETURN_IF_ERROR(ClaimResults(trainee, options, found > 0, read));
+  RETURN_IF_ERROR(trainer->SumOverRanks(
+      absl::StrCat("to stop at step ", LastStep(trainer->task(), options),
+                   folder.empty() ? ", and save nothing" : ", and save"),
+      {&found, 1}));
+  const bool resuming = found > 0;
   if (resuming) {
     RETURN_IF_ERROR(trainer->Resume(checkpoint));
     PrintResult(absl::StrCat("resuming after step ", trainer->steps()));
@@ -224,14 +236,15 @@ absl::Status TrainCommand(const CliOptions& options) {
   if (flags.resume && Exists(flags.program_path)) {
     PrintNote(
         absl::StrCat("note: ", Printable(flags.program_path), " exists, and is left as it is"));
-  } else if (!flags.program_path.empty()) {
+  } else if (writes && !flags.program_path.empty()) {
     RETURN_IF_ERROR(SaveProgram(trainer->task().program, flags.program_path));
   }
 
   RETURN_IF_ERROR(TakeSteps(*trainer, options, checkpoint));
+  RETURN_IF_ERROR(ReportReplicas(*trainer));
   if (folder.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::vector<NamedTensor> state, trainer->session().Snapshot());
-  RETURN_IF_ERROR(trainee.Save(state, folder));
+  if (writes) RETURN_IF_ERROR(trainee.Save(state, folder));
   PrintResult(absl::StrCat("wrote ", absl::StrJoin(trainee.ResultNames(), " and "), " in ",
                            Printable(options.output_dir)));
   return absl::OkStatus();

@@ -10,6 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "device/error.h"
 #include "tools/terminal.h"
 
 namespace plait {
@@ -90,7 +91,24 @@ void PrintTask(const Trainee& trainee, const Task& task) {
   }
   PrintResult(absl::StrCat(recipe, "batches of ", task.batch_size,
                            ", steps per epoch: ", task.steps_per_epoch()));
+  if (task.replicas() > 1) {
+    PrintResult(absl::StrCat("each batch is shared by ", task.replicas(),
+                             task.share.ranks > 1 ? " ranks" : " devices",
+                             task.session.shard_optimizer ? ", and so is the optimizer's state" : ""));
+  }
   std::cout.flush();
+}
+
+absl::Status ReportReplicas(const Trainer& trainer) {
+  const int replicas = trainer.task().replicas();
+  if (replicas == 1) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const bool agree, trainer.session().ReplicasAgree());
+  if (agree) {
+    PrintResult(absl::StrCat("the ", replicas, " replicas are bit-identical"));
+  } else {
+    PrintNote("note: the replicas have drifted apart, as unlike processors or thread counts can make them");
+  }
+  return absl::OkStatus();
 }
 
 ProgressReport::ProgressReport(const Trainer& trainer, int64_t last_step)

@@ -18,6 +18,9 @@ void PrintWeights(const Trainee& trainee);
 // The data, and the settings that matter most.
 void PrintTask(const Trainee& trainee, const Task& task);
 
+// Whether they still hold the same bits, if there are several.
+absl::Status ReportReplicas(const Trainer& trainer);
+
 // A bar on stderr if that is a terminal, and otherwise a line there now and then. The line for each
 // epoch goes to stdout.
 class ProgressReport {

@@ -31,6 +31,7 @@ cc_library(
     deps = [
         "//formats:npy",
         "//formats:safetensors",
+        "//graph/replicas",
     ],
 )
 

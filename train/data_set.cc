@@ -13,6 +13,7 @@
 #include "device/error.h"
 #include "formats/npy.h"
 #include "formats/safetensors.h"
+#include "graph/replicas/batch.h"
 
 namespace plait {
 namespace {
@@ -75,6 +76,11 @@ absl::StatusOr<Tensor> Pick(const Column& column, absl::Span<const int64_t> pick
 
 }  // namespace
 
+Share::Range Share::Of(int64_t samples) const {
+  const auto start = [&](int part) { return StartOfShare(samples / unit, ranks, part) * unit; };
+  return {start(rank), start(rank + 1) - start(rank)};
+}
+
 absl::StatusOr<Column> ReadColumn(const std::string& path, std::string_view name, bool or_only) {
   Column column{path};
   if (absl::EndsWithIgnoreCase(path, ".safetensors")) {
@@ -122,13 +128,14 @@ absl::Status Fit(Column& column, const Input& input) {
 absl::Status CheckValues(const Column& column, absl::FunctionRef<bool(double)> allowed,
                          std::string_view expected) {
   constexpr int64_t kChunk = 4096;
-  const int64_t count = column.values.elements();
-  const Tensor flat = column.values.Reshape({count});
+  const auto [first, samples] = column.checked.Of(column.samples());
+  const int64_t count = column.values.elements() / column.samples() * samples;
+  const Tensor flat = column.values.Slice(0, first, samples).Reshape({count});
   for (int64_t start = 0; start < count; start += kChunk) {
     const auto values = flat.Slice(0, start, std::min(kChunk, count - start)).ToDoubles();
     const auto bad = std::ranges::find_if_not(values, allowed);
     if (bad == values.end()) continue;
-    const int64_t sample = (start + (bad - values.begin())) / (count / column.samples());
+    const int64_t sample = first + (start + (bad - values.begin())) / (count / samples);
     return Invalid(column.source, ": sample ", sample, " has the value ", *bad, ", but expected ",
                    expected);
   }

@@ -15,6 +15,19 @@
 
 namespace plait {
 
+// One rank's part of some samples.
+struct Share {
+  struct Range {
+    int64_t begin, count;
+  };
+
+  Range Of(int64_t samples) const;
+
+  int rank = 0;
+  int ranks = 1;
+  int64_t unit = 1;  // The samples go in whole runs of this many.
+};
+
 // One input of every sample.
 struct Column {
   int64_t samples() const { return values.shape()[0]; }
@@ -22,6 +35,7 @@ struct Column {
   std::string source;            // For messages: the file, and the tensor if it is one of several.
   Tensor values;                 // Mapped, wherever the file allows. It has at least one sample.
   DType dtype = values.dtype();  // What batches are converted to.
+  Share checked;                 // The samples whose values are looked at. Other ranks see to the rest.
 };
 
 // Reads a .npy file, or from a .safetensors file the tensor `name`. With `or_only`, a file of just

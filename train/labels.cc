@@ -51,7 +51,8 @@ class ClassRows {
 
 absl::Status CheckSums(const Column& labels, int axis) {
   constexpr double kTolerance = 0.01;  // Enough for probabilities that were saved in 16 bits.
-  for (int64_t sample = 0; sample < labels.samples(); ++sample) {
+  const auto [first, count] = labels.checked.Of(labels.samples());
+  for (int64_t sample = first; sample < first + count; ++sample) {
     const ClassRows rows(labels.values.Slice(0, sample, 1), axis);
     for (int64_t row = 0; row < rows.size(); ++row) {
       if (std::abs(rows.Sum(row) - 1) <= kTolerance) continue;

@@ -4,10 +4,12 @@
 
 namespace plait {
 
-Prefetcher::Prefetcher(const DataSet& set, absl::Span<const int64_t> rows, int64_t batch_size)
-    : thread_([this, &set, rows, batch_size](const std::stop_token& stop) {
+Prefetcher::Prefetcher(const DataSet& set, absl::Span<const int64_t> rows, int64_t batch_size, Share share)
+    : thread_([this, &set, rows, batch_size, share](const std::stop_token& stop) {
         for (size_t start = 0; start < rows.size() && !stop.stop_requested(); start += batch_size) {
-          auto batch = set.Batch(rows.subspan(start, batch_size));
+          const absl::Span<const int64_t> all = rows.subspan(start, batch_size);
+          const auto [begin, count] = share.Of(std::ssize(all));
+          auto batch = set.Batch(all.subspan(begin, count));
           std::unique_lock lock(mutex_);
           ready_.push_back(std::move(batch));
           changed_.notify_one();

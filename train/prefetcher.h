@@ -16,8 +16,9 @@ namespace plait {
 
 class Prefetcher {
  public:
-  // Cuts `rows` of `set` into batches, of which the last may be short. Both must outlive this.
-  Prefetcher(const DataSet& set, absl::Span<const int64_t> rows, int64_t batch_size);
+  // Cuts `rows` of `set` into batches, of which the last may be short, and reads a share of each.
+  // The first two must outlive this.
+  Prefetcher(const DataSet& set, absl::Span<const int64_t> rows, int64_t batch_size, Share share = {});
 
   // May be called once for each batch.
   absl::StatusOr<std::vector<Tensor>> Next();

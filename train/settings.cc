@@ -3,34 +3,27 @@
 #include <charconv>
 #include <string_view>
 
-#include "absl/crc/crc32c.h"
 #include "absl/strings/escaping.h"
-#include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
+#include "api/checksum.h"
 #include "device/error.h"
-#include "formats/elements.h"
 
 namespace plait {
 namespace {
 
-class Checksum {
- public:
-  Checksum& Add(std::string_view bytes) {
-    crc_ = absl::ExtendCrc32c(crc_, bytes);
-    return *this;
-  }
-  Checksum& Add(const Tensor& tensor) {
-    if (tensor.dtype() != DType::kString) return Add(BytesOf(tensor));
-    for (std::string_view text : tensor.span<std::string_view>()) Add(text).Add("\n");
-    return *this;
-  }
-  std::string ToString() const {
-    return absl::StrFormat("checksum %08x", static_cast<uint32_t>(crc_));
-  }
-
- private:
-  absl::crc32c_t crc_{0};
-};
+// Each rank reads its share.
+absl::StatusOr<Checksum> ChecksumOf(const Column& column, Ranks* ranks) {
+  if (ranks == nullptr) return Checksum().Add(column.values);
+  const auto share = [&](int rank) {
+    const Share::Range range = Share{rank, ranks->size()}.Of(column.samples());
+    return column.values.Slice(0, range.begin, range.count);
+  };
+  ASSIGN_OR_RETURN(const std::vector<int64_t> parts,
+                   ranks->Meet("given data of " + column.values.type().ToString(), absl::OkStatus(),
+                               Checksum().Add(share(ranks->rank())).value()));
+  Checksum whole;
+  for (int rank = 0; rank < ranks->size(); ++rank) whole.Add(parts[rank], share(rank).bytes());
+  return whole;
+}
 
 }  // namespace
 
@@ -65,24 +58,19 @@ Metadata RecipeSettings(const LossSite& site, const OptimizerOptions& optimizer,
   return settings;
 }
 
-Metadata Fingerprints(const Trainee& trainee, const DataSet& set) {
+absl::StatusOr<Metadata> Fingerprints(const Trainee& trainee, const DataSet& set, Ranks* ranks) {
   Checksum model;
   for (const NamedTensor& constant : trainee.program.constants) model.Add(constant.value);
   for (const StateVariable& state : trainee.program.state) {
     if (state.initial) model.Add(*state.initial);
   }
-  for (const Op& op : trainee.program.blocks.front().ops) {
-    model.Add(op.type).Add(absl::StrJoin(op.inputs, ",")).Add(op.attrs.ToString());
-    for (const Attribute& attribute : op.attrs.all()) {
-      if (const auto* value = std::get_if<Tensor>(&attribute.value)) model.Add(*value);
-    }
-  }
+  for (const Op& op : trainee.program.blocks.front().ops) model.Add(op);
   Metadata prints = {{"the model", model.ToString()}};
   const std::vector<Input> inputs = trainee.Inputs();
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const Tensor& values = set.columns[i].values;
+    ASSIGN_OR_RETURN(const Checksum data, ChecksumOf(set.columns[i], ranks));
     prints[absl::StrCat("the data for \"", absl::CHexEscape(inputs[i].name), "\"")] =
-        absl::StrCat(values.type().ToString(), ", ", Checksum().Add(values).ToString());
+        absl::StrCat(set.columns[i].values.type().ToString(), ", ", data.ToString());
   }
   return prints;
 }

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "api/session.h"
+#include "device/comm/ranks.h"
 #include "train/data_set.h"
 #include "train/optimizer.h"
 #include "train/trainee.h"
@@ -20,7 +21,7 @@ Metadata RecipeSettings(const LossSite& site, const OptimizerOptions& optimizer,
                         absl::Span<const Weight> weights);
 
 // Checksums of the model and of each column, which depend on no file's name or format.
-Metadata Fingerprints(const Trainee& trainee, const DataSet& set);
+absl::StatusOr<Metadata> Fingerprints(const Trainee& trainee, const DataSet& set, Ranks* ranks);
 
 // Lists each setting that differs.
 absl::Status CheckSameSettings(const Metadata& saved, const Metadata& current);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "device/comm/ranks.h"
 #include "device/error.h"
 #include "train/batch_axis.h"
 #include "train/settings.h"
@@ -18,8 +19,17 @@ constexpr int64_t kDefaultBatchSize = 32;
 constexpr double kDefaultLearningRate = 1e-3;
 constexpr double kDefaultAdamWDecay = 1e-2;
 
+// For the sessions that only look at the model.
+SessionOptions Alone(SessionOptions options) {
+  options.replicas.clear();
+  options.ranks = nullptr;
+  options.trace = nullptr;
+  return options;
+}
+
 // Fits the columns that `block` has inputs for. A model's labels are left as they are.
-absl::StatusOr<DataSet> FitInputs(std::vector<Column> columns, const Block& block) {
+absl::StatusOr<DataSet> FitInputs(std::vector<Column> columns, const Block& block, Share share) {
+  for (Column& column : columns) column.checked = share;
   // A model that tests for such values is taken to expect them.
   const bool takes_nan = std::ranges::count(block.ops, "IsNaN", &Op::type) > 0;
   const bool takes_infinity = std::ranges::count(block.ops, "IsInf", &Op::type) > 0;
@@ -121,9 +131,9 @@ absl::Status SetUpModel(const Trainee& trainee, const TaskOptions& options, Task
   ASSIGN_OR_RETURN(const OptimizerOptions optimizer, ChooseOptimizer(options));
   const DataSet inputs = FirstColumns(task.training, task.training.columns.size() - 1);
   if (inputs.columns.empty()) return Invalid("the model has no inputs");
-  const Program model = WithAnyBatchSize(trainee.program, trainee.output, inputs, task.session)
+  const Program model = WithAnyBatchSize(trainee.program, trainee.output, inputs, Alone(task.session))
                             .value_or(trainee.program);
-  ASSIGN_OR_RETURN(const auto session, Session::Create(model, task.session));
+  ASSIGN_OR_RETURN(const auto session, Session::Create(model, Alone(task.session)));
   ASSIGN_OR_RETURN(const LossSite site,
                    BindLabels(*session, model, trainee.output, options, task.training));
   if (task.validation) {
@@ -180,7 +190,7 @@ absl::Status RecogniseObjective(Task& task) {
   const auto predict = std::ranges::find(blocks, "predict", &Block::name);
   const Op* op = FindClassifierLoss(blocks.front());
   if (op == nullptr || predict == blocks.end() || predict->outputs.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const auto session, Session::Create(task.program, task.session));
+  ASSIGN_OR_RETURN(const auto session, Session::Create(task.program, Alone(task.session)));
   task.output = predict->outputs.front();
   const Loss loss =
       op->type.starts_with("plait.") ? Loss::kBinaryCrossEntropy : Loss::kCrossEntropy;
@@ -229,15 +239,16 @@ absl::Status SetUpProgram(const Trainee& trainee, const TaskOptions& options, Ta
 
 absl::Status ChooseBatchSize(std::optional<int64_t> asked, Task& task) {
   const std::optional<int64_t> fixed = FixedBatchSize(task.program.blocks.front());
-  task.batch_size = asked.value_or(fixed.value_or(kDefaultBatchSize));
+  task.batch_size = asked.value_or(fixed ? *fixed * task.replicas() : kDefaultBatchSize);
+  task.share.unit = fixed.value_or(1);
   const auto divides = [&](const DataSet& set) { return std::ssize(set.rows) % *fixed == 0; };
-  if (!fixed || (task.batch_size == *fixed && divides(task.training) &&
+  if (!fixed || (task.batch_size % *fixed == 0 && task.batch_size / *fixed <= task.replicas() && divides(task.training) &&
                  (!task.validation || divides(*task.validation)))) {
     return absl::OkStatus();
   }
   return Invalid("it only works on batches of ", *fixed, ". Export it with a dynamic first axis ",
                  "(dynamic_shapes or dynamic_axes in torch.onnx.export), or use --batch-size ",
-                 *fixed, " with a multiple of ", *fixed,
+                 *fixed * task.replicas(), " with a multiple of ", *fixed,
                  " samples, and --accumulate for larger steps");
 }
 
@@ -255,10 +266,11 @@ absl::StatusOr<Task> MakeTask(const Trainee& trainee, std::vector<Column> traini
                               std::vector<Column> validation, const TaskOptions& options,
                               const SessionOptions& session) {
   Task task{.accumulate = options.accumulate, .session = session};
+  if (session.ranks) task.share = {session.ranks->rank(), session.ranks->size()};
   const Block& block = trainee.program.blocks.front();
-  ASSIGN_OR_RETURN(task.training, FitInputs(std::move(training), block));
+  ASSIGN_OR_RETURN(task.training, FitInputs(std::move(training), block, task.share));
   if (!validation.empty()) {
-    ASSIGN_OR_RETURN(task.validation, FitInputs(std::move(validation), block));
+    ASSIGN_OR_RETURN(task.validation, FitInputs(std::move(validation), block, task.share));
   }
   RETURN_IF_ERROR((trainee.trains ? SetUpProgram : SetUpModel)(trainee, options, task));
   if (options.held_out) {
@@ -268,7 +280,8 @@ absl::StatusOr<Task> MakeTask(const Trainee& trainee, std::vector<Column> traini
   RETURN_IF_ERROR(CheckSomeLabelCounts(task, task.training, "train"));
   if (task.validation) RETURN_IF_ERROR(CheckSomeLabelCounts(task, *task.validation, "validate"));
   RETURN_IF_ERROR(ChooseBatchSize(options.batch_size, task));
-  task.settings.merge(Fingerprints(trainee, task.training));
+  ASSIGN_OR_RETURN(Metadata prints, Fingerprints(trainee, task.training, session.ranks.get()));
+  task.settings.merge(prints);
   task.settings.merge(Metadata{{"--batch-size", absl::StrCat(task.batch_size)},
                                {"--accumulate", absl::StrCat(task.accumulate)},
                                {"--seed", absl::StrCat(session.seed)}});

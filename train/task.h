@@ -39,6 +39,8 @@ struct Task {
                                      const SessionOptions& session);
 
   int64_t steps_per_epoch() const;
+  // How many devices or ranks share each batch.
+  int replicas() const { return share.ranks * (1 + static_cast<int>(session.replicas.size())); }
   // What the loss of a batch with these labels is a mean over: the class labels that are not
   // ignored, or else the samples.
   int64_t CountTerms(const Tensor& labels) const;
@@ -49,7 +51,8 @@ struct Task {
   // How the last column stands to the result `output` of the entry "evaluate", if that is known.
   std::optional<Objective> objective;
   std::string output;
-  int64_t batch_size = 0;
+  int64_t batch_size = 0;  // Of all replicas together.
+  Share share;             // This rank's, of each batch.
   int64_t accumulate = 1;
   SessionOptions session;  // Its seed also orders the samples.
   // All that decides what is learnt, by the names that the user knows it by.

@@ -22,6 +22,8 @@ struct Score {
   std::optional<double> accuracy;  // From 0 to 1, for a classifier.
 };
 
+// With other ranks, each makes every call that returns a status, and passes any error to
+// `Ranks::Conclude`.
 class Trainer {
  public:
   // Makes the plans, so that whatever cannot be trained or validated is refused now.
@@ -45,6 +47,9 @@ class Trainer {
   // Over the validation set, which the task must have, in inference mode.
   absl::StatusOr<Score> Validate();
 
+  // Replaces each of `values` with its sum over the ranks.
+  absl::Status SumOverRanks(std::string_view purpose, absl::Span<double> values) const;
+
   absl::Status Save(const std::string& checkpoint) const;
   // Refuses a checkpoint that was made with another model, other data or other settings.
   absl::Status Resume(const std::string& checkpoint);
@@ -53,8 +58,11 @@ class Trainer {
   explicit Trainer(Task task) : task_(std::move(task)) {}
 
   absl::Status Open();
-  absl::Status Plan(Function& function, const DataSet& set);
-  absl::Status Learn(Function& function, const std::vector<Tensor>& batch);
+  absl::Status CompareSettings() const;
+  absl::Status CheckResumable(const std::string& checkpoint) const;
+  absl::Status Plan(Function& function, const DataSet& set, int64_t batch_size);
+  int64_t ValidationBatchSize() const;
+  absl::Status Learn(Function& function, const std::vector<Tensor>& batch, int64_t terms);
   absl::StatusOr<std::vector<Tensor>> Arrange(const Function& function, std::vector<Tensor> batch);
 
   Task task_;

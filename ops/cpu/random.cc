@@ -13,7 +13,7 @@ namespace {
 
 bool AcceptsDropout(const OpContext& op) {
   return IsFloat32(op) && op.num_outputs == 1 && op.has_input(1) && op.has_input(2) &&
-         op.type(0).elements() <= UINT32_MAX;
+         op.attrs.Int("offset") + op.type(0).elements() <= UINT32_MAX;
 }
 
 KernelOr CreateDropout(const OpContext& op, const Kernels& kernels) {
@@ -28,11 +28,10 @@ KernelOr CreateDropout(const OpContext& op, const Kernels& kernels) {
                       if (*args.input<uint8_t>(2) == 0 || !(ratio > 0 && threshold <= UINT32_MAX)) {
                         return otherwise->Run(args);
                       }
-                      const auto [counter, key] = source(args).stream;
+                      const auto [stream, offset] = source(args);
                       const DropoutRun run = {args.input<float>(0),
                                               args.output<float>(),
-                                              counter,
-                                              key,
+                                              stream[0], stream[1], offset,
                                               static_cast<uint32_t>(threshold),
                                               static_cast<float>(1 / (1 - ratio))};
                       RunTasks(args, tasks, [&](int task) {

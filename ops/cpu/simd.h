@@ -83,6 +83,7 @@ struct DropoutRun {
   const float* x;
   float* y;
   uint64_t counter, key;  // The upper half of each Philox counter, and the key.
+  int64_t offset;         // Of the first element's word among all the draws.
   uint32_t threshold;
   float scale;
 };

@@ -40,12 +40,15 @@ HWY_INLINE void Draw(const DropoutRun& run, uint32_t first, uint32_t* words) {
 
 void Dropout(const DropoutRun& run, int64_t begin, int64_t end) {
   constexpr int64_t kBatch = 16 * kLanes;
-  HWY_ALIGN uint32_t words[kBatch];
+  HWY_ALIGN uint32_t words[kBatch + 4 * kLanes];
+  const int64_t lead = (run.offset + begin) % 4;
   for (; begin < end; begin += kBatch) {
     const int64_t count = std::min(kBatch, end - begin);
-    for (int64_t i = 0; i < count; i += 4 * kLanes) Draw(run, (begin + i) / 4, words + i);
+    for (int64_t i = 0; i < lead + count; i += 4 * kLanes) {
+      Draw(run, (run.offset + begin + i) / 4, words + i);
+    }
     ForEachVector(count, [&](int64_t i, auto access) PLAIT_INLINE {
-      const auto dropped = hn::Lt(hn::Load(kWords, words + i), hn::Set(kWords, run.threshold));
+      const auto dropped = hn::Lt(hn::LoadU(kWords, words + lead + i), hn::Set(kWords, run.threshold));
       const Vector factor = hn::IfThenZeroElse(hn::RebindMask(kFloats, dropped), Splat(run.scale));
       access.Store(access.Load(run.x + begin + i) * factor, run.y + begin + i);
     });

@@ -28,16 +28,17 @@ FUNCTION Bits philox(u64 low, u64 high, u64 key) {
 // Each item takes the four elements that one draw serves.
 constexpr std::string_view kDropoutText = R"cl(
 const Index draw = GROUP * GROUP_SIZE + ITEM;
-if (4 * draw >= count) return;
+if (4 * draw >= count + lead) return;
 const int valid = RATIO >= 0 && RATIO < 1;
 const int trains = TRAINS ? (valid ? 1 : FAULT) : 0;
 const u64 least = trains ? (u64)ceil(RATIO * 4294967296.0f) : 0;
 const T scale = trains ? (T)(1 / ((T)1 - RATIO)) : 1;
 Bits bits = philox(key, seed, generator[0]);
 bits = philox(bits.low, bits.high, generator[1]);
-bits = philox(draw, bits.low, bits.high);
+bits = philox(skipped + draw, bits.low, bits.high);
 UNROLL for (int n = 0; n < 4; ++n) {
-  const Index i = 4 * draw + n;
+  if (4 * draw + n < lead) continue;
+  const Index i = 4 * draw + n - lead;
   if (i >= count) return;
   const int keeps = (u32)((n < 2 ? bits.low : bits.high) >> (n & 1) * 32) >= least;
   STORE(y, i, LOAD(x, i) * (keeps ? scale : 0));
@@ -65,7 +66,10 @@ void BuildDropout(Steps& steps, const OpContext& op) {
   emitter.Integer("key", static_cast<int64_t>(key));
   emitter.Integer("seed", static_cast<int64_t>(seed));
   emitter.Size("count", count);
-  steps.Launch(std::move(emitter), CeilDiv(count, int64_t{4} * kGroupSize), kDropoutText);
+  const int64_t offset = op.attrs.Int("offset");
+  emitter.Integer("skipped", offset / 4);
+  emitter.Integer("lead", offset % 4);
+  steps.Launch(std::move(emitter), CeilDiv(count + offset % 4, int64_t{4} * kGroupSize), kDropoutText);
 }
 
 }  // namespace

@@ -1,0 +1,73 @@
+#include "api/form_team.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/strings/str_split.h"
+#include "device/comm/nccl_context.h"
+#include "device/error.h"
+#include "device/platforms.h"
+
+namespace plait {
+
+absl::Status SessionOptions::SetDevices(std::string_view list) {
+  std::vector<Place> places;
+  for (std::string_view text : absl::StrSplit(list, ',')) {
+    ASSIGN_OR_RETURN(places.emplace_back(), Place::Parse(text));
+  }
+  if (ranks != nullptr && ranks->size() > 1) {
+    if (std::ssize(places) > ranks->local_size()) {
+      return Invalid("there are ", places.size(), " devices for the ", ranks->local_size(),
+                     " ranks of this machine, but a rank takes one: start as many ranks as devices");
+    }
+    Place own = places[ranks->local_rank() % places.size()];
+    if (const auto platform = FindPlatform(own.kind); list == Name(own.kind) && platform.ok()) {
+      const size_t count = std::max<size_t>((*platform)->Devices().size(), 1);
+      own.index = static_cast<int16_t>(ranks->local_rank() % count);
+    }
+    places = {own};
+  }
+  device = places[0];
+  replicas.assign(places.begin() + 1, places.end());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Team> FormTeam(const Program& program, const SessionOptions& options) {
+  Team team = {{options.device}};
+  for (Place place : options.replicas) {
+    if (place.kind != options.device.kind) {
+      return Invalid("replicas on ", options.device.ToString(), " and ", place.ToString(),
+                     " would round differently, so they must be of one kind");
+    }
+    if (std::ranges::count(team.places, place) > 0) {
+      return Invalid(place.ToString(), " is listed twice, but each replica needs its own device");
+    }
+    team.places.push_back(place);
+  }
+  if (options.ranks != nullptr) {
+    if (!options.replicas.empty()) return Invalid("a rank takes one device, and no replicas");
+    team.rank = options.ranks->rank();
+    team.ranks = options.ranks->size();
+  }
+  team.sharded = options.shard_optimizer && team.size() > 1
+                     ? OptimizerSlots(program)
+                     : std::vector<bool>(program.state.size() + 1);
+  return team;
+}
+
+absl::Status ConnectRanks(SessionCore& core) {
+  Ranks& ranks = *core.options.ranks;
+  Devices& devices = core.runtime.devices;
+  devices.Connect(ranks.comm());
+  if (core.options.trace) ranks.comm()->TraceTo(core.options.trace);
+  if (core.options.device.kind != DeviceKind::kCuda) return absl::OkStatus();
+  const auto nccl = JoinNccl(ranks, devices.context(core.options.device));
+  if (nccl.ok()) {
+    devices.Connect(*nccl);
+  } else {
+    core.Log(LogLevel::kWarning, "collectives go through host memory: ", nccl.status().message());
+  }
+  return ranks.comm()->Health();
+}
+
+}  // namespace plait

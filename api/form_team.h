@@ -1,0 +1,20 @@
+// From the options of a session to the replicas that take its steps.
+
+#ifndef PLAIT_API_FORM_TEAM_H_
+#define PLAIT_API_FORM_TEAM_H_
+
+#include "api/session.h"
+#include "api/session_core.h"
+
+namespace plait {
+
+// `options.ranks` is null if there are no others.
+absl::StatusOr<Team> FormTeam(const Program& program, const SessionOptions& options);
+
+// Every rank calls it, with its devices open. They use NCCL if all can, and otherwise go through
+// host memory.
+absl::Status ConnectRanks(SessionCore& core);
+
+}  // namespace plait
+
+#endif  // PLAIT_API_FORM_TEAM_H_

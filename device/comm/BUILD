@@ -1,0 +1,44 @@
+load("@cuda//:defs.bzl", "HAS_CUDA", "if_cuda")
+
+package(default_visibility = ["//:device_users"])
+
+cc_library(
+    name = "comm",
+    srcs = [
+        "comm_context.cc",
+        "host_comm.cc",
+        "mpi_library.cc",
+        "mpi_library.h",
+        "mpi_transport.cc",
+        "mpi_transport.h",
+        "ranks.cc",
+    ],
+    hdrs = [
+        "comm_context.h",
+        "host_comm.h",
+        "ranks.h",
+    ],
+    deps = [
+        "//device",
+        "//device:shared_library",
+        "//device:trace",
+    ],
+)
+
+cc_library(
+    name = "nccl",
+    srcs = ["nccl_context.cc" if HAS_CUDA else "nccl_unavailable.cc"],
+    hdrs = ["nccl_context.h"],
+    deps = [
+        ":comm",
+        "//device/cuda",
+    ],
+)
+
+cc_library(
+    name = "threads_testing",
+    testonly = True,
+    srcs = ["threads_testing.cc"],
+    hdrs = ["threads_testing.h"],
+    deps = [":comm"],
+)
