@@ -5,10 +5,15 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "formats/elements.h"
+#include "tensor/sparse.h"
 
 namespace plait {
 
 Checksum& Checksum::Add(const Tensor& tensor) {
+  if (IsSparse(tensor)) {
+    const SparseTensor& sparse = AsSparse(tensor);
+    return Add(sparse.rows).Add(sparse.columns).Add(sparse.values);
+  }
   if (tensor.dtype() != DType::kString) return Add(BytesOf(tensor));
   for (std::string_view text : tensor.span<std::string_view>()) Add(text).Add("\n");
   return *this;

@@ -19,7 +19,7 @@ class Checksum {
     crc_ = absl::ExtendCrc32c(crc_, bytes);
     return *this;
   }
-  // Its elements, which are dense and on the host.
+  // Its elements, which are on the host and have no strides.
   Checksum& Add(const Tensor& tensor);
   // Its type, inputs and attributes.
   Checksum& Add(const Op& op);

@@ -72,6 +72,39 @@ class HandMadePlan : public testing::Test {
 
 TEST_F(HandMadePlan, IsSound) { EXPECT_EQ(Verify(plan_), absl::OkStatus()); }
 
+// Strands 0 and 1 become collectives.
+class HandMadePlanOfARank : public HandMadePlan {
+ protected:
+  HandMadePlanOfARank() {
+    plan_.streams = {Place()};
+    plan_.collective_stream = 0;
+    for (int i : {kMakesA, kMakesB}) {
+      plan_.strands[i].stream = 0;
+      plan_.steps[i].collective = i;
+      plan_.collectives.push_back({Collective::Kind::kAllReduce, Collective::Element::kFloat32, 4});
+    }
+  }
+};
+
+TEST_F(HandMadePlanOfARank, IsSound) { EXPECT_EQ(Verify(plan_), absl::OkStatus()); }
+
+TEST_F(HandMadePlanOfARank, WithCollectivesOutOfOrder) {
+  std::swap(plan_.steps[kMakesA].collective, plan_.steps[kMakesB].collective);
+  ExpectObjects("step 0 may break the order of the collectives");
+}
+
+TEST_F(HandMadePlanOfARank, WithACollectiveOffTheirStream) {
+  plan_.strands[1].stream = kHostStream;
+  ExpectObjects("step 1 may break the order of the collectives");
+}
+
+TEST_F(HandMadePlanOfARank, WithACollectiveOfAnotherSizeOrOneThatIsNeverMade) {
+  plan_.collectives.push_back(plan_.collectives[0]);
+  ExpectObjects("no step makes collective 2");
+  ++plan_.collectives[1].count;
+  ExpectObjects("step 1 does not have the operands");
+}
+
 TEST_F(HandMadePlan, WithACycle) {
   plan_.strands[3].successors = {1};
   ExpectObjects("could deadlock");

@@ -12,6 +12,8 @@ cc_binary(
         "error.h",
         "gil.h",
         "module.cc",
+        "ranks.cc",
+        "ranks.h",
         "session.cc",
         "session.h",
         "sparse.cc",

@@ -168,3 +168,22 @@ cc_test(
         "@libraries//:gtest_main",
     ],
 )
+
+cc_test(
+    name = "replicas_test",
+    srcs = [
+        "replicas_test.cc",
+        "shared_steps.cc",
+        "shared_steps.h",
+    ],
+    copts = ["-O0"],
+    tags = ["tsan"],
+    deps = [
+        ":adversarial_device",
+        "//api:session",
+        "//device/comm:threads_testing",
+        "//device/cpu:test_thread_pool",
+        "//graph:testing",
+        "@libraries//:gtest_main",
+    ],
+)

@@ -23,6 +23,7 @@ cc_binary(
         "errors.h",
         "functions.cc",
         "handles.h",
+        "ranks.cc",
         "sessions.cc",
         "state.cc",
         "tensors.cc",

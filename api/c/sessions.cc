@@ -55,7 +55,9 @@ absl::StatusOr<SessionOptions> ReadSessionOptions(const plait_session_options* p
                          .host_allocator = ReadAllocator(given.host_allocator),
                          .device_allocator = ReadAllocator(given.device_allocator),
                          .pinned_allocator = ReadAllocator(given.pinned_allocator)};
-  ASSIGN_OR_RETURN(options.device, Place::Parse(given.device ? given.device : "cpu"));
+  if (given.ranks != nullptr) options.ranks = *Unwrap(given.ranks);
+  options.shard_optimizer = given.shard_optimizer != 0;
+  RETURN_IF_ERROR(options.SetDevices(given.device ? given.device : "cpu"));
   ASSIGN_OR_RETURN(options.kernels,
                    ReadEnum("options.kernels", given.kernels, PLAIT_KERNELS_TUNED,
                             {KernelTier::kTuned, KernelTier::kPortable, KernelTier::kReference}));
@@ -175,6 +177,15 @@ plait_error* plait_session_release_memory(plait_session* session, int32_t plans)
   return Guard([&]() -> absl::Status {
     REQUIRE(session);
     Unwrap(session)->session->ReleaseMemory(plans != 0);
+    return absl::OkStatus();
+  });
+}
+
+plait_error* plait_session_replicas_agree(const plait_session* session, int32_t* agree) {
+  return Guard([&]() -> absl::Status {
+    REQUIRE(session);
+    REQUIRE(agree);
+    ASSIGN_OR_RETURN(*agree, Unwrap(session)->session->ReplicasAgree());
     return absl::OkStatus();
   });
 }

@@ -42,3 +42,31 @@ cc_library(
     hdrs = ["threads_testing.h"],
     deps = [":comm"],
 )
+
+cc_test(
+    name = "ranks_test",
+    size = "small",
+    srcs = ["ranks_test.cc"],
+    copts = ["-O0"],
+    tags = ["tsan"],
+    deps = [
+        ":threads_testing",
+        "@libraries//:gtest_main",
+    ],
+)
+
+if_cuda(
+    name = "nccl_test",
+    size = "small",
+    srcs = ["nccl_context_test.cc"],
+    copts = ["-O0"],
+    env_inherit = ["CUDA_HOME"],
+    rule = cc_test,
+    visibility = ["//visibility:public"],
+    deps = [
+        ":nccl",
+        ":threads_testing",
+        "//device/cuda:fake_driver",
+        "@libraries//:gtest_main",
+    ],
+)

@@ -76,10 +76,8 @@ void SetConstants(const SharedLibrary& library, MpiLibrary& mpi) {
 }  // namespace
 
 absl::StatusOr<MpiLibrary> MpiLibrary::Open() {
-  ASSIGN_OR_RETURN(
-      SharedLibrary library, SharedLibrary::Open(MpiCandidates()),
-      absl::UnavailableError(absl::StrCat(
-          _.message(), "; set PLAIT_MPI_LIBRARY to the MPI library that goes with the launcher")));
+  ASSIGN_OR_RETURN(SharedLibrary library, SharedLibrary::Open(MpiCandidates()),
+                   _ << "set PLAIT_MPI_LIBRARY to the MPI library that goes with the launcher");
   MpiLibrary mpi{};
   SetConstants(library, mpi);
   library.Bind("MPI_Initialized", mpi.initialized);

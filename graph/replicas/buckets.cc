@@ -38,7 +38,10 @@ std::vector<int> Deadlines(const Graph& graph, const std::vector<int>& bucket_of
   std::vector<int> of_values(graph.vars.size(), never), of_ops = bucket_of;
   for (size_t i = graph.ops.size(); i-- > 0;) {
     const OpHandle& op = graph.ops[i];
-    for (Value v : op.outputs) of_ops[i] = std::min(of_ops[i], of_values[v]);
+    // A check stays ahead of the uses of its value, so that its message is the one given.
+    for (Value v : op.Is("plait.RequireFinite") ? op.inputs : op.outputs) {
+      of_ops[i] = std::min(of_ops[i], of_values[v]);
+    }
     ForEachDependency(op, [&](Value v) { of_values[v] = std::min(of_values[v], of_ops[i]); });
   }
   return of_ops;
@@ -58,7 +61,8 @@ void EmitBucket(GraphWriter& b, const Graph& graph, absl::Span<const OpHandle* c
   for (const OpHandle* op : members) {
     const int64_t elements = graph.type(op->inputs[0]).elements();
     const int64_t columns = (elements + rows_in - 1) / rows_in;
-    const Value flat = Lengthened(b, b.Reshape(op->inputs[0], {elements}), rows_in * columns - elements);
+    const Value flat =
+        Lengthened(b, b.Reshape(op->inputs[0], {elements}), rows_in * columns - elements);
     parts.push_back(b.Reshape(flat, {rows_in, columns}));
     ends.push_back(ends.back() + columns);
   }
@@ -80,12 +84,15 @@ Buckets ChooseBuckets(const Graph& lead) {
   const auto op = [&](int c) -> const OpHandle& { return lead.ops[indices[c]]; };
   const auto bytes = [&](int c) { return lead.type(op(c).inputs[0]).bytes(); };
   // Whatever depends on a collective is lower, so this order is one that they can run in.
-  const auto turn = [&](int c) { return std::tuple(-heights[indices[c]], producers[op(c).inputs[0]], c); };
+  const auto turn = [&](int c) {
+    return std::tuple(-heights[indices[c]], producers[op(c).inputs[0]], c);
+  };
 
   std::vector<int> order(indices.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, turn);
-  const int64_t all_bytes = std::transform_reduce(order.begin(), order.end(), int64_t{0}, std::plus(), bytes);
+  const int64_t all_bytes =
+      std::transform_reduce(order.begin(), order.end(), int64_t{0}, std::plus(), bytes);
 
   struct Open {
     size_t bucket;
@@ -105,7 +112,8 @@ Buckets ChooseBuckets(const Graph& lead) {
     buckets[entry->second.bucket].push_back(c);
     if ((entry->second.bytes += bytes(c)) >= limit) open.erase(entry);
   }
-  std::ranges::sort(buckets, {}, [&](const std::vector<int>& bucket) { return turn(bucket.back()); });
+  std::ranges::sort(buckets, {},
+                    [&](const std::vector<int>& bucket) { return turn(bucket.back()); });
   return buckets;
 }
 

@@ -494,6 +494,7 @@ Cases DropoutCases() {
       {"plait.Dropout", {"f32[9]", "f32[] 2", "bool[] 0", generator}, {}, 2},
       {"plait.Dropout", {"f32[9]", "f32[] 1", "bool[] 1", generator}, {}, 2},
       {"plait.Dropout", {"f16[1025]", "f64[] 0.1", "bool[] 1", generator}, keyed},
+      {"plait.Dropout", {"f32[1023]", "f32[] 0.4", "bool[] 1", generator}, {{"offset", 4099}}, 2},
   };
 }
 

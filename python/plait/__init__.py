@@ -9,9 +9,9 @@ import os
 from typing import TYPE_CHECKING
 
 from plait._builder import Block, Builder
-from plait._plait import Error, Program, Session, State
+from plait._plait import Error, Program, Ranks, Session, State
 
-__all__ = ["Block", "Builder", "Error", "Program", "Session", "State", "proto_path"]
+__all__ = ["Block", "Builder", "Error", "Program", "Ranks", "Session", "State", "proto_path"]
 
 
 def proto_path() -> str:

@@ -293,6 +293,27 @@ typedef struct plait_custom_op {
   size_t write_count;
 } plait_custom_op;
 
+// ---- Ranks
+
+// The processes that a launcher such as `mpiexec` started together. docs/distributed.md says which
+// calls all of them must make.
+typedef struct plait_ranks plait_ranks;
+
+// Loads MPI, and initialises it unless the caller has, with MPI_THREAD_SERIALIZED or above. With no
+// launcher this is the only rank. A rank waits for the others for `timeout_seconds`, or 300 if that
+// is 0.
+plait_error* plait_ranks_join(double timeout_seconds, plait_ranks** ranks);
+// Sessions keep what they need of it.
+void plait_ranks_free(plait_ranks* ranks);
+
+// NULL stands for a process by itself.
+int32_t plait_ranks_rank(const plait_ranks* ranks);
+int32_t plait_ranks_size(const plait_ranks* ranks);
+int32_t plait_ranks_local_rank(const plait_ranks* ranks);
+
+// Replaces each of `values` with its sum over the ranks.
+plait_error* plait_ranks_sum(plait_ranks* ranks, double* values, size_t count);
+
 // ---- Allocators
 
 typedef struct plait_allocator plait_allocator;
@@ -325,7 +346,8 @@ typedef void (*plait_log_callback)(void* user, plait_log_level level, const char
 
 typedef struct plait_session_options {
   size_t size;
-  // "cpu", the default, "cuda[:N]" or "opencl[:N]".
+  // "cpu", the default, "cuda[:N]" or "opencl[:N]". A list such as "cuda:0,cuda:1" shares each step
+  // between those, or gives one to each of the `ranks` of this machine.
   const char* device;
   // By default, every processor that the affinity mask and the cgroup quota allow.
   int32_t threads;
@@ -354,6 +376,11 @@ typedef struct plait_session_options {
   void* log_user;
   const plait_custom_op* const* custom_ops;
   size_t custom_op_count;
+
+  // Shares each step with the sessions that the other ranks make of the same program.
+  plait_ranks* ranks;
+  // Unless it is 0, each device or rank keeps only its part of the optimizers' state.
+  int64_t shard_optimizer;
 } plait_session_options;
 
 plait_error* plait_session_create(const plait_program* program,
@@ -386,6 +413,9 @@ plait_error* plait_session_memory(const plait_session* session, plait_memory* ac
 // Gives back what no run is using and, unless `plans` is 0, the plans and their packed weights.
 // Runs may be under way, and later ones make again what they need.
 plait_error* plait_session_release_memory(plait_session* session, int32_t plans);
+
+// Sets `agree` to whether all devices or ranks hold the same bits.
+plait_error* plait_session_replicas_agree(const plait_session* session, int32_t* agree);
 
 // ---- State
 

@@ -53,6 +53,26 @@ class Allocator {
   virtual void Deallocate(void* data, size_t bytes) noexcept = 0;
 };
 
+// As `plait_ranks`.
+class Ranks {
+ public:
+  explicit Ranks(double timeout_seconds = 0)
+      : handle_(detail::Make(plait_ranks_free, plait_ranks_join, timeout_seconds)) {}
+
+  plait_ranks* get() const { return handle_.get(); }
+  int rank() const { return plait_ranks_rank(get()); }
+  int size() const { return plait_ranks_size(get()); }
+  int local_rank() const { return plait_ranks_local_rank(get()); }
+
+  double Sum(double value) const {
+    detail::Check(plait_ranks_sum(get(), &value, 1));
+    return value;
+  }
+
+ private:
+  std::shared_ptr<plait_ranks> handle_;
+};
+
 // As `plait_session_options`.
 struct SessionOptions {
   std::string device = "cpu";
@@ -71,6 +91,8 @@ struct SessionOptions {
   // If it throws, the process ends.
   std::function<void(plait_log_level, std::string_view)> log;
   std::vector<CustomOp> custom_ops;
+  std::optional<Ranks> ranks;
+  bool shard_optimizer = false;
 };
 
 namespace detail {
@@ -122,6 +144,8 @@ inline std::shared_ptr<plait_session> Open(const Program& program, SessionOption
   given.log_user = &options;
   given.custom_ops = pointers.data();
   given.custom_op_count = pointers.size();
+  given.ranks = options.ranks ? options.ranks->get() : nullptr;
+  given.shard_optimizer = options.shard_optimizer;
   return Make(plait_session_free, plait_session_create, program.get(), &given);
 }
 
@@ -212,6 +236,12 @@ class Session {
       metadata[plait_metadata_key(list.get(), i)] = plait_metadata_value(list.get(), i);
     }
     return metadata;
+  }
+
+  bool ReplicasAgree() const {
+    int32_t agree = 0;
+    detail::Check(plait_session_replicas_agree(get(), &agree));
+    return agree != 0;
   }
 
   std::vector<plait_memory> Memory() const {
