@@ -95,7 +95,7 @@ def _ddp(name: str, rank: int, folder: Path) -> Callable[..., Any]:
     torch.distributed.init_process_group("gloo", init_method=store, rank=rank, world_size=2)
     task = generate(WORKLOADS[name])
     model = torch.nn.parallel.DistributedDataParallel(
-        task.model, broadcast_buffers=False, gradient_as_bucket_view=True, static_graph=True
+        task.model, forward_sync_buffers=False, gradient_as_bucket_view=True, static_graph=True
     )
     shared = type(task)(model, task.data, task.optimizer)
     step = shared.stepper(shared.loss)

@@ -273,7 +273,7 @@ absl::Status Calls::Synchronize(const Frame& frame) const {
   return status;
 }
 
-absl::Status Calls::Drain(const Frame& frame) const {
+absl::Status Calls::Drain(Frame& frame) const {
   absl::Status status = Synchronize(frame);
   int32_t code = 0;
   for (const auto& [place, stream] : faulting_places_) {
@@ -284,6 +284,9 @@ absl::Status Calls::Drain(const Frame& frame) const {
   }
   if (!status.ok() || code == 0) return status;
   const int call = static_cast<int>(calls_.size()) - code;
+  frame.collectives_before_fault = std::ranges::count_if(plan_.steps, [&](const Step& step) {
+    return step.collective >= 0 && step.op < plan_.steps[call_steps_[call]].op;
+  });
   return Blame(call, Invalid(calls_[call].kernel->traits().fault));
 }
 

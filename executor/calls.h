@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <memory>
 #include <vector>
 
@@ -41,7 +42,10 @@ struct Frame {
   std::vector<BoundStream> streams;
   std::vector<Event*> events;  // By strand; null where nothing waits for it.
   std::vector<TaskState> tasks;
-  int collectives = 0;  // How many the last run queued before it ended or failed.
+  // Of the last run's collectives: how many it queued before it ended or failed, and how many come
+  // before the kernel that a device found a fault in, if one did.
+  int collectives = 0;
+  std::optional<int> collectives_before_fault;
   std::vector<std::pair<int, int>> fences;  // Room for a run's pending ones: strand and task.
 };
 
@@ -83,7 +87,7 @@ class Calls {
   // Waits for every stream, even after an error, and returns what went wrong there.
   absl::Status Synchronize(const Frame& frame) const;
   // Likewise, and then returns what the kernels raised.
-  absl::Status Drain(const Frame& frame) const;
+  absl::Status Drain(Frame& frame) const;
 
  private:
   // A kernel, and where its operands are in a frame: scratch, inputs, then outputs.

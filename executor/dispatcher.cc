@@ -184,6 +184,7 @@ absl::Status Dispatcher::Commit(Frame& frame) const {
 absl::Status Dispatcher::Run(Frame& frame, const Interrupt& interrupt) const {
   if (first_commit_ == 1 && !tasks_[0].queued) return RunAlone(0, frame, interrupt);
   frame.collectives = 0;
+  frame.collectives_before_fault.reset();
   const absl::Cleanup for_the_other_ranks = [&] {
     if (frame.collectives < std::ssize(plan_.collectives)) calls_.FinishCollectives(frame).IgnoreError();
   };

@@ -1,6 +1,7 @@
 #include "executor/executor.h"
 
 #include <algorithm>
+#include <climits>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -101,7 +102,7 @@ absl::StatusOr<std::vector<Tensor>> Executor::Prepare(Workspace& workspace,
 absl::Status Executor::Compute(Workspace& workspace, absl::Span<Tensor> results,
                                const Interrupt& interrupt, int64_t& collectives) const {
   Frame& frame = FrameOf(workspace);
-  const absl::Cleanup report = [&] { collectives = frame.collectives; };
+  const absl::Cleanup report = [&] { collectives = std::min(frame.collectives, frame.collectives_before_fault.value_or(INT_MAX)); };
   return Compute(frame, workspace, results, interrupt);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -77,13 +78,19 @@ class Distributor {
   }
 
  private:
+  // That a value is finite, on behalf of the op that asked.
+  struct Check {
+    std::string message;
+    Origins origins;
+  };
+
   // What stands for a value of the step.
   struct Entry {
     Value value = kNoValue;
     Spread spread = Spread::kReplicated;
     Value whole = kNoValue;  // Once it has been needed in these forms.
     Value shard = kNoValue;
-    std::string check;  // The message for when its sum is not finite, if that is to be checked.
+    std::optional<Check> check;  // To be made once it has been summed.
   };
 
   int local_index() const { return team_.ranks > 1 ? 0 : replica_; }
@@ -253,7 +260,7 @@ class Distributor {
       Value seed = first_x > 1 ? form(inputs[i + 1])
                                : b_.Op("Expand", {b_.ScalarLike(1, form(y)), b_.Op("Shape", {form(y)})});
       if (!HoldsSamples(y)) seed = b_.With("Div", seed, static_cast<double>(active_));
-      if (checks && !(idle() && HoldsSamples(y))) Checked(form(y), Quoted(y) + " is not finite");
+      if (checks && !(idle() && HoldsSamples(y))) Checked(form(y), Check{Quoted(y) + " is not finite", op.origins});
       op.inputs.insert(op.inputs.end(), {form(y), seed});
     }
     for (size_t i = 0; i < op.outputs.size(); ++i) {
@@ -261,7 +268,7 @@ class Distributor {
       op.inputs.push_back(Local(x));
       Entry& gradient = values_[op.outputs[i]];
       gradient.spread = spread(x) == Spread::kReplicated ? Spread::kPartial : spread(x);
-      if (checks) gradient.check = absl::StrCat("the gradient of ", Quoted(x), " is not finite");
+      if (checks) gradient.check = {"the gradient of " + Quoted(x) + " is not finite", op.origins};
     }
     op.attrs = op.attrs.With({{"check_finite", 0}});
     const Values gradients = graph_.ops.emplace_back(std::move(op)).outputs;
@@ -372,8 +379,10 @@ class Distributor {
 
   Value Sum(Value x) { return b_.Op("plait.AllReduce", {x}, OfSamples()); }
 
-  Value Checked(Value x, const std::string& message) {
-    if (!message.empty()) b_.Op("plait.RequireFinite", {x}, {{"message", message}});
+  Value Checked(Value x, const std::optional<Check>& check) {
+    if (check && b_.Op("plait.RequireFinite", {x}, {{"message", check->message}}) != kNoValue) {
+      graph_.ops.back().origins = check->origins;
+    }
     return x;
   }
 
