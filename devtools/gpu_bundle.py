@@ -14,6 +14,7 @@ MOST_BYTES = 50 << 20
 _PROGRAMS = [
     bazel.CLI,
     "//device:conformance_test",
+    "//device/comm:nccl_test",
     "//ops/gpu:kernels_test",
     "//tests:device_programs_test",
     "//tests:device_training_test",

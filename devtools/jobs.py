@@ -53,7 +53,7 @@ def _gpu_bundle(arguments: list[str]) -> int:
 
 
 def _exec(arguments: list[str]) -> NoReturn:
-    """COMMAND...: run bazel, or anything else, with the pinned toolchain on the path"""
+    """COMMAND...: run bazel, mpiexec or anything else, with the pinned toolchain on the path"""
     if not arguments:
         _exit_with_usage(2)
     os.execvpe(arguments[0], arguments, toolchain.environment())

@@ -94,6 +94,9 @@ class TestArchive:
             command = [compiler(name), *flags, *WARNINGS, "-", *found, "-o", tmp_path / "sample"]
             output(*command, input=source)
             assert output(tmp_path / "sample", cwd=tmp_path) == printed + "\n"
+            for ranks in ["2", "4"] if "plait_ranks_join" in source else []:
+                launcher = [toolchain.conda_environment("mpich") / "bin/mpiexec", "-n", ranks]
+                assert output(*launcher, tmp_path / "sample", cwd=tmp_path) == printed + "\n"
 
 
 @pytest.fixture(scope="module")

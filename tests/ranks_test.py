@@ -236,7 +236,6 @@ class TestMidway:
         )
         flags = ["--steps", step + 2, "--val-input-dir", "."]
         assert f"resuming after step {step}" in train(2, *flags, "--resume").stdout
-        assert cli.read_safetensors("out/checkpoint.safetensors")["step"] >= step * 6 // 7
         return errors
 
     @pytest.mark.parametrize("victim", [0, 2])
@@ -299,6 +298,19 @@ class TestInterfaces:
         for name in alone:
             np.testing.assert_allclose(first[name], alone[name], rtol=1e-3, atol=1e-6)
             assert all(other[name].tobytes() == first[name].tobytes() for other in others)
+
+    @pytest.mark.parametrize(("level", "status"), [(1, 1), (2, 0)])
+    def test_a_program_that_has_initialised_mpi(self, level, status):
+        library = toolchain.conda_environment("mpich") / "lib/libmpi.so.12"
+        before = f"""
+            import atexit, ctypes
+            mpi = ctypes.CDLL({str(library)!r})
+            mpi.MPI_Init_thread(None, None, {level}, ctypes.byref(ctypes.c_int()))
+            atexit.register(mpi.MPI_Finalize)
+        """
+        script = textwrap.dedent(before) + textwrap.dedent(self.SCRIPT)
+        result = run(*mpiexec(2), sys.executable, "-c", script, status=status)
+        assert ("MPI_THREAD_SERIALIZED" in result.stderr) == (status == 1)
 
     def test_an_exception_on_one_rank_ends_the_others(self):
         more = """

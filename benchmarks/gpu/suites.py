@@ -13,6 +13,7 @@ from benchmarks.gpu.report import Report
 # Each program, and the share of the whole time that it may take.
 SHARES = {
     "conformance_test": 0.1,
+    "nccl_test": 0.05,
     "kernels_test": 0.25,
     "device_programs_test": 0.15,
     "gradients_test": 0.25,
