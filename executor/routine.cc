@@ -18,6 +18,30 @@
 #include "tensor/sparse.h"
 
 namespace plait {
+namespace {
+
+absl::Status CheckSparse(const Tensor& value) {
+  return IsSparse(value) ? AsSparse(value).pattern().Check() : absl::OkStatus();
+}
+
+// A kernel that meets an index out of range does not know whose it is. Nor is a kernel run if its
+// result is empty, and a sparse result may have passed through none.
+absl::Status CheckSparseInputs(absl::Span<const Input> declared, absl::Span<const Tensor> sparse,
+                               const absl::StatusOr<std::vector<Tensor>>& results) {
+  const auto has_bytes = [](const Tensor& result) { return result.bytes() > 0; };
+  if (results.ok() ? std::ranges::all_of(*results, has_bytes)
+                   : !absl::IsInvalidArgument(results.status()))
+    return absl::OkStatus();
+  for (const Input& input : declared) {
+    if (!input.sparse) continue;
+    RETURN_IF_ERROR(
+        Within(absl::StrCat("input \"", input.name, "\""), CheckSparse(sparse.front())));
+    sparse.remove_prefix(1);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 struct Routine::Node {
   Values inputs;
@@ -143,8 +167,11 @@ void Routine::AssignRegisters() {
 absl::StatusOr<std::vector<Tensor>> Routine::Run(std::vector<Tensor> inputs,
                                                  const Interrupt& interrupt,
                                                  const Hooks& hooks) const {
-  for (size_t i = 0; i < graph_.declared.size(); ++i)
+  std::vector<Tensor> sparse;
+  for (size_t i = 0; i < graph_.declared.size(); ++i) {
     RETURN_IF_ERROR(graph_.declared[i].Check(inputs[i]));
+    if (graph_.declared[i].sparse) sparse.push_back(inputs[i]);
+  }
   State& state = runtime_.state;
   const bool commits = hooks.commits && !graph_.commits.empty();
   ASSIGN_OR_RETURN(const Leases::Lease lease, commits       ? state.LeaseToWrite(interrupt)
@@ -152,7 +179,9 @@ absl::StatusOr<std::vector<Tensor>> Routine::Run(std::vector<Tensor> inputs,
                                                             : Leases::Lease());
   Spares<Workspace>::Loan workspace(runtime_.workspaces);
   Context context = {interrupt, hooks, *workspace};
-  ASSIGN_OR_RETURN(std::vector<Tensor> results, Call(std::move(inputs), context));
+  absl::StatusOr<std::vector<Tensor>> outcome = Call(std::move(inputs), context);
+  RETURN_IF_ERROR(CheckSparseInputs(graph_.declared, sparse, outcome));
+  ASSIGN_OR_RETURN(std::vector<Tensor> results, std::move(outcome));
   for (Tensor& result : results) {
     const bool has_parts = IsSequence(result) || IsSparse(result);
     if (result.buffer().owner.use_count() == 1 && !has_parts) continue;

@@ -39,7 +39,7 @@ absl::Status Input::Check(const Tensor& value) const {
     const SparseTensor& parts = AsSparse(value);
     if (parts.values.dtype() != dtype) return refuse("dtype", value);
     if (!Accepts({dtype, parts.shape})) return refuse("shape", value);
-    const absl::Status valid = parts.pattern().Check();
+    const absl::Status valid = parts.pattern().CheckOffsets();
     return valid.ok() ? valid : Within(absl::StrCat("input \"", name, "\""), valid);
   }
   for (const Tensor& tensor : sequence ? ItemsOf(value) : absl::MakeSpan(&value, 1)) {

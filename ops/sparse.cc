@@ -52,6 +52,7 @@ absl::StatusOr<std::vector<Tensor>> DropZeros(const OpContext& op) {
 absl::StatusOr<std::vector<Tensor>> CanonicalCsr(const OpContext& op) {
   ASSIGN_OR_RETURN(const SparseTensor* sparse, SparseOperand(op));
   if (!IsPlain(sparse->values.dtype())) return Invalid("it does not take ", sparse->TypeString());
+  RETURN_IF_ERROR(sparse->pattern().Check());
   ASSIGN_OR_RETURN(const SparseTensor csr, Canonical(*sparse));
   return std::vector{csr.rows, csr.columns, csr.values, Tensor::Vector<int64_t>(csr.shape)};
 }

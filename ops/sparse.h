@@ -5,8 +5,9 @@
 //   values         one for each entry;
 //   shape          an i64 vector, and a static input.
 //
-// To transpose a matrix is thus to swap its first two. Indices are checked once, where they come
-// into the graph, and the ops that follow rely on that.
+// To transpose a matrix is thus to swap its first two. Offsets and constants are checked as they
+// come into the graph. An input's coordinates are checked by each op that follows them, since a
+// product does that for nothing where a pass of its own would add a quarter to its time.
 
 #ifndef PLAIT_OPS_SPARSE_H_
 #define PLAIT_OPS_SPARSE_H_

@@ -101,10 +101,10 @@ Values SampledProductGradient(Backward& g) {
           Product(g.b, g.x(1), g.x(0), g.dy(), g.x(2), g.op.shape(3)[0])};
 }
 
-// Each entry reads a row of input 3 from anywhere, which takes about as long as half a cache line
+// Each entry reads a row of input 3 from anywhere, which takes about as long as 16 bytes
 // read in order, however short the row.
 Cost CostOfEntries(const OpContext& op) {
-  constexpr int64_t kLeastRowBytes = 32;
+  constexpr int64_t kLeastRowBytes = 16;
   const auto count = static_cast<double>(PatternOf(op, 0, 0).count);
   const int64_t columns = op.shape(3)[1];
   Cost cost = CostWithFlops(op, 2 * count * static_cast<double>(columns));

@@ -11,8 +11,10 @@
 namespace plait::python {
 namespace {
 
+// Python finds an interned name in its cache of each type's attributes.
 absl::StatusOr<nb::object> AttributeOf(nb::handle object, const char* name) {
-  return Own(PyObject_GetAttrString(object.ptr(), name));
+  ASSIGN_OR_RETURN(const nb::object interned, Own(PyUnicode_InternFromString(name)));
+  return Own(PyObject_GetAttr(object.ptr(), interned.ptr()));
 }
 
 // Reads the arrays of one SciPy object, and keeps them alive.

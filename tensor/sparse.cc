@@ -55,7 +55,7 @@ absl::Status CheckCoordinates(std::string_view axis, const I* indices, int64_t c
 }
 
 template <typename I>
-absl::Status CheckOffsets(const I* offsets, int64_t lines, int64_t count) {
+absl::Status CheckIndptr(const I* offsets, int64_t lines, int64_t count) {
   if (offsets[0] != 0 || offsets[lines] != count) {
     return Invalid("indptr must go from 0 to the number of entries, ", count, ", but goes from ",
                    offsets[0], " to ", offsets[lines]);
@@ -119,12 +119,20 @@ absl::Status SplitInto(Dims shape, const TensorType& type, const From* index, To
 
 }  // namespace
 
+absl::Status SparsePattern::CheckOffsets() const {
+  if (layout == SparseLayout::kCoo) return absl::OkStatus();
+  return VisitIndices([&](const auto* r, const auto* c) {
+    return layout == SparseLayout::kCsr ? CheckIndptr(r, height, count)
+                                        : CheckIndptr(c, width, count);
+  });
+}
+
 absl::Status SparsePattern::Check() const {
+  RETURN_IF_ERROR(CheckOffsets());
   return VisitIndices([&](const auto* r, const auto* c) -> absl::Status {
-    RETURN_IF_ERROR(layout == SparseLayout::kCsr ? CheckOffsets(r, height, count)
-                                                 : CheckCoordinates("row", r, count, height));
-    return layout == SparseLayout::kCsc ? CheckOffsets(c, width, count)
-                                        : CheckCoordinates("column", c, count, width);
+    if (layout != SparseLayout::kCsr) RETURN_IF_ERROR(CheckCoordinates("row", r, count, height));
+    if (layout != SparseLayout::kCsc) RETURN_IF_ERROR(CheckCoordinates("column", c, count, width));
+    return absl::OkStatus();
   });
 }
 

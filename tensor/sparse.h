@@ -52,6 +52,8 @@ struct SparsePattern {
 
   // Reads every index. Nothing else may use those from outside until this has passed.
   absl::Status Check() const;
+  // The part of that which reads the offsets, if there are any.
+  absl::Status CheckOffsets() const;
 
   // Writes the i64[count, rank] of each entry's position in a tensor of `shape`.
   void WriteCoordinates(Dims shape, int64_t* coordinates) const;

@@ -62,6 +62,7 @@ absl::StatusOr<std::vector<NamedTensor>> SparseFiles(const Tensor& value) {
   const SparseFormat& format = kSparseFormats[static_cast<int>(sparse.layout)];
   std::vector<NamedTensor> files = {{"format.npy", Tensor::Scalar(format.name)},
                                     {"shape.npy", Tensor::Vector<int64_t>(sparse.shape)},
+                                    {"_is_array.npy", Tensor::Scalar(true)},
                                     {"data.npy", sparse.values}};
   if (sparse.layout == SparseLayout::kCoo && value.rank() != 2) {
     ASSIGN_OR_RETURN(const Tensor coordinates, CoordinatesOf(sparse));

@@ -23,7 +23,12 @@ struct SparseLoops {
   // For the widest vectors that the processor has, or with `portable` the baseline ones.
   static SparseLoops Select(bool portable, DType dtype, DType index_type, int64_t columns);
 
-  using Loop = void (*)(const SparseWork&, int64_t begin, int64_t end);
+  // With rows of no more bytes than this, `scatter` writes them all, whatever its range: picking
+  // out some would cost more than it saved.
+  static constexpr int64_t kMostUnsharedBytes = 32;
+
+  // It checks each coordinate as it comes to it, and returns false if one is out of range.
+  using Loop = bool (*)(const SparseWork&, int64_t begin, int64_t end);
 
   // Each writes some rows of a "plait.SparseProduct". The first is for CSR. The second is for the
   // other layouts, and looks at every entry.

@@ -4,6 +4,7 @@
 #include "ops/sparse.h"
 
 #include <algorithm>
+#include <atomic>
 #include <numeric>
 #include <ranges>
 #include <type_traits>
@@ -27,10 +28,21 @@ SparseLoops LoopsOf(const OpContext& op, const Kernels& kernels, const SparsePat
                              pattern.index_type, op.shape(3)[1]);
 }
 
+// Runs `loop` from `start(task)` to `start(task + 1)` in each task.
+template <typename Start>
+absl::Status RunLoop(const KernelArgs& args, int tasks, SparseLoops::Loop loop,
+                     const SparseWork& work, Start start) {
+  std::atomic<bool> valid = true;
+  RunTasks(args, tasks, [&](int task) {
+    if (!loop(work, start(task), start(task + 1))) valid = false;
+  });
+  return valid ? absl::OkStatus() : Invalid("an index of a sparse operand is out of range");
+}
+
 // Shares out the rows of CSR so that each task has as much work, where a row counts as some
 // entries.
-void GatherInTasks(const KernelArgs& args, int tasks, SparseLoops::Loop gather,
-                   const SparseWork& work) {
+absl::Status GatherInTasks(const KernelArgs& args, int tasks, SparseLoops::Loop gather,
+                           const SparseWork& work) {
   constexpr int64_t kEntriesPerRow = 4;
   const SparsePattern& pattern = work.pattern;
   const auto first_row = [&](int task) {
@@ -41,22 +53,21 @@ void GatherInTasks(const KernelArgs& args, int tasks, SparseLoops::Loop gather,
       return std::ranges::partition_point(rows, early) - rows.begin();
     });
   };
-  RunTasks(args, tasks, [&](int task) { gather(work, first_row(task), first_row(task + 1)); });
+  return RunLoop(args, tasks, gather, work, first_row);
 }
 
-// If the rows of COO never fall, writes the offsets that make it CSR.
+// If the rows of COO are in range and never fall, writes the offsets that make it CSR.
 template <typename I>
 bool FindOffsets(const I* rows, int64_t count, int64_t height, I* offsets) {
   constexpr int64_t kGlance = 64;
   if (!std::is_sorted(rows, rows + std::min(count, kGlance))) return false;
   std::fill_n(offsets, height + 1, 0);
-  I falls = 0;
   for (I e = 0, previous = 0; e < count; previous = rows[e++]) {
-    falls |= rows[e] - previous;
+    if (rows[e] < previous || rows[e] >= height) return false;
     offsets[rows[e] + 1] = e + 1;
   }
   std::partial_sum(offsets, offsets + height + 1, offsets, [](I a, I b) { return std::max(a, b); });
-  return falls >= 0;
+  return true;
 }
 
 KernelOr CreateInPlace(const OpContext& op, const Kernels& kernels, const SparsePattern& pattern) {
@@ -64,7 +75,12 @@ KernelOr CreateInPlace(const OpContext& op, const Kernels& kernels, const Sparse
   if (pattern.layout == SparseLayout::kCoo)
     traits.scratch_bytes = (pattern.height + 1) * SizeOf(pattern.index_type);
   const int64_t columns = op.shape(3)[1];
-  return MakeKernel(traits, [pattern, columns, loops = LoopsOf(op, kernels, pattern),
+  // Every task of a scatter looks at every entry, which only a larger product repays.
+  constexpr int64_t kLeastSharedTerms = 1 << 19;
+  const bool shares = columns * SizeOf(op.dtype(3)) > SparseLoops::kMostUnsharedBytes &&
+                      pattern.count * columns >= kLeastSharedTerms;
+  return MakeKernel(traits, [pattern, columns, parts = shares ? traits.tasks : 1,
+                             loops = LoopsOf(op, kernels, pattern),
                              tasks = traits.tasks](const KernelArgs& args) {
     SparseWork work = {Located(pattern, args), args.input(2), args.input(3), args.output(),
                        columns};
@@ -77,11 +93,8 @@ KernelOr CreateInPlace(const OpContext& op, const Kernels& kernels, const Sparse
     }
     if (work.pattern.layout == SparseLayout::kCsr)
       return GatherInTasks(args, tasks, loops.gather, work);
-    const int parts = columns == 1 ? 1 : tasks;
-    RunTasks(args, parts, [&](int part) {
-      const Range rows = Share(pattern.height, part, parts);
-      loops.scatter(work, rows.begin, rows.end);
-    });
+    return RunLoop(args, parts, loops.scatter, work,
+                   [&](int part) { return pattern.height * part / parts; });
   });
 }
 
@@ -172,7 +185,7 @@ KernelOr CreateSorted(const OpContext& op, const Kernels& kernels, SparsePattern
         });
       });
     }
-    GatherInTasks(args, tasks, loops.gather, work);
+    return GatherInTasks(args, tasks, loops.gather, work);
   });
 }
 
@@ -197,10 +210,8 @@ KernelOr CreateSampledProduct(const OpContext& op, const Kernels& kernels) {
       std::swap(work.pattern.rows, work.pattern.columns);
       std::swap(work.a, work.x);
     }
-    RunTasks(args, tasks, [&](int task) {
-      const Range entries = Share(pattern.count, task, tasks);
-      loops.sample(work, entries.begin, entries.end);
-    });
+    return RunLoop(args, tasks, loops.sample, work,
+                   [&](int task) { return pattern.count * task / tasks; });
   });
 }
 

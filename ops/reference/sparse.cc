@@ -1,6 +1,7 @@
 #include "ops/sparse.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "device/error.h"
 #include "ops/operands.h"
@@ -19,6 +20,18 @@ std::string IndexNames(const OpContext& op) {
     absl::StrAppend(&names, names.empty() ? "\"" : ", \"", op.inputs[i]->name, "\"");
   }
   return names;
+}
+
+// A kernel that checks its pattern, and then calls `body(args, pattern)`.
+template <typename Body>
+std::unique_ptr<Kernel> CheckingKernel(KernelTraits traits, const SparsePattern& unlocated,
+                                       Body body) {
+  return MakeKernel(std::move(traits), [unlocated, body](const KernelArgs& args) -> absl::Status {
+    const SparsePattern pattern = Located(unlocated, args);
+    RETURN_IF_ERROR(pattern.Check());
+    body(args, pattern);
+    return absl::OkStatus();
+  });
 }
 
 std::unique_ptr<Kernel> CreateCooIndices(const OpContext& op) {
@@ -41,29 +54,33 @@ std::unique_ptr<Kernel> CreateCsrIndices(const OpContext& op) {
 }
 
 std::unique_ptr<Kernel> CreateSparseCoordinates(const OpContext& op) {
-  return MakeKernel(
-      {}, [pattern = PatternOf(op, 3), shape = *StaticInts(op, 3)](const KernelArgs& args) {
-        Located(pattern, args).WriteCoordinates(shape, args.output<int64_t>());
+  return CheckingKernel(
+      {}, PatternOf(op, 3),
+      [shape = *StaticInts(op, 3)](const KernelArgs& args, const SparsePattern& pattern) {
+        pattern.WriteCoordinates(shape, args.output<int64_t>());
       });
 }
 
 std::unique_ptr<Kernel> CreateSparseSpread(const OpContext& op) {
-  return MakeKernel({}, [pattern = PatternOf(op, 3), dtype = op.dtype(2)](const KernelArgs& args) {
-    Located(pattern, args).Spread(dtype, args.input(2), args.output());
-  });
+  return CheckingKernel(
+      {}, PatternOf(op, 3),
+      [dtype = op.dtype(2)](const KernelArgs& args, const SparsePattern& pattern) {
+        pattern.Spread(dtype, args.input(2), args.output());
+      });
 }
 
 // Each result is summed in the order of its entries.
 template <typename C>
 std::unique_ptr<Kernel> SparseProductKernel(const OpContext& op) {
-  const SparsePattern pattern = PatternOf(op, op.output().shape[0], op.shape(3)[0]);
+  const SparsePattern entries = PatternOf(op, op.output().shape[0], op.shape(3)[0]);
   const int64_t columns = op.shape(3)[1];
   const int64_t total = op.output().elements();
   const View<C> values(op.type(2)), x(op.type(3)), y(op.output());
-  return MakeKernel({.scratch_bytes = total * int64_t{sizeof(C)}}, [=](const KernelArgs& args) {
+  const KernelTraits traits = {.scratch_bytes = total * int64_t{sizeof(C)}};
+  return CheckingKernel(traits, entries, [=](const KernelArgs& args, const SparsePattern& pattern) {
     auto* sums = static_cast<C*>(args.scratch);
     std::fill_n(sums, total, 0);
-    Located(pattern, args).ForEach([&](int64_t entry, int64_t row, int64_t column) {
+    pattern.ForEach([&](int64_t entry, int64_t row, int64_t column) {
       const C value = values.Read(args.input(2), entry);
       C* sum = sums + row * columns;
       x.ForEach(args.input(3), column * columns, columns, [&](C term) { *sum++ += value * term; });
@@ -78,11 +95,11 @@ std::unique_ptr<Kernel> CreateSparseProduct(const OpContext& op) {
 }
 
 std::unique_ptr<Kernel> CreateSampledProduct(const OpContext& op) {
-  const SparsePattern pattern = PatternOf(op, op.shape(2)[0], op.shape(3)[0]);
+  const SparsePattern entries = PatternOf(op, op.shape(2)[0], op.shape(3)[0]);
   const int64_t depth = op.shape(3)[1];
   const View<double> a(op.type(2)), b(op.type(3)), y(op.output());
-  return MakeKernel({}, [=](const KernelArgs& args) {
-    Located(pattern, args).ForEach([&](int64_t entry, int64_t row, int64_t column) {
+  return CheckingKernel({}, entries, [=](const KernelArgs& args, const SparsePattern& pattern) {
+    pattern.ForEach([&](int64_t entry, int64_t row, int64_t column) {
       double sum = 0;
       ForEachChunk(depth, [&](int64_t first, int64_t count) {
         Chunk<double> left, right;
