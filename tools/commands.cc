@@ -10,6 +10,7 @@
 #include "device/error.h"
 #include "device/platforms.h"
 #include "formats/program_file.h"
+#include "tensor/sparse.h"
 #include "tools/inputs.h"
 #include "tools/measurement.h"
 #include "tools/summary.h"
@@ -46,7 +47,12 @@ absl::Status SaveOutputs(const Call& call, absl::Span<const Tensor> outputs,
 // What the file declares, which is worth seeing even if no session will take it.
 void PrintInterface(const Program& program) {
   int64_t bytes = 0;
-  for (const NamedTensor& constant : program.constants) bytes += constant.value.bytes();
+  for (const auto& [name, value] : program.constants) {
+    bytes += value.bytes();
+    if (!IsSparse(value)) continue;
+    const SparseTensor& parts = AsSparse(value);
+    bytes += parts.rows.bytes() + parts.columns.bytes() + parts.values.bytes();
+  }
   PrintResult(absl::StrCat(Printable(program.source), ": opset ", program.opset, ", constants ",
                            program.constants.size(), " (", bytes, " bytes)"));
   for (const StateVariable& variable : program.state) {

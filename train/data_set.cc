@@ -99,7 +99,7 @@ absl::StatusOr<Column> ReadColumn(const std::string& path, std::string_view name
 }
 
 absl::Status CheckFeedable(const Input& input) {
-  if (!input.sequence && IsPlain(input.dtype)) return absl::OkStatus();
+  if (!input.sequence && !input.sparse && IsPlain(input.dtype)) return absl::OkStatus();
   return Unsupported("input \"", input.name, "\" is ", input.TypeString(), ", but ", kOnlyPlain);
 }
 

@@ -8,6 +8,9 @@ from numpy.typing import DTypeLike, NDArray
 class _DLPackTensor(Protocol):
     def __dlpack__(self) -> object: ...
 
+class _SciPySparse(Protocol):
+    def tocsr(self) -> object: ...
+
 class _Message(Protocol):
     def SerializeToString(self) -> bytes: ...
 
@@ -42,6 +45,7 @@ class Draft:
         shape: Sequence[int | None] | None,
         sequence: bool,
         optional: bool,
+        sparse: bool,
     ) -> None: ...
     def op(
         self,
@@ -98,7 +102,7 @@ class Session:
     ) -> None: ...
     def run(
         self,
-        feeds: Mapping[str, _Value | Sequence[_Value] | None],
+        feeds: Mapping[str, _Value | Sequence[_Value] | _SciPySparse | None],
         fetch: list[str] | tuple[str, ...] | None = None,
         entry: str | None = None,
         timeout: float | None = None,
