@@ -44,6 +44,15 @@ bool RepaysForking(const Graph& graph, const Plan& plan) {
   });
 }
 
+// For a trace: the types of an op's first operands and first result, and the user's ops behind it.
+std::string Detail(const Graph& graph, const OpHandle& op) {
+  std::string text;
+  for (int i = 0; i < std::min<int>(std::ssize(op.inputs), 2); ++i) {
+    if (op.Reads(i)) absl::StrAppend(&text, graph.type(op.inputs[i]).ToString(), " ");
+  }
+  return absl::StrCat(text, "-> ", graph.type(op.outputs[0]).ToString(), "; ", graph.Describe(op.origins));
+}
+
 }  // namespace
 
 Calls::Calls(const Graph& graph, const Plan& plan, Runtime& runtime)
@@ -222,7 +231,7 @@ absl::Status Calls::RunTraced(int strand, int begin, int end, const Frame& frame
     RETURN_IF_ERROR(RunCalls(strand, call, call + 1, frame));
     const Trace::Clock::time_point finish = Trace::Clock::now();
     runtime_.trace->Add(
-        {lane, absl::StrCat(prefix, op.def->name), graph_.Describe(op.origins), start, finish});
+        {lane, absl::StrCat(prefix, op.def->name), Detail(graph_, op), start, finish});
   }
   return absl::OkStatus();
 }
