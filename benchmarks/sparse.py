@@ -60,10 +60,12 @@ def _matrix(case: Case, layout: str, dtype: str) -> Any:
 
 
 def _for_torch(a: Any) -> torch.Tensor:
-    """Always CSR, its fastest layout, and converted ahead of the timing."""
-    csr = a.tocsr()
-    parts = map(torch.from_numpy, (csr.indptr, csr.indices, csr.data))
-    return torch.sparse_csr_tensor(*parts, csr.shape, check_invariants=False)
+    """In the same layout."""
+    if a.format == "coo":
+        return torch.sparse_coo_tensor(np.stack(a.coords), a.data, a.shape, check_invariants=False)
+    make = torch.sparse_csr_tensor if a.format == "csr" else torch.sparse_csc_tensor
+    parts = map(torch.from_numpy, (a.indptr, a.indices, a.data))
+    return make(*parts, a.shape, check_invariants=False)
 
 
 def _session(a: Any, threads: int, *, constant: bool) -> plait.Session:
@@ -114,7 +116,7 @@ def main() -> None:
     parser.add_argument("--layout", choices=["csr", "csc", "coo"], default="csr")
     parser.add_argument("--dtype", choices=["float32", "float64"], default="float32")
     options = parser.parse_args()
-    warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+    warnings.filterwarnings("ignore", "Sparse CS. tensor support is in beta")
 
     print("| matrix | columns | threads | SciPy, µs | PyTorch | Plait, input | Plait, constant |")
     print("| --- | --: | --: | --: | --: | --: | --: |")

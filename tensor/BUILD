@@ -43,6 +43,7 @@ cc_test(
     name = "tensor_test",
     size = "small",
     srcs = [
+        "sparse_test.cc",
         "stored_types_test.cc",
         "tensor_test.cc",
     ],

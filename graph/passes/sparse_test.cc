@@ -37,11 +37,13 @@ TEST(LowerSparse, AnOpWithNoSparseFormGetsADenseOperand) {
 }
 
 TEST(LowerSparse, RefusesAtOnceToMakeALargeConstantDense) {
-  Passes{Simplify}.Refuse(R"(
+  Passes{Simplify}.Refuse(
+      R"(
     s = plait.SparseFromCoo([1], f32[1], [100000, 100000])
     y = Exp(s)
     return y)",
-                          "over the limit of 1 GiB");
+      "op \"y\" (Exp): it needs the sparse f32[100000,100000] as a dense tensor, which is "
+      "over the limit of 1 GiB. To make that all the same, use plait.SparseToDense");
 }
 
 }  // namespace

@@ -111,10 +111,11 @@ HWY_INLINE bool GatherTile(D d, const Operands<T, I>& o, int64_t row, int64_t fi
   return true;
 }
 
-// Whether the rows that CSR's entries select are worth fetching: they lie far apart, to judge by a
-// few entries in the middle. In a band, the processor does it unasked.
+// Whether the rows that CSR's entries select are worth fetching. Those that share a line are not if
+// they lie in a band, to judge by a few entries in the middle.
 template <typename T, typename I>
-bool SelectsFarApart(const Operands<T, I>& o) {
+bool IsWorthFetching(const Operands<T, I>& o) {
+  if (o.n * sizeof(T) >= kLineBytes) return IsFar<T>(o.width, o.n);
   constexpr int64_t kGlance = 64;
   const auto* middle = o.columns + o.count / 2;
   const auto [least, most] =
@@ -139,7 +140,7 @@ bool GatherRows(const SparseWork& work, int64_t begin, int64_t end) {
     }
     return true;
   };
-  return SelectsFarApart(o) ? run(std::true_type()) : run(std::false_type());
+  return IsWorthFetching(o) ? run(std::true_type()) : run(std::false_type());
 }
 
 // The product with one column. It selects elements with plain loads, which are faster than the
@@ -161,12 +162,14 @@ class VectorProduct {
   static constexpr hn::Full128<T> kShort{};
   static constexpr int kStep = 16 / sizeof(T);
   static constexpr int kGroup = 8;
+  static constexpr int kShortRow = 16;
 
   explicit VectorProduct(const SparseWork& work) : o_(work) {}
 
   // Whether a loop over a row will seldom end at a mispredicted branch, to judge by a few rows.
   bool HasLongOrEvenRows(int64_t height) const {
-    constexpr int64_t kLongRow = 128, kGlance = 64;
+    constexpr int64_t kLongRow = sizeof(T) == 4 ? 128 : 32;  // Doubles gain less from a batch.
+    constexpr int64_t kGlance = 64;
     if (o_.count >= kLongRow * height || height < 2 * kGlance + 2) return true;
     const Index* offsets = o_.rows + height / 2;
     int changes = 0;
@@ -231,12 +234,29 @@ class VectorProduct {
     return true;
   }
 
+  // It reads up to `kShortRow` more terms than it adds.
+  static HWY_INLINE T Sum(const T* terms, int64_t count) {
+    constexpr hn::ScalableTag<T> d;
+    constexpr int kWide = hn::MaxLanes(d);
+    auto sum = hn::Zero(d);
+    for (; HWY_UNLIKELY(count > kShortRow); count -= kShortRow, terms += kShortRow) {
+      PLAIT_UNROLL
+      for (int i = 0; i < kShortRow; i += kWide) sum += hn::LoadU(d, terms + i);
+    }
+    const hn::RebindToSigned<decltype(d)> lanes;
+    const auto limit = hn::Set(lanes, static_cast<hwy::MakeSigned<T>>(count));
+    PLAIT_UNROLL
+    for (int i = 0; i < kShortRow; i += kWide) {
+      const auto counts = hn::RebindMask(d, hn::Iota(lanes, i) < limit);
+      sum += hn::IfThenElseZero(counts, hn::LoadU(d, terms + i));
+    }
+    return hn::ReduceSum(d, sum);
+  }
+
   // Makes the products of many rows in one loop, and then sums each short row with no loop.
   HWY_INLINE bool InBatches(int64_t row, int64_t end) const {
-    constexpr hn::ScalableTag<T> d;
-    constexpr int64_t kWide = hn::MaxLanes(d);
     constexpr int64_t kBatch = 1024;
-    HWY_ALIGN T products[kBatch + kWide];
+    HWY_ALIGN T products[kBatch + kShortRow];
     while (row < end) {
       const int64_t first = o_.rows[row];
       if (o_.rows[row + 1] - first > kBatch) {
@@ -255,16 +275,9 @@ class VectorProduct {
         if (o_.columns[e] >= o_.width) return false;
         products[e - first] = o_.a[e] * o_.x[o_.columns[e]];
       }
-      hn::StoreU(hn::Zero(d), d, products + (limit - first));
-      for (int64_t begin = first, stop = 0; row < end && (stop = o_.rows[row + 1]) <= limit;
-           begin = stop) {
-        auto sum = hn::Zero(d);
-        for (; HWY_UNLIKELY(stop - begin > kWide); begin += kWide)
-          sum += hn::LoadU(d, products + (begin - first));
-        sum += hn::IfThenElseZero(hn::FirstN(d, stop - begin),
-                                  hn::LoadU(d, products + (begin - first)));
-        o_.y[row++] = hn::ReduceSum(d, sum);
-      }
+      std::fill_n(products + (limit - first), kShortRow, 0);
+      for (; row < end && o_.rows[row + 1] <= limit; ++row)
+        o_.y[row] = Sum(products + (o_.rows[row] - first), o_.rows[row + 1] - o_.rows[row]);
     }
     return true;
   }

@@ -3,6 +3,7 @@
 #include "tensor/sparse.h"
 
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <numeric>
 #include <random>
@@ -10,6 +11,7 @@
 
 #include "device/cpu/cpu_platform.h"
 #include "device/cpu/test_thread_pool.h"
+#include "device/error.h"
 #include "gtest/gtest.h"
 #include "hwy/targets.h"
 #include "ops/cpu/kernels.h"
@@ -71,8 +73,8 @@ class SparseKernel : public testing::TestWithParam<int64_t> {
   }
 
   // The kernel's maker is given the first `known` inputs.
-  Tensor Tuned(std::string_view type, const Tensors& inputs, const Attributes& attrs, int known,
-               int threads) {
+  absl::StatusOr<Tensor> Tuned(std::string_view type, const Tensors& inputs,
+                               const Attributes& attrs, int known, int threads) {
     std::vector<ValueInfo> values(inputs.size());
     std::vector<const void*> addresses;
     OpContext op{FindOp(type), attrs};
@@ -81,7 +83,7 @@ class SparseKernel : public testing::TestWithParam<int64_t> {
       op.inputs.push_back(&values[i]);
       addresses.push_back(inputs[i].data());
     }
-    const Tensor result = Dirty(InferTypes(op).value()[0]);
+    Tensor result = Dirty(InferTypes(op).value()[0]);
     op.outputs = {&result.type()};
     const Kernels kernels(KernelTier::kTuned, threads, HostContext());
     EXPECT_TRUE(kernels.Has(op));
@@ -89,7 +91,7 @@ class SparseKernel : public testing::TestWithParam<int64_t> {
     most_tasks_ = std::max(most_tasks_, kernel->traits().tasks);
     const Tensor scratch = Dirty({DType::kUint8, {kernel->traits().scratch_bytes}});
     void* output = result.data();
-    EXPECT_TRUE(kernel->Run({addresses.data(), &output, scratch.data(), pool_.get()}).ok());
+    RETURN_IF_ERROR(kernel->Run({addresses.data(), &output, scratch.data(), pool_.get()}));
     return result;
   }
 
@@ -126,9 +128,10 @@ class SparseKernel : public testing::TestWithParam<int64_t> {
 
   void Expect(std::string_view type, const Tensors& inputs, const Attributes& attrs, int known,
               const Tensor& expected) {
-    const Tensor alone = Tuned(type, inputs, attrs, known, 1);
+    const Tensor alone = Tuned(type, inputs, attrs, known, 1).value();
     EXPECT_TRUE(divisor_ != 1 || alone.ToDoubles() == expected.ToDoubles()) << type << known;
-    EXPECT_TRUE(Identical(alone, Tuned(type, inputs, attrs, known, kThreads))) << type << known;
+    EXPECT_TRUE(Identical(alone, Tuned(type, inputs, attrs, known, kThreads).value()))
+        << type << known;
   }
 
   std::mt19937 random_{1};
@@ -156,6 +159,27 @@ TEST_P(SparseKernel, GivesTheSameBitsOnAnyNumberOfThreads) {
     most_tasks_ = 0;
     ExpectProducts({DType::kFloat32, {500, 30}}, 20000, n, DType::kInt32);
     EXPECT_GT(most_tasks_, 1);
+  }
+}
+
+TEST_P(SparseKernel, RefusesAnIndexOutOfRangeWhereverItIs) {
+  constexpr int64_t kSize = 300, kCount = 2000;
+  for (int trial = 0; trial < 240; ++trial) {
+    const auto order = static_cast<Order>(trial % 4);
+    const int64_t n = std::array{1, 4, 70}[trial % 3];
+    const Tensor x = Numbers(DType::kFloat32, {kSize, n});
+    const Tensor matrix = Matrix({DType::kFloat32, {kSize, kSize}}, kCount, order,
+                                 trial % 5 < 3 ? DType::kInt32 : DType::kInt64);
+    const Tensors parts = Reference("plait.SparseUnpack", {matrix}, {}, 4);
+    const bool in_rows = order == Order::kCsc || (order != Order::kCsr && trial % 7 < 3);
+    const Tensor& index = parts[in_rows ? 0 : 1];
+    const Tensor bad = Tensor::Scalar<int64_t>(trial % 11 < 5 ? kSize : -trial);
+    index.Slice(0, trial * 997 % kCount, 1).CopyFrom(CastTo(index.dtype(), bad).Reshape({1}));
+    EXPECT_FALSE(
+        Tuned("plait.SparseProduct", {parts[0], parts[1], parts[2], x}, {{"height", kSize}}, 0, 2)
+            .ok())
+        << trial;
+    EXPECT_FALSE(Tuned("plait.SampledProduct", {parts[0], parts[1], x, x}, {}, 0, 2).ok()) << trial;
   }
 }
 
