@@ -47,8 +47,8 @@ struct Input {
   // Whether a tensor of `type` has this dtype and shape, and so could be the input or an item of
   // it.
   bool Accepts(const TensorType& type) const;
-  // An error that names the input, unless `value` has a valid type that it accepts. It reads
-  // all the indices of a sparse one.
+  // An error that names the input, unless `value` has a valid type that it accepts. Of a sparse
+  // one's indices it checks the offsets, and leaves the rest to the ops that read them.
   absl::Status Check(const Tensor& value) const;
 
   std::string name;

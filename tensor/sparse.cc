@@ -17,8 +17,8 @@ namespace {
 
 bool IsIndexType(DType dtype) { return dtype == DType::kInt32 || dtype == DType::kInt64; }
 
-// The first `i` below `count` for which `margin(i)` is negative, or else `count`. Every run checks
-// its inputs with this, so it takes blocks of a fixed size, which the compiler does in vectors.
+// The first `i` below `count` for which `margin(i)` is negative, or else `count`. Runs check their
+// inputs with this, so it takes blocks of a fixed size, which the compiler does in vectors.
 template <typename Margin>
 int64_t FirstNegative(int64_t count, Margin margin) {
   constexpr int kBlock = 128;

@@ -26,8 +26,9 @@ TEST(SparseTensors, GoInAndComeOut) {
   const Tensor csr = Tensor::Csr(2, 3, Tensor::Of<int32_t>({3}, {0, 0, 3}),
                                  Tensor::Of<int64_t>({3}, {2, 0, 2}), values);
   EXPECT_TRUE(csr.parts().indptr.has_value());
-  for (const Tensor& a : {csr, Tensor::Coo({2, 3}, Tensor::Of<int32_t>({3}, {5, 3, 5}), values),
-                          Tensor::Coo({2, 3}, Tensor::Of<int64_t>({3, 2}, {1, 2, 1, 0, 1, 2}), values)}) {
+  for (const Tensor& a :
+       {csr, Tensor::Coo({2, 3}, Tensor::Of<int32_t>({3}, {5, 3, 5}), values),
+        Tensor::Coo({2, 3}, Tensor::Of<int64_t>({3, 2}, {1, 2, 1, 0, 1, 2}), values)}) {
     const Tensors results = session.GetFunction().Run({a});
     EXPECT_THAT(Values(results[0]), ElementsAre(0, 502));
     EXPECT_EQ(results[1].dtype(), PLAIT_SPARSE);
@@ -46,14 +47,16 @@ TEST(SparseTensors, MayBeConstants) {
   const std::vector<float> values = {2, 3};
   const std::string x = b.Input("x");
   b.Output(b.Op("MatMul", {b.Constant(Literal::Coo({2, 2}, Indices{3, 1}, values)), x}));
-  b.Output(b.Op("MatMul", {x, b.Constant(Literal::Csr(2, 2, Indices{0, 2, 2}, Indices{1, 0}, values))}));
+  b.Output(
+      b.Op("MatMul", {x, b.Constant(Literal::Csr(2, 2, Indices{0, 2, 2}, Indices{1, 0}, values))}));
   const Tensors results = Session(b.Build()).GetFunction().Run({Pair(1, 10)});
   EXPECT_THAT(Values(results[0]), ElementsAre(30, 20));
   EXPECT_THAT(Values(results[1]), ElementsAre(3, 2));
 }
 
 TEST(SparseTensors, AreCheckedWhenMadeAndAgainWhenUsed) {
-  const Tensor indptr = Tensor::Of<int64_t>({2}, {0, 2}), columns = Tensor::Of<int64_t>({2}, {0, 2});
+  const Tensor indptr = Tensor::Of<int64_t>({2}, {0, 2}),
+               columns = Tensor::Of<int64_t>({2}, {0, 2});
   const auto invalid = [](const char* words) { return Fails(PLAIT_INVALID_ARGUMENT, words); };
   EXPECT_THAT([&] { Tensor::Csr(1, 2, indptr, columns, Pair(1, 2)); }, invalid("column index 2"));
   EXPECT_THAT([&] { Tensor::Csr(2, 3, indptr, columns, Pair(1, 2)); }, invalid("indptr"));
