@@ -11,8 +11,10 @@ namespace plait {
 // `options.ranks` is null if there are no others.
 absl::StatusOr<Team> FormTeam(const Program& program, const SessionOptions& options);
 
-// Every rank calls it, with its devices open. They use NCCL if all can, and otherwise go through
-// host memory.
+// What all ranks must have in common, as the purpose of a meeting.
+std::string Opening(const Program& program, const SessionOptions& options);
+
+// Every rank calls it, with its devices open.
 absl::Status ConnectRanks(SessionCore& core);
 
 }  // namespace plait

@@ -118,8 +118,12 @@ void PlannedFunction::ForEachCache(absl::FunctionRef<void(PlanCache&)> visit) {
 
 RunResult PlannedFunction::Run(absl::Span<const Tensor> inputs, const RunOptions& options) {
   ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
-  ASSIGN_OR_RETURN(const std::unique_ptr<Event> mark, MarkStream(options.stream), Report(_));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Event> mark, MarkStream(options.stream), Report(Forgo(_)));
   return RunAfter(mark.get(), inputs, options.outputs, {options.stop, options.deadline});
+}
+
+absl::Status PlannedFunction::Forgo(const absl::Status& cause) {
+  return core_.options.ranks && writes_state_ ? core_.options.ranks->Agree("", cause) : cause;
 }
 
 absl::Status PlannedFunction::Enqueue(std::vector<Tensor> inputs, RunOptions options,
@@ -130,6 +134,15 @@ absl::Status PlannedFunction::Enqueue(std::vector<Tensor> inputs, RunOptions opt
   auto run = std::make_unique<AsyncRun>(std::move(inputs), std::move(options), std::move(mark),
                                         std::move(done));
   handle = run->Handle();
+  if (core_.options.ranks && writes_state_) {
+    // It must keep its place among the other ranks' steps, so only the session's end may hurry it.
+    const std::stop_source closing;
+    return core_.queue.Submit({true, closing, Interrupt::Clock::time_point::max(),
+                               [this, closing, stop = handle.stop, run = std::move(run)] {
+                                 if (closing.stop_requested()) stop.request_stop();
+                                 run->Finish(*this);
+                               }});
+  }
   return core_.queue.Submit({writes_state(), handle.stop, deadline,
                              [this, run = std::move(run)] { run->Finish(*this); }});
 }
@@ -177,10 +190,12 @@ RunResult PlannedFunction::RunAfter(const Event* mark, absl::Span<const Tensor> 
   const auto with_ranks = [&]() -> RunResult {
     const absl::Status taken = Catching(take_inputs);
     RankStep step(core_, interrupt);
-    ASSIGN_OR_RETURN(const std::vector<int64_t> shares, step.Announce(*this, EntryLabel(), dense, taken));
+    ASSIGN_OR_RETURN(const std::vector<int64_t> shares,
+                     step.Announce(*this, EntryLabel(), dense, taken));
     return step.Take(Catching([&] { return plan(shares); }), dense, outputs);
   };
-  RunResult result = core_.options.ranks && writes_state_ ? Catching(with_ranks) : MakingRoom(alone);
+  RunResult result =
+      core_.options.ranks && writes_state_ ? Catching(with_ranks) : MakingRoom(alone);
   if (!result.ok()) result = Report(result.status());
   return result;
 }
@@ -291,7 +306,8 @@ absl::Status PlannedFunction::PrepareInputs(absl::Span<const Tensor>& inputs, Gi
 absl::StatusOr<std::shared_ptr<const Executor>> PlannedFunction::PlanFor(
     absl::Span<const Tensor> inputs, GivenOutputs outputs, Dims shares) {
   std::optional<double> millis;
-  absl::StatusOr<std::shared_ptr<const Executor>> executor = plans_->Get(inputs, outputs, &millis, shares);
+  absl::StatusOr<std::shared_ptr<const Executor>> executor =
+      plans_->Get(inputs, outputs, &millis, shares);
   if (millis) LogPlan(**executor, inputs, *millis);
   return executor;
 }

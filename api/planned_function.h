@@ -28,6 +28,7 @@ class PlannedFunction final : public Function {
   bool writes_state() const override { return writes_state_; }
 
   RunResult Run(absl::Span<const Tensor> inputs, const RunOptions& options) override;
+  absl::Status Forgo(const absl::Status& cause) override;
   absl::Status Enqueue(std::vector<Tensor> inputs, RunOptions options, Completion done,
                        PendingRun& handle) override;
   absl::StatusOr<std::vector<TensorType>> Warm(absl::Span<const Tensor> inputs,

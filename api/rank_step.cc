@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "api/catching.h"
 #include "api/checksum.h"
+#include "api/team_state.h"
 #include "device/error.h"
 #include "graph/replicas/batch.h"
 #include "tensor/transfer.h"
@@ -42,17 +43,20 @@ absl::StatusOr<std::vector<int64_t>> RankStep::Announce(const Function& function
   int64_t samples = 0;
   const absl::Status described = Catching([&]() -> absl::Status {
     RETURN_IF_ERROR(outcome);
-    ASSIGN_OR_RETURN(const Batch batch, Batch::Of(function.inputs(), inputs, 1));
-    purpose = absl::StrCat("running ", entry, " for ", absl::StrJoin(function.output_names(), ", "));
+    ASSIGN_OR_RETURN(const Batch batch,
+                     Batch::Of(function.inputs(), inputs, core_.team.sample_axes, 1));
+    purpose =
+        absl::StrCat("running ", entry, " for ", absl::StrJoin(function.output_names(), ", "));
     for (size_t i = 0; i < inputs.size(); ++i) {
       ASSIGN_OR_RETURN(const std::string outline,
                        Outline(inputs[i], batch.axes[i], core_.runtime.devices));
-      absl::StrAppend(&purpose, i == 0 ? " on " : " and ", function.inputs()[i].name, ": ", outline);
+      absl::StrAppend(&purpose, i == 0 ? " on " : " and ", function.inputs()[i].name, ": ",
+                      outline);
     }
     samples = batch.samples;
     return absl::OkStatus();
   });
-  return ranks_.Meet(purpose, described, samples);
+  return ranks_.Meet(InSession(purpose, core_.serial), described, samples);
 }
 
 RunResult RankStep::Take(const absl::StatusOr<std::shared_ptr<const Executor>>& executor,
@@ -62,6 +66,9 @@ RunResult RankStep::Take(const absl::StatusOr<std::shared_ptr<const Executor>>& 
   RunResult results = Catching([&]() -> RunResult {
     RETURN_IF_ERROR(executor.status());
     ASSIGN_OR_RETURN(lease, core_.runtime.state.LeaseToWrite(interrupt_));
+    RunResult prepared = (*executor)->Prepare(*workspace, inputs, outputs);
+    if (!absl::IsResourceExhausted(prepared.status())) return prepared;
+    core_.release_idle_memory();
     return (*executor)->Prepare(*workspace, inputs, outputs);
   });
   RETURN_IF_ERROR(ranks_.Agree(results.ok() ? Agenda((*executor)->plan()) : "", results.status()));

@@ -6,7 +6,6 @@
 #include <mutex>
 #include <utility>
 
-#include "api/checksum.h"
 #include "api/define_custom_ops.h"
 #include "api/form_team.h"
 #include "api/named_state.h"
@@ -65,13 +64,6 @@ absl::StatusOr<SessionOptions> Complete(SessionOptions options, const Program& p
   return options;
 }
 
-// What all ranks must have in common.
-std::string Opening(const Program& program, const SessionOptions& options) {
-  return absl::StrCat("opening a program with ", ChecksumOf(program).ToString(), " on ",
-                      Name(options.device.kind),
-                      options.shard_optimizer ? ", with a sharded optimizer" : "");
-}
-
 class ProgramSession final : public Session {
  public:
   // All that a rank does by itself before it meets the others.
@@ -81,20 +73,26 @@ class ProgramSession final : public Session {
     RETURN_IF_ERROR(ValidateProgram(*program, custom));
     ASSIGN_OR_RETURN(SessionOptions options, Complete(given, *program));
     ASSIGN_OR_RETURN(Team team, FormTeam(*program, options));
-    auto session = std::make_unique<ProgramSession>(program, std::move(options), std::move(team), std::move(custom));
+    auto session = std::make_unique<ProgramSession>(program, std::move(options), std::move(team),
+                                                    std::move(custom));
     RETURN_IF_ERROR(OpenDevices(*program, session->core_.options, session->core_.runtime.devices));
     return session;
   }
 
   absl::Status Start() {
-    if (core_.options.ranks) RETURN_IF_ERROR(ConnectRanks(core_));
+    if (core_.options.ranks) {
+      core_.serial = core_.options.ranks->NextSerial();
+      team_state_.set_serial(core_.serial);
+      RETURN_IF_ERROR(ConnectRanks(core_));
+    }
     std::vector<StateVariable> variables = program().state;
     variables.push_back(GeneratorState(core_.options.seed));
     RETURN_IF_ERROR(team_state_.Fill(variables, core_.runtime.devices));
     return team_state_.Agree("compiling", CompileEntries());
   }
 
-  ProgramSession(std::shared_ptr<const Program> program, SessionOptions options, Team team, CustomDefs custom)
+  ProgramSession(std::shared_ptr<const Program> program, SessionOptions options, Team team,
+                 CustomDefs custom)
       : core_(std::move(program), std::move(options), std::move(team)),
         custom_(std::move(custom)),
         team_state_(core_.runtime.state, core_.team, core_.options.ranks.get()),

@@ -42,9 +42,9 @@ enum class LogLevel : uint8_t {
 };
 
 struct SessionOptions {
-  // Sets `device` and `replicas` from a list such as "cuda:0,cuda:1". With other `ranks`, which must
-  // be set first, those of each machine take one device each: from the list, or from all of a kind
-  // if it is just "cuda" or "opencl".
+  // Sets `device` and `replicas` from a list such as "cuda:0,cuda:1". With other `ranks`, which
+  // must be set first, those of each machine take one device each: from the list, or from all of a
+  // kind if it is just "cuda" or "opencl".
   absl::Status SetDevices(std::string_view list);
 
   // Where state lives, and where the ops run that name no device of their own.
@@ -97,6 +97,9 @@ struct SessionOptions {
   std::shared_ptr<Ranks> ranks;
   // Each replica keeps only its part of the optimizers' state.
   bool shard_optimizer = false;
+  // For the inputs of steps that it names, the axis that their samples lie along, or -1 for one
+  // that is the same for all replicas.
+  std::map<std::string, int> sample_axes;
 
   // Gets the time of each kernel and collective.
   std::shared_ptr<Trace> trace;
@@ -187,6 +190,10 @@ class Function {
   // Steps go one at a time, in the order that they came. Other runs go alongside them and each
   // other, and see the state from before a step or after it, never a mixture.
   virtual RunResult Run(absl::Span<const Tensor> inputs, const RunOptions& options = {}) = 0;
+
+  // Takes the place of a `Run` that could not be made for `cause`, and returns the error to give.
+  // Other ranks that are making this step then get it too, and so stay in step.
+  virtual absl::Status Forgo(const absl::Status& cause) = 0;
 
   // Queues a run for the session's own threads, which are started on demand and sleep when idle.
   // Asynchronous steps run in the order of these calls; other runs do not wait for them. The queue

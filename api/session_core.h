@@ -37,6 +37,7 @@ struct SessionCore {
   const std::shared_ptr<const Program> program;
   const SessionOptions options;
   const Team team;
+  int serial = 0;  // Tells it from the other sessions that the same ranks have made.
   Runtime runtime;
   // `Session::ReleaseMemory`, keeping the plans.
   std::function<void()> release_idle_memory;

@@ -54,7 +54,8 @@ absl::Status TeamState::Fill(absl::Span<const StateVariable> variables, const De
           ASSIGN_OR_RETURN(variable.initial, PartOf(slot, *variable.initial, local));
         }
         if (team_.sharded[slot]) variable.type = team_.ShardType(variable.type);
-        return state_.Add(variable, devices.context(slot + 1 < size() ? team_.places[local] : Place()));
+        const bool is_generator = slot + 1 == size();
+        return state_.Add(variable, devices.context(is_generator ? Place() : team_.places[local]));
       };
       RETURN_IF_ERROR(Agree("making its state", add()));
     }
@@ -91,7 +92,8 @@ absl::Status TeamState::Write(absl::Span<const int> slots, absl::Span<const Tens
   std::vector<int> held;
   std::vector<Tensor> parts;
   for (size_t i = 0; i < slots.size(); ++i) {
-    ASSIGN_OR_RETURN(const Tensor value, FromFirstRank(slots[i], is_first() ? &values[i] : nullptr));
+    ASSIGN_OR_RETURN(const Tensor value,
+                     FromFirstRank(slots[i], is_first() ? &values[i] : nullptr));
     for (int local = 0; local < locals(); ++local) {
       const absl::StatusOr<Tensor> part = PartOf(slots[i], value, local);
       RETURN_IF_ERROR(Agree("setting state", part.status()));
@@ -126,7 +128,8 @@ absl::StatusOr<bool> TeamState::IsUnanimous() const {
   for (size_t i = 0; values.ok() && i < held.size(); ++i) sums[held[i] / size()].Add((*values)[i]);
   std::vector<int64_t> all;
   if (ranks_ != nullptr) {
-    ASSIGN_OR_RETURN(all, ranks_->Meet("comparing state", values.status(), sums[0].value()));
+    ASSIGN_OR_RETURN(
+        all, ranks_->Meet(InSession("comparing state", serial_), values.status(), sums[0].value()));
   } else {
     RETURN_IF_ERROR(values.status());
     std::ranges::transform(sums, std::back_inserter(all), &Checksum::value);

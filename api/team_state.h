@@ -9,12 +9,18 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "device/comm/ranks.h"
 #include "executor/devices.h"
 #include "executor/state.h"
 #include "graph/replicas/team.h"
 
 namespace plait {
+
+// The purpose of a meeting that concerns one session.
+inline std::string InSession(std::string_view purpose, int serial) {
+  return absl::StrCat(purpose, " in session ", serial);
+}
 
 // Thread-safe. Its slots are those of one replica. With other ranks, each of them makes every call
 // that does not say otherwise, holding the turn, and all get the same status.
@@ -27,6 +33,8 @@ class TeamState {
   // Adds the variables to every replica, with the first rank's initial values. The last one, the
   // generator, goes on the host.
   absl::Status Fill(absl::Span<const StateVariable> variables, const Devices& devices);
+
+  void set_serial(int serial) { serial_ = serial; }
 
   int size() const { return static_cast<int>(types_.size()); }
   const TensorType& type(int slot) const { return types_[slot]; }
@@ -48,7 +56,7 @@ class TeamState {
     return ranks_ ? ranks_->TakeTurn() : std::unique_lock<std::recursive_mutex>();
   }
   absl::Status Agree(std::string_view purpose, const absl::Status& outcome) const {
-    return ranks_ ? ranks_->Agree(purpose, outcome) : outcome;
+    return ranks_ ? ranks_->Agree(InSession(purpose, serial_), outcome) : outcome;
   }
   absl::Status Broadcast(std::map<std::string, std::string>& texts) const;
 
@@ -64,6 +72,7 @@ class TeamState {
   State& state_;
   const Team& team_;
   Ranks* ranks_;
+  int serial_ = 0;
   std::vector<TensorType> types_;
 };
 

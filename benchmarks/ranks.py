@@ -33,7 +33,7 @@ TURN_SECONDS = 0.4
 # What the prediction assumes of a network: seconds a message, and bytes a second for each rank.
 NETWORKS = {"100 Gbit/s, 5 µs": (5e-6, 12.5e9), "10 Gbit/s, 30 µs": (30e-6, 1.25e9)}
 SIZES = [8, 32, 128, 512]
-MEETINGS = 7  # In a step of `plait train`.
+MEETINGS = 6  # In a step of `plait train`.
 
 
 @dataclass(frozen=True)

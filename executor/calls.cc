@@ -50,7 +50,8 @@ std::string Detail(const Graph& graph, const OpHandle& op) {
   for (int i = 0; i < std::min<int>(std::ssize(op.inputs), 2); ++i) {
     if (op.Reads(i)) absl::StrAppend(&text, graph.type(op.inputs[i]).ToString(), " ");
   }
-  return absl::StrCat(text, "-> ", graph.type(op.outputs[0]).ToString(), "; ", graph.Describe(op.origins));
+  return absl::StrCat(text, "-> ", graph.type(op.outputs[0]).ToString(), "; ",
+                      graph.Describe(op.origins));
 }
 
 }  // namespace
@@ -62,8 +63,7 @@ Calls::Calls(const Graph& graph, const Plan& plan, Runtime& runtime)
     const bool queued = strand.stream != kHostStream;
     const auto add_operands = [&](const Values& values) {
       for (Value value : values) {
-        operands_.push_back(
-            {value == kNoValue ? Location() : plan.locations[value], queued});
+        operands_.push_back({value == kNoValue ? Location() : plan.locations[value], queued});
       }
     };
     strand_calls_.push_back(static_cast<int>(calls_.size()));
@@ -217,7 +217,8 @@ absl::Status Calls::RunUnless(const Interrupt& interrupt, int strand, const Fram
 }
 
 absl::Status Calls::RunRange(int strand, int begin, int end, const Frame& frame) const {
-  return runtime_.trace ? RunTraced(strand, begin, end, frame) : RunCalls(strand, begin, end, frame);
+  return runtime_.trace ? RunTraced(strand, begin, end, frame)
+                        : RunCalls(strand, begin, end, frame);
 }
 
 // What is queued on a stream is timed only while it is being queued.
@@ -259,6 +260,7 @@ absl::Status Calls::RunCalls(int strand, int begin, int end, const Frame& frame)
   return absl::OkStatus();
 }
 
+// A strand holds collectives alone or none, and any other step has the number -1.
 absl::Status Calls::FinishCollectives(const Frame& frame) const {
   for (int s = 0; s < std::ssize(plan_.strands); ++s) {
     const Strand& strand = plan_.strands[s];

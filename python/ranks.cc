@@ -1,6 +1,7 @@
 #include "python/ranks.h"
 
 #include <cstdint>
+#include <optional>
 
 #include "graph/replicas/batch.h"
 #include "python/argument.h"
@@ -29,10 +30,11 @@ void DefineRanks(nb::module_& module) {
       .def(
           "__init__",
           [](BoundRanks* self, nb::handle timeout) {
-            const double seconds = Argument("timeout", ToReal(timeout));
+            std::optional<double> seconds;
+            if (!timeout.is_none()) seconds = Argument("timeout", ToReal(timeout));
             new (self) BoundRanks{OrRaise(WithoutGil([&] { return Ranks::Join(seconds); }))};
           },
-          nb::arg("timeout").none() = Ranks::kDefaultTimeoutSeconds)
+          nb::arg("timeout").none() = nb::none())
       .def_prop_ro("rank", [](const BoundRanks& self) { return self.ranks->rank(); })
       .def_prop_ro("size", [](const BoundRanks& self) { return self.ranks->size(); })
       .def_prop_ro("local_rank", [](const BoundRanks& self) { return self.ranks->local_rank(); })

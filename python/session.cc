@@ -69,6 +69,17 @@ absl::StatusOr<Metadata> ToMetadata(nb::handle mapping) {
   return metadata;
 }
 
+absl::StatusOr<std::map<std::string, int>> ToSampleAxes(nb::handle mapping) {
+  std::map<std::string, int> axes;
+  if (mapping.is_none()) return axes;
+  ASSIGN_OR_RETURN(const nb::object dict, ToDict(mapping));
+  for (const auto [key, axis] : nb::borrow<nb::dict>(dict)) {
+    ASSIGN_OR_RETURN(const std::string name, ToText(key));
+    ASSIGN_OR_RETURN(axes[name], axis.is_none() ? -1 : ToCount<int>(axis));
+  }
+  return axes;
+}
+
 // Says which names in `feeds` are missing or unknown.
 absl::Status WrongNames(const Function& function, nb::handle feeds) {
   std::vector<NamedTensor> named;
@@ -85,24 +96,27 @@ absl::Status WrongNames(const Function& function, nb::handle feeds) {
 class BoundSession {
  public:
   BoundSession(nb::handle model, nb::handle device, nb::handle threads, nb::handle kernels,
-               nb::handle seed, nb::handle streams, nb::handle tf32, nb::handle memory_cap, nb::handle ranks, nb::handle shard_optimizer) {
+               nb::handle seed, nb::handle streams, nb::handle tf32, nb::handle memory_cap,
+               nb::handle ranks, nb::handle shard_optimizer, nb::handle sample_axes) {
     SessionOptions options;
-    options.ranks = Argument("ranks", ToRanks(ranks));
-    options.shard_optimizer = Argument("shard_optimizer", ToFlag(shard_optimizer));
-    OrRaise(options.SetDevices(Argument("device", ToText(device))));
-    options.threads = Argument("threads", ToCount<int>(threads));
-    options.kernels = OrRaise(ParseKernelTier(Argument("kernels", ToText(kernels))));
-    options.seed = Argument("seed", ToCount<uint64_t>(seed));
-    options.streams = Argument("streams", ToCount<int>(streams));
-    options.allow_tf32 = Argument("tf32", ToFlag(tf32));
-    options.memory_cap = Argument("memory_cap", ToCount<size_t>(memory_cap));
-    if (const Program* program = nullptr; nb::try_cast(model, program) && program != nullptr) {
-      source_ = program->source;
-      session_ = OrRaise(WithoutGil([&] { return Session::Create(*program, options); }));
-    } else {
-      source_ = Argument("model", ToPath(model));
-      session_ = OrRaise(WithoutGil([&] { return Session::Load(source_, options); }));
-    }
+    options.ranks = ranks_ = Argument("ranks", ToRanks(ranks));
+    const Program* program = nullptr;
+    BeforeMeeting(ranks_ != nullptr, [&] {
+      options.shard_optimizer = Argument("shard_optimizer", ToFlag(shard_optimizer));
+      options.sample_axes = Argument("sample_axes", ToSampleAxes(sample_axes));
+      OrRaise(options.SetDevices(Argument("device", ToText(device))));
+      options.threads = Argument("threads", ToCount<int>(threads));
+      options.kernels = OrRaise(ParseKernelTier(Argument("kernels", ToText(kernels))));
+      options.seed = Argument("seed", ToCount<uint64_t>(seed));
+      options.streams = Argument("streams", ToCount<int>(streams));
+      options.allow_tf32 = Argument("tf32", ToFlag(tf32));
+      options.memory_cap = Argument("memory_cap", ToCount<size_t>(memory_cap));
+      const bool in_memory = nb::try_cast(model, program) && program != nullptr;
+      source_ = in_memory ? program->source : Argument("model", ToPath(model));
+    });
+    session_ = OrRaise(WithoutGil([&] {
+      return program ? Session::Create(*program, options) : Session::Load(source_, options);
+    }));
     default_ = &Bind("", {});
   }
 
@@ -114,27 +128,15 @@ class BoundSession {
   uint64_t state_version() const { return session_->state_version(); }
 
   nb::dict Run(nb::handle feeds, nb::handle fetch, nb::handle entry, nb::handle timeout) {
-    RunOptions options;
-    if (!timeout.is_none()) options.deadline = Argument("timeout", ToDeadline(timeout));
     const BoundFunction& bound = Select(entry, fetch);
-    const nb::object dict = Argument("feeds", ToDict(feeds));
-    const absl::Span<const Input> declared = bound.function->inputs();
-
+    RunOptions options;
     // Another thread may take an array out of `feeds` during the run.
-    absl::FixedArray<nb::object> holders(declared.size());
+    absl::FixedArray<nb::object> holders(bound.input_names.size());
     std::vector<Tensor> inputs;
-    inputs.reserve(declared.size());
-    Py_ssize_t used = 0;
-    for (size_t i = 0; i < declared.size(); ++i) {
-      const nb::object value = nb::borrow(PyDict_GetItem(dict.ptr(), bound.input_names[i].ptr()));
-      if (!value.is_valid() && !declared[i].optional) Raise(WrongNames(*bound.function, dict));
-      used += value.is_valid();
-      absl::StatusOr<Tensor> tensor =
-          value.is_valid() ? ToValue(value, declared[i], holders[i]) : Absent();
-      if (!tensor.ok()) RaiseAbout("input", declared[i].name, tensor.status());
-      inputs.push_back(*std::move(tensor));
-    }
-    if (used != PyDict_GET_SIZE(dict.ptr())) Raise(WrongNames(*bound.function, dict));
+    BeforeMeeting(ranks_ && bound.function->writes_state(), [&] {
+      if (!timeout.is_none()) options.deadline = Argument("timeout", ToDeadline(timeout));
+      inputs = ToInputs(bound, feeds, absl::MakeSpan(holders));
+    });
 
     const std::vector<Tensor> outputs =
         OrRaise(RunHeedingCtrlC([&] { return bound.function->Run(inputs, options); }));
@@ -214,6 +216,40 @@ class BoundSession {
     return list;
   }
 
+  // Reads the arguments of a call. If that raises, and the other ranks are making the call too,
+  // they must hear of it, or they would take this rank's next call for it.
+  template <typename Read>
+  void BeforeMeeting(bool meets, Read read) const {
+    try {
+      read();
+    } catch (const std::exception& error) {
+      const absl::Status cause = meets ? Invalid(error.what()) : absl::OkStatus();
+      if (meets) WithoutGil([&] { return ranks_->Agree("", cause); }).IgnoreError();
+      throw;
+    }
+  }
+
+  // Valid while `holders` live.
+  std::vector<Tensor> ToInputs(const BoundFunction& bound, nb::handle feeds,
+                               absl::Span<nb::object> holders) const {
+    const nb::object dict = Argument("feeds", ToDict(feeds));
+    const absl::Span<const Input> declared = bound.function->inputs();
+    std::vector<Tensor> inputs;
+    inputs.reserve(declared.size());
+    Py_ssize_t used = 0;
+    for (size_t i = 0; i < declared.size(); ++i) {
+      const nb::object value = nb::borrow(PyDict_GetItem(dict.ptr(), bound.input_names[i].ptr()));
+      if (!value.is_valid() && !declared[i].optional) Raise(WrongNames(*bound.function, dict));
+      used += value.is_valid();
+      absl::StatusOr<Tensor> tensor =
+          value.is_valid() ? ToValue(value, declared[i], holders[i]) : Absent();
+      if (!tensor.ok()) RaiseAbout("input", declared[i].name, tensor.status());
+      inputs.push_back(*std::move(tensor));
+    }
+    if (used != PyDict_GET_SIZE(dict.ptr())) Raise(WrongNames(*bound.function, dict));
+    return inputs;
+  }
+
   const BoundFunction& Select(nb::handle entry, nb::handle fetch) {
     if (entry.is_none() && fetch.is_none()) return *default_;
     return Bind(entry.is_none() ? "" : Argument("entry", ToText(entry)),
@@ -245,6 +281,7 @@ class BoundSession {
   }
 
   std::string source_;
+  std::shared_ptr<Ranks> ranks_;
   std::unique_ptr<Session> session_;
   std::map<const Function*, BoundFunction> functions_;  // Guarded by the GIL.
   const BoundFunction* default_ = nullptr;
@@ -284,9 +321,11 @@ void DefineSession(nb::module_& module) {
   nb::class_<BoundSession>(module, "Session", nb::is_weak_referenceable(),
                            "A loaded program and its state. Any number of threads may share it.")
       .def(nb::init<nb::handle, nb::handle, nb::handle, nb::handle, nb::handle, nb::handle,
-                    nb::handle, nb::handle, nb::handle, nb::handle>(),
+                    nb::handle, nb::handle, nb::handle, nb::handle, nb::handle>(),
            any("model"), any("device") = "cpu", any("threads") = 0, any("kernels") = "tuned",
-           any("seed") = 0, any("streams") = 0, any("tf32") = false, any("memory_cap") = 0, any("ranks") = nb::none(), any("shard_optimizer") = false)
+           any("seed") = 0, any("streams") = 0, any("tf32") = false, any("memory_cap") = 0,
+           any("ranks") = nb::none(), any("shard_optimizer") = false,
+           any("sample_axes") = nb::none())
       .def("run", &BoundSession::Run, any("feeds"), any("fetch") = nb::none(),
            any("entry") = nb::none(), any("timeout") = nb::none(),
            "Runs an entry, and returns its outputs, or the variables in `fetch`, by name.")

@@ -159,7 +159,9 @@ class TestAtTheStart:
         [
             (["--seed", 3], r"rank 0 is given --seed \(0\), but rank 1 is given --seed \(3\)"),
             (["--epochs", 2], "rank 0 is to stop at step 7.*rank 1 is to stop at step 14"),
-            (["--shard-optimizer"], "rank 1 is opening a program .* with a sharded optimizer"),
+            (["--shard-optimizer"], "rank 1 is opening a program .*, a sharded optimizer"),
+            (["--checkpoint-every", 2], "and save every 7, but rank 1 .* and save every 2"),
+            (["--kernels", "portable"], "tuned kernels, but rank 1 .* portable kernels"),
             (["--labels", "lost.npy"], "rank 1: .*lost.npy"),
         ],
     )
@@ -172,6 +174,11 @@ class TestAtTheStart:
         x[90, 2] = np.nan
         cli.save(x=x)
         assert re.search("rank 2: .*sample 90 has the value nan", train(3, status=1).stderr)
+
+    def test_another_copy_of_the_data(self):
+        np.save("stale.npy", np.roll(np.load("labels.npy"), 1))
+        result = differently(cli.arguments(), cli.arguments("--labels", "stale.npy"))
+        assert "the ranks disagree: rank 0 is given data of i64[97]" in result.stderr
 
     def test_a_folder_that_is_taken(self):
         train(1)
@@ -268,6 +275,16 @@ def test_a_trace_has_reductions_queued_while_gradients_are_still_being_made():
     assert turns.count("queue plait.AllReduce") >= 4, turns
 
 
+def test_a_trace_replaces_nothing_but_a_trace():
+    Path("config.json").write_text("{}")
+    assert "is no trace" in train(1, "--trace", "config.json", status=1).stderr
+    assert Path("config.json").read_text() == "{}"
+    for _ in range(2):
+        train(1, "--overwrite", "--trace", "out/trace.json")
+    train(1, "--list", "--trace", "out/trace.json")
+    assert json.loads(Path("out/trace.json").read_text())["traceEvents"]
+
+
 class TestInterfaces:
     SCRIPT = """
         import sys, numpy as np, plait
@@ -311,6 +328,27 @@ class TestInterfaces:
         script = textwrap.dedent(before) + textwrap.dedent(self.SCRIPT)
         result = run(*mpiexec(2), sys.executable, "-c", script, status=status)
         assert ("MPI_THREAD_SERIALIZED" in result.stderr) == (status == 1)
+
+    def test_a_slip_in_the_arguments_fails_that_call_on_all_ranks(self):
+        more = """
+            import pytest
+            with pytest.raises(plait.Error, match="is missing"):
+                session.run(share if ranks.rank == 0 else {})
+            with pytest.raises(plait.Error, match="unknown device"):
+                plait.Session("step.pb", device=["cpu", "gpu"][ranks.rank], ranks=ranks)
+            session.run(share)
+            assert session.state["step"] == 4
+        """
+        self.python(2, more)
+
+    def test_a_call_that_one_rank_makes_after_the_others_have_ended(self):
+        more = """
+            import pytest
+            for _ in range(2 * (ranks.rank == 0)):
+                with pytest.raises(plait.Error, match="but rank 1 is at its end"):
+                    session.save_state("alone.safetensors")
+        """
+        self.python(2, more)
 
     def test_an_exception_on_one_rank_ends_the_others(self):
         more = """

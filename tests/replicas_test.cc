@@ -241,6 +241,88 @@ TEST_P(CrewTest, FixedBatchesAreAveragedAndSoAreABatchNormsStatistics) {
   });
 }
 
+TEST_P(CrewTest, SamplesLieAlongTheAxisThatIsNamed) {
+  const Program program = ProgramOf(R"(
+    input x: f32[-1,-1,1], ramp: f32[-1,1,1]
+    state total: f32[]
+    running = CumSum(x, i64[]{0})
+    running = Mul(running, ramp)
+    running = Squeeze(running)
+    running = ReduceMax(running, [1]) {keepdims=0}
+    total = ReduceSum(running) {keepdims=0}
+    return total)");
+  Each([&](SessionOptions options) {
+    options.sample_axes = {{"x", 1}, {"ramp", -1}};
+    const auto [start, count] = RangeOf(*options.ranks, 3);
+    const Tensor x = TensorOf("f32[2,3,1]").Slice(1, start, count);
+    const RunResult result =
+        StepOf(*OpenShared(program, options), {x, TensorOf("f32[2,1,1]{1, 10}")});
+    ASSERT_EQ(result.status(), absl::OkStatus());
+    EXPECT_EQ((*result)[0].ToDoubles()[0], 2 + 70);
+  });
+}
+
+TEST_P(CrewTest, ABatchNormCountsTheSamplesThatItHasSeen) {
+  const Program program = ProgramOf(R"(
+    input x: f32[-1,1]
+    state unbiased: f32[1]
+    y, mean, variance = plait.BatchNorm(x, f32[1]{1}, f32[1]{0})
+    n = Size(x)
+    n = Cast(n) {to=1}
+    fewer = Sub(n, 1)
+    factor = Div(n, fewer)
+    unbiased = Mul(variance, factor)
+    return y)");
+  Each([&](const SessionOptions& options) {
+    const auto shared = OpenShared(program, options);
+    const int ranks = options.ranks->size(), rank = options.ranks->rank();
+    const int replicas = ranks + static_cast<int>(options.replicas.size());
+    // With one sample each, they take the statistics together.
+    for (int each : {2, 1}) {
+      const Tensor all = TensorOf("f32[6,1]").Slice(0, 0, each * replicas);
+      ASSERT_EQ(StepOf(*shared, {ranks == 1 ? all : all.Slice(0, rank * each, each)}).status(),
+                absl::OkStatus());
+      EXPECT_NEAR(shared->GetState("unbiased")->ToDoubles()[0],
+                  each == 1 && replicas == 3 ? 1 : 0.5, 1e-6);
+    }
+  });
+}
+
+TEST_P(CrewTest, ALossOfOneElementIsNoSample) {
+  const Program program = ProgramOf(R"(
+    input x: f32[1]
+    state w: f32[1]
+    loss = Sub(x, w)
+    dw = plait.Gradient(loss, w)
+    w = plait.Sgd(w, dw, 1, 0)
+    return loss)");
+  Each([&](const SessionOptions& options) {
+    const auto shared = OpenShared(program, options);
+    const Tensor x = TensorOf("f32[2]{1, 5}");
+    const int rank = options.ranks->rank();
+    const RunResult loss =
+        StepOf(*shared, {options.replicas.empty() ? x.Slice(0, rank % 2, rank < 2) : x});
+    EXPECT_THAT(loss.value()[0].ToDoubles(), testing::ElementsAre(3));
+    EXPECT_EQ(shared->GetState("w")->ToDoubles()[0], 1);
+  });
+}
+
+TEST_P(CrewTest, ACancelledStepKeepsItsPlaceInTheQueue) {
+  Each([&](const SessionOptions& options) {
+    const auto shared = OpenShared(program_, options);
+    std::mt19937 random(7);
+    const std::stop_source cancelled;
+    if (options.ranks->rank() == 0) cancelled.request_stop();
+    std::vector<PendingRun> runs;
+    for (int step = 0; step < 4; ++step) {
+      const RunOptions given = {.stop = step == 2 ? cancelled.get_token() : std::stop_token()};
+      runs.push_back(
+          shared->GetFunction().value()->RunAsync(RandomBatch(4, random), given).value());
+    }
+    for (int step = 0; step < 4; ++step) EXPECT_EQ(runs[step].result.get().ok(), step != 2) << step;
+  });
+}
+
 INSTANTIATE_TEST_SUITE_P(Replicas, CrewTest,
                          testing::Combine(testing::ValuesIn(kCrews), testing::Bool()),
                          [](const auto& info) {
@@ -273,9 +355,20 @@ TEST(TwoRanks, AreToldHowTheyDisagree) {
     const absl::Status astray =
         rank == 0 ? session->SaveState("unused")
                   : StepOf(*session, {TensorOf("f32[1,1]"), Tensor::Scalar(1.0F)}).status();
-    EXPECT_THAT(astray.message(), HasSubstr("rank 0 is saving its state, but rank 1 is running"));
+    EXPECT_THAT(astray.message(),
+                HasSubstr("rank 0 is saving its state in session 1, but rank 1 is running"));
     EXPECT_EQ(fault("f32[2,3]", "f32[1,3]", 1), "");
     EXPECT_EQ(session->GetState("total")->ToDoubles()[0], 18);
+  });
+}
+
+TEST(TwoRanks, DoNotMixUpTwoSessionsOfOneProgram) {
+  Muster(kCrews[2], false, [](const SessionOptions& options) {
+    const Program program = ProgramOf(SharedSteps()[1]);
+    const std::array sessions = {OpenShared(program, options), OpenShared(program, options)};
+    std::mt19937 random(8);
+    EXPECT_THAT(StepOf(*sessions[options.ranks->rank()], RandomBatch(2, random)).status().message(),
+                testing::ContainsRegex("in session 1, but rank 1 .* in session 2"));
   });
 }
 
@@ -323,6 +416,17 @@ TEST(Replicas, RefuseWhatTheyCannotShare) {
     EXPECT_THAT(
         fault("input a: i64[1]\nstate s: i64[1]\ns = Add(s, a)\nreturn s", {TensorOf("i64[2]")}),
         HasSubstr("there is no mean of i64"));
+    const char* const both =
+        "input a: f32[-1,-1]\nstate s: f32[1,1]\nb = Softmax(a) {axis=0}\n"
+        "b = Mul(a, b)\ns = ReduceSum(b)\nreturn s";
+    EXPECT_THAT(fault(both, {TensorOf("f32[4,3]")}), HasSubstr("Say in sample_axes"));
+    EXPECT_THAT(fault("input a: f32[5,-1]\nstate s: f32[1,1]\ns = ReduceSum(a)\nreturn s",
+                      {TensorOf("f32[5,3]")}),
+                HasSubstr("say in sample_axes"));
+    EXPECT_THAT(fault("input a: f32[-1]\nstate s: f32[1]\nb = Concat(a, a) {axis=0}\ns = "
+                      "ReduceSum(b)\nreturn b",
+                      {TensorOf("f32[4]")}),
+                HasSubstr("each sample in several places"));
     options.replicas = {options.device};
     EXPECT_THAT(fault("input x: f32[]\nreturn x", {}), HasSubstr("listed twice"));
     options.replicas = {Place()};

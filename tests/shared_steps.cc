@@ -97,6 +97,53 @@ dwide, dbig = plait.Gradient(loss, wide, big)
 wide = plait.Sgd(wide, dwide, rate, 0)
 big, mean, square = plait.Adam(big, mean, square, dbig, rate, 0, 1, 0.9, 0.99, 0.1)
 return loss)"},
+    {"SamplesAgainstEachOther", R"(
+state w: f32[32,3]
+flat = Flatten(x)
+y = MatMul(flat, w)
+turned = Transpose(y)
+pairs = MatMul(y, turned)
+size = Shape(pairs) {end=1}
+count = Squeeze(size)
+own = Range(i64[]{0}, count, i64[]{1})
+contrast = SoftmaxCrossEntropyLoss(pairs, own)
+attention = Softmax(y) {axis=0}
+backwards = Slice(y, [-1], [-99], [0], [-1])
+running = CumSum(backwards, i64[]{0})
+order = Mod(labels, count)
+shuffled = Gather(y, order)
+mixed = Sum(attention, running, shuffled)
+mixed = Mul(mixed, y)
+bank = Concat(mixed, f32[1,3]) {axis=0}
+rest = ReduceSumSquare(bank) {keepdims=0}
+rest = Mul(rest, 0.1)
+loss = Add(contrast, rest)
+dw = plait.Gradient(loss, w)
+w = plait.Sgd(w, dw, rate, 0)
+return loss, mixed, pairs)"},
+    {"PositionsOfSamples", R"(
+state w: f32[32,5]
+flat = Flatten(x)
+y = MatMul(flat, w)
+size = Shape(x) {end=1}
+count = Squeeze(size)
+own = Range(i64[]{0}, count, i64[]{1})
+column = Unsqueeze(own, [1])
+wanted = Unsqueeze(labels, [1])
+places = Concat(column, wanted) {axis=1}
+picked = GatherND(y, places)
+ramp = Cast(own) {to=1}
+ramp = Add(ramp, 1)
+picked = Mul(picked, ramp)
+picked = Exp(picked)
+twice = Concat(picked, picked) {axis=0}
+sum = ReduceSum(twice) {keepdims=0}
+few = Min(count, i64[]{5})
+few = Cast(few) {to=1}
+loss = Div(sum, few)
+dw = plait.Gradient(loss, w)
+w = plait.Sgd(w, dw, 0.001, 0)
+return loss, picked)"},
 };
 
 Tensor Uniform(const TensorType& type, std::mt19937& random) {

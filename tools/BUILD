@@ -19,6 +19,8 @@ cc_library(
         "tensor_folder.h",
         "terminal.cc",
         "terminal.h",
+        "trace_file.cc",
+        "trace_file.h",
         "train_command.cc",
         "training_report.cc",
         "training_report.h",

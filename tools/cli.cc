@@ -13,12 +13,11 @@
 #include "api/c/plait/version.h"
 #include "device/comm/ranks.h"
 #include "device/error.h"
-#include "formats/staged_file.h"
-#include "report/trace_json.h"
 #include "tools/commands.h"
 #include "tools/inputs.h"
 #include "tools/options.h"
 #include "tools/terminal.h"
+#include "tools/trace_file.h"
 
 namespace plait {
 namespace {
@@ -187,7 +186,8 @@ void AddTrainingArguments(CLI::App& app, CliOptions& options) {
 
   app.option_defaults()->group("Under mpiexec");
   app.add_flag("--alone", flags.alone, "Train apart from the other ranks");
-  AddFlag(app, "--rank-timeout", flags.rank_timeout, Real("above 0", [](double x) { return x > 0; }),
+  AddFlag(app, "--rank-timeout", flags.rank_timeout,
+          Real("above 0", [](double x) { return x > 0; }),
           "How long to wait for the other ranks (default 300)")
       ->type_name("SECONDS");
 
@@ -271,12 +271,6 @@ void AddArguments(CLI::App& app, int takes, CliOptions& options) {
   if (takes & kTraining) AddTrainingArguments(app, options);
 }
 
-// A slip of the command line should cost no model or data.
-absl::Status ClaimTraceFile(const std::string& path) {
-  if (!path.ends_with(".json")) return Invalid(path, ": the name of a trace must end in .json");
-  return StagedFile::Write(path, {}).status();
-}
-
 absl::Status Attempt(const Command& command, CliOptions options) {
   const std::shared_ptr<Ranks>& ranks = options.session.ranks;
   const bool speaks = ranks == nullptr || ranks->rank() == 0;
@@ -288,9 +282,7 @@ absl::Status Attempt(const Command& command, CliOptions options) {
   }
   try {
     absl::Status status = command.run(options);
-    if (options.session.trace) {
-      status.Update(ReplaceFile(options.trace_path, {TraceJson(*options.session.trace)}));
-    }
+    if (options.session.trace) status.Update(SaveTrace(*options.session.trace, options.trace_path));
     return status;
   } catch (const std::bad_alloc&) {
     return Within(options.model, absl::ResourceExhaustedError("out of memory"));
@@ -310,8 +302,10 @@ int Execute(const Command& command, CliOptions options) {
   if (!(command.takes & kTraining) || flags.alone || !Ranks::WereLaunched()) {
     return Finish(Attempt(command, options));
   }
-  const auto joined = Ranks::Join(flags.rank_timeout.value_or(Ranks::kDefaultTimeoutSeconds));
-  if (!joined.ok()) return Finish(joined.status());
+  const auto joined = Ranks::Join(flags.rank_timeout);
+  if (!joined.ok())
+    return Finish(
+        Within("cannot join the other ranks, which --alone does without", joined.status()));
   Ranks& ranks = *(options.session.ranks = *joined);
   const absl::Status status = ranks.Conclude(Attempt(command, options));
   const int exit_status = ranks.rank() == 0 || ranks.lost() ? Finish(status)

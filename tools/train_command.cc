@@ -137,6 +137,14 @@ int64_t LastStep(const Task& task, const CliOptions& options) {
                   options.steps > 0 ? options.steps : kNever);
 }
 
+// What the ranks must agree on, besides the task.
+std::string Agenda(const Task& task, const CliOptions& options) {
+  const int64_t every = options.train.checkpoint_every.value_or(task.steps_per_epoch());
+  return absl::StrCat(
+      "to stop at step ", LastStep(task, options),
+      options.output_dir.empty() ? ", and save nothing" : absl::StrCat(", and save every ", every));
+}
+
 // An empty `checkpoint` saves none.
 absl::Status TakeSteps(Trainer& trainer, const CliOptions& options, const std::string& checkpoint) {
   const Task& task = trainer.task();
@@ -165,9 +173,9 @@ absl::Status TakeSteps(Trainer& trainer, const CliOptions& options, const std::s
     if (const absl::Status status = trainer.Step(); !status.ok()) return failure(step, status);
     report.AfterStep();
     const bool epoch_ends = step % task.steps_per_epoch() == 0 || step == last;
-    double stops = stop.received() ? 1 : 0;
-    RETURN_IF_ERROR(trainer.SumOverRanks(absl::StrCat("at step ", step, " of ", last), {&stops, 1}));
-    const bool stopping = stops > 0 && step < last;
+    ASSIGN_OR_RETURN(const bool asked,
+                     trainer.OnAnyRank(absl::StrCat("past step ", step), stop.received()));
+    const bool stopping = asked && step < last;
     const std::optional<int64_t>& every = options.train.checkpoint_every;
     const bool saving = !checkpoint.empty() &&
                         (stopping || step == last || (every ? step % *every == 0 : epoch_ends));
@@ -219,13 +227,10 @@ absl::Status TrainCommand(const CliOptions& options) {
   const std::string checkpoint = folder.empty() ? "" : folder / kCheckpointName;
   // Only the first rank uses the folder, so the others need not be able to see it.
   const bool writes = trainer->task().share.rank == 0;
-  double found = writes && flags.resume && Exists(checkpoint) ? 1 : 0;
-  if (writes) RETURN_IF_ERROR(ClaimResults(trainee, options, found > 0, read));
-  RETURN_IF_ERROR(trainer->SumOverRanks(
-      absl::StrCat("to stop at step ", LastStep(trainer->task(), options),
-                   folder.empty() ? ", and save nothing" : ", and save"),
-      {&found, 1}));
-  const bool resuming = found > 0;
+  const bool found = writes && flags.resume && Exists(checkpoint);
+  if (writes) RETURN_IF_ERROR(ClaimResults(trainee, options, found, read));
+  ASSIGN_OR_RETURN(const bool resuming,
+                   trainer->OnAnyRank(Agenda(trainer->task(), options), found));
   if (resuming) {
     RETURN_IF_ERROR(trainer->Resume(checkpoint));
     PrintResult(absl::StrCat("resuming after step ", trainer->steps()));

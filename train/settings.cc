@@ -10,16 +10,22 @@
 namespace plait {
 namespace {
 
-// Each rank reads its share.
+// Each rank reads its share, and a few samples that all read, to see that they have the same file.
 absl::StatusOr<Checksum> ChecksumOf(const Column& column, Ranks* ranks) {
   if (ranks == nullptr) return Checksum().Add(column.values);
   const auto share = [&](int rank) {
     const Share::Range range = Share{rank, ranks->size()}.Of(column.samples());
     return column.values.Slice(0, range.begin, range.count);
   };
+  constexpr int64_t kCommonSamples = 64;
+  Checksum common;
+  for (int64_t i = 0; i < column.samples(); i += column.samples() / kCommonSamples + 1) {
+    common.Add(column.values.Slice(0, i, 1));
+  }
   ASSIGN_OR_RETURN(const std::vector<int64_t> parts,
-                   ranks->Meet("given data of " + column.values.type().ToString(), absl::OkStatus(),
-                               Checksum().Add(share(ranks->rank())).value()));
+                   ranks->Meet(absl::StrCat("given data of ", column.values.type().ToString(),
+                                            " whose samples have ", common.ToString()),
+                               absl::OkStatus(), Checksum().Add(share(ranks->rank())).value()));
   Checksum whole;
   for (int rank = 0; rank < ranks->size(); ++rank) whole.Add(parts[rank], share(rank).bytes());
   return whole;

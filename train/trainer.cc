@@ -73,8 +73,17 @@ absl::Status Trainer::SumOverRanks(std::string_view purpose, absl::Span<double> 
   return task_.session.ranks ? task_.session.ranks->Sum(purpose, values) : absl::OkStatus();
 }
 
+absl::StatusOr<bool> Trainer::OnAnyRank(std::string_view purpose, bool holds) const {
+  if (task_.session.ranks == nullptr) return holds;
+  ASSIGN_OR_RETURN(const std::vector<int64_t> all,
+                   task_.session.ranks->Meet(purpose, absl::OkStatus(), holds));
+  return std::ranges::max(all) != 0;
+}
+
 absl::Status Trainer::Open() {
   RETURN_IF_ERROR(CompareSettings());
+  for (const Input& input : task_.program.blocks.front().inputs)
+    task_.session.sample_axes[input.name] = 0;
   ASSIGN_OR_RETURN(session_, Session::Create(task_.program, task_.session));
   Strings fetch = {"loss"};
   ASSIGN_OR_RETURN(train_, session_->GetFunction("", fetch));
@@ -122,7 +131,8 @@ absl::Status Trainer::Step() {
     batches_.reset();
     order_ = task_.training.rows;
     Shuffle(order_, task_.session.seed, steps_ / task_.steps_per_epoch());
-    batches_.emplace(task_.training, absl::MakeSpan(order_).subspan(position), task_.batch_size, task_.share);
+    batches_.emplace(task_.training, absl::MakeSpan(order_).subspan(position), task_.batch_size,
+                     task_.share);
   }
   // The last batch that has a label to learn from makes the update, so each waits for the next.
   std::vector<Tensor> waiting;
@@ -178,7 +188,8 @@ absl::StatusOr<Score> Trainer::Validate() {
     if (weight > 0) sum += loss * weight;
     total += weight;
   }
-  std::array sums = {sum, total, static_cast<double>(tally.right), static_cast<double>(tally.answers)};
+  std::array sums = {sum, total, static_cast<double>(tally.right),
+                     static_cast<double>(tally.answers)};
   RETURN_IF_ERROR(SumOverRanks("validating", absl::MakeSpan(sums)));
   const auto [losses, weights, right, answers] = sums;
   return Score{losses / weights, answers > 0 ? std::optional(right / answers) : std::nullopt};
@@ -192,7 +203,8 @@ absl::Status Trainer::Save(const std::string& checkpoint) const {
   return session_->SaveState(checkpoint, metadata);
 }
 
-// It is read apart from the state, so that a changed setting is named, not the variables that it adds.
+// It is read apart from the state, so that a changed setting is named, not the variables that it
+// adds.
 absl::Status Trainer::CheckResumable(const std::string& checkpoint) const {
   ASSIGN_OR_RETURN(const Checkpoint saved, LoadCheckpoint(checkpoint));
   RETURN_IF_ERROR(Within(checkpoint, Progress::Read(saved.metadata).status()));

@@ -47,8 +47,8 @@ class Trainer {
   // Over the validation set, which the task must have, in inference mode.
   absl::StatusOr<Score> Validate();
 
-  // Replaces each of `values` with its sum over the ranks.
-  absl::Status SumOverRanks(std::string_view purpose, absl::Span<double> values) const;
+  // Whether some rank says that it `holds`. `purpose` is as for `Ranks::Meet`.
+  absl::StatusOr<bool> OnAnyRank(std::string_view purpose, bool holds) const;
 
   absl::Status Save(const std::string& checkpoint) const;
   // Refuses a checkpoint that was made with another model, other data or other settings.
@@ -58,6 +58,7 @@ class Trainer {
   explicit Trainer(Task task) : task_(std::move(task)) {}
 
   absl::Status Open();
+  absl::Status SumOverRanks(std::string_view purpose, absl::Span<double> values) const;
   absl::Status CompareSettings() const;
   absl::Status CheckResumable(const std::string& checkpoint) const;
   absl::Status Plan(Function& function, const DataSet& set, int64_t batch_size);

@@ -70,7 +70,8 @@ plait_error* Answer(RunResult (*serve)(Function&, const Request&), bool need_ele
     REQUIRE(function);
     RETURN_IF_ERROR(slots.Reserve(plait_function_output_count(function)));
     ASSIGN_OR_RETURN(const Request request,
-                     ReadRequest(inputs, input_count, options, need_elements));
+                     ReadRequest(inputs, input_count, options, need_elements),
+                     need_elements ? Unwrap(function)->Forgo(_) : absl::Status(_));
     ASSIGN_OR_RETURN(std::vector<Tensor> tensors, serve(*Unwrap(function), request));
     slots.Fill(std::move(tensors));
     return absl::OkStatus();

@@ -4,6 +4,7 @@
 
 #include "api/c/arguments.h"
 #include "api/c/custom_ops.h"
+#include "device/comm/ranks.h"
 #include "formats/program_file.h"
 
 namespace plait::c {
@@ -45,8 +46,7 @@ std::shared_ptr<Allocator> ReadAllocator(const plait_allocator* allocator) {
   return allocator ? *Unwrap(allocator) : nullptr;
 }
 
-absl::StatusOr<SessionOptions> ReadSessionOptions(const plait_session_options* pointer) {
-  ASSIGN_OR_RETURN(const plait_session_options given, ReadSized("options", pointer));
+absl::StatusOr<SessionOptions> ReadSessionOptions(const plait_session_options& given) {
   SessionOptions options{.threads = given.threads,
                          .streams = given.streams,
                          .allow_tf32 = given.allow_tf32 != 0,
@@ -57,6 +57,11 @@ absl::StatusOr<SessionOptions> ReadSessionOptions(const plait_session_options* p
                          .pinned_allocator = ReadAllocator(given.pinned_allocator)};
   if (given.ranks != nullptr) options.ranks = *Unwrap(given.ranks);
   options.shard_optimizer = given.shard_optimizer != 0;
+  ASSIGN_OR_RETURN(const auto names, ReadStrings("options.sample_inputs", given.sample_inputs,
+                                                 given.sample_axis_count));
+  ASSIGN_OR_RETURN(const auto axes,
+                   ReadArray("options.sample_axes", given.sample_axes, given.sample_axis_count));
+  for (size_t i = 0; i < names.size(); ++i) options.sample_axes[names[i]] = axes[i];
   RETURN_IF_ERROR(options.SetDevices(given.device ? given.device : "cpu"));
   ASSIGN_OR_RETURN(options.kernels,
                    ReadEnum("options.kernels", given.kernels, PLAIT_KERNELS_TUNED,
@@ -136,7 +141,9 @@ plait_error* plait_session_create(const plait_program* program,
                                   const plait_session_options* options, plait_session** session) {
   return Create(session, [&]() -> absl::StatusOr<plait_session*> {
     REQUIRE(program);
-    ASSIGN_OR_RETURN(const SessionOptions settings, ReadSessionOptions(options));
+    ASSIGN_OR_RETURN(const plait_session_options given, ReadSized("options", options));
+    ASSIGN_OR_RETURN(const SessionOptions settings, ReadSessionOptions(given),
+                     given.ranks ? (*Unwrap(given.ranks))->Agree("", _) : absl::Status(_));
     ASSIGN_OR_RETURN(std::unique_ptr<Session> created, Session::Create(*Unwrap(program), settings));
     return NewHandle(NamedSession{created->entry_names(), std::move(created)});
   });

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cstdlib>
 #include <future>
 #include <limits>
 #include <thread>
@@ -116,10 +115,7 @@ void RunLifecycle(const MpiLibrary& mpi) {
   const absl::Status status = Initialize(mpi, ours);
   auto transport = status.ok() ? MpiTransport::Create(mpi) : status;
   ours = ours && transport.ok();
-  if (ours) {
-    lifecycle.closer = getpid();
-    on_exit([](int exit_status, void*) { exit_status == 0 ? CloseMpi() : void(); }, nullptr);
-  }
+  if (ours) lifecycle.closer = getpid();
   lifecycle.opened.set_value(std::move(transport));
   if (!ours) return;
   lifecycle.close.get_future().wait();
@@ -137,10 +133,12 @@ absl::StatusOr<std::unique_ptr<Transport>> OpenMpiTransport(double timeout_secon
       std::future_status::ready) {
     return opened.get();
   }
-  return absl::UnavailableError(absl::StrCat(
-      "another rank has died or stalled: it did not join within the time-out of ", timeout_seconds,
-      " s"));
+  return absl::UnavailableError(
+      absl::StrCat("another rank has died or stalled: it did not join within the time-out of ",
+                   timeout_seconds, " s"));
 }
+
+bool IsMpiToBeClosed() { return Lifecycle::Get().closer == getpid(); }
 
 void CloseMpi() {
   Lifecycle& lifecycle = Lifecycle::Get();

@@ -14,9 +14,10 @@ namespace plait {
 // the ranks in it. It may be called once.
 absl::StatusOr<std::unique_ptr<Transport>> OpenMpiTransport(double timeout_seconds);
 
-// Finalises MPI if the call above initialised it, and nothing was abandoned since. That waits for
-// the other ranks. It happens anyway when the process exits with a status of 0. After any other
-// status it does not, so that the launcher ends the other ranks.
+// Whether the call above initialised it in this process, and nothing was abandoned or closed since.
+bool IsMpiToBeClosed();
+
+// Finalises it if so, which waits for the other ranks.
 void CloseMpi();
 
 }  // namespace plait

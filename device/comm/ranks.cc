@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <tuple>
 #include <utility>
 
@@ -18,6 +19,9 @@ namespace plait {
 namespace {
 
 using enum Collective::Kind;
+
+constexpr double kForEver = 1e9;  // In seconds. Any longer might overflow a clock.
+constexpr char kAtItsEnd[] = "at its end";
 
 // Abseil's own hashes differ from process to process.
 int64_t Digest(std::string_view text) {
@@ -35,20 +39,34 @@ struct Ranks::Note {
 
 bool Ranks::WereLaunched() { return LaunchedRanks() != 1; }
 
-absl::StatusOr<std::shared_ptr<Ranks>> Ranks::Join(double timeout_seconds) {
-  constexpr double kLongest = 1e9;  // Any longer might overflow a clock.
-  if (!(timeout_seconds > 0)) {
-    return Invalid("the ranks' time-out must be above 0 seconds, not ", timeout_seconds);
+absl::StatusOr<std::shared_ptr<Ranks>> Ranks::Join(std::optional<double> timeout_seconds) {
+  if (timeout_seconds && !(*timeout_seconds > 0)) {
+    return Invalid("the ranks' time-out must be above 0 seconds, not ", *timeout_seconds);
   }
-  timeout_seconds = std::min(timeout_seconds, kLongest);
+  const double seconds = std::min(timeout_seconds.value_or(kDefaultTimeoutSeconds), kForEver);
   const auto open = [&]() -> absl::StatusOr<std::shared_ptr<Ranks>> {
     if (!WereLaunched()) return std::shared_ptr<Ranks>(new Ranks);
-    ASSIGN_OR_RETURN(std::unique_ptr<Transport> transport, OpenMpiTransport(timeout_seconds));
-    return Over(std::move(transport), timeout_seconds);
+    ASSIGN_OR_RETURN(std::unique_ptr<Transport> transport, OpenMpiTransport(seconds));
+    ASSIGN_OR_RETURN(std::shared_ptr<Ranks> ranks, Over(std::move(transport), seconds));
+    on_exit(
+        [](int status, void* self) { status == 0 ? static_cast<Ranks*>(self)->AtExit() : void(); },
+        ranks.get());
+    return ranks;
   };
   static const absl::NoDestructor<absl::StatusOr<std::shared_ptr<Ranks>>> joined(open());
-  if (joined->ok() && (**joined)->comm_) (**joined)->comm_->set_timeout_seconds(timeout_seconds);
+  if (timeout_seconds && joined->ok() && (**joined)->comm_)
+    (**joined)->comm_->set_timeout_seconds(seconds);
   return *joined;
+}
+
+// Another rank may have much left to do by itself. Each call that it makes with this one fails.
+void Ranks::AtExit() {
+  const std::unique_lock turn(turn_, std::try_to_lock);
+  if (!IsMpiToBeClosed() || !turn) return;
+  if (comm_) comm_->set_timeout_seconds(kForEver);
+  while (!Agree(kAtItsEnd).ok() && !lost()) {
+  }
+  CloseMpi();
 }
 
 absl::StatusOr<std::shared_ptr<Ranks>> Ranks::Over(std::unique_ptr<Transport> transport,
@@ -116,7 +134,7 @@ absl::Status Ranks::Judge(std::string_view purpose, const absl::Status& outcome,
 absl::Status Ranks::Conclude(const absl::Status& outcome) {
   const auto turn = TakeTurn();
   const bool known = !outcome.ok() && (last_meeting_failed_ || lost());
-  return known ? outcome : Agree("at its end", outcome);
+  return known ? outcome : Agree(kAtItsEnd, outcome);
 }
 
 absl::Status Ranks::Sum(std::string_view purpose, absl::Span<double> values) {

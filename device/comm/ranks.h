@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,9 +30,12 @@ class Ranks {
   static bool WereLaunched();
 
   // The process's one object. MPI is loaded by the first call, unless there is no launcher, which
-  // makes this the only rank. Each call sets how long a rank waits for the others.
-  static absl::StatusOr<std::shared_ptr<Ranks>> Join(
-      double timeout_seconds = kDefaultTimeoutSeconds);
+  // makes this the only rank. Any call may set how long a rank waits for the others.
+  //
+  // If it is this that initialises MPI, then a process that exits with a status of 0 meets the
+  // others at their ends, however long that takes, and finalises it. With any other status it does
+  // not, so that the launcher ends them.
+  static absl::StatusOr<std::shared_ptr<Ranks>> Join(std::optional<double> timeout_seconds = {});
 
   // Ranks that use something other than MPI.
   static absl::StatusOr<std::shared_ptr<Ranks>> Over(std::unique_ptr<Transport> transport,
@@ -53,6 +57,9 @@ class Ranks {
 
   // Whether a wait has timed out, or MPI has failed.
   bool lost() const { return comm_ && !comm_->Health().ok(); }
+
+  // 1 the first time, then 2, and so on. It numbers what the ranks make together, with the turn.
+  int NextSerial() { return ++serial_; }
 
   // Keeps other threads out for a series of calls.
   std::unique_lock<std::recursive_mutex> TakeTurn() { return std::unique_lock(turn_); }
@@ -83,6 +90,7 @@ class Ranks {
 
   Ranks() = default;
 
+  void AtExit();
   absl::Status FindNeighbours();
   absl::Status Judge(std::string_view purpose, const absl::Status& outcome,
                      absl::Span<const Note> notes);
@@ -92,6 +100,7 @@ class Ranks {
   int local_size_ = 1;
   int sharing_processors_ = 1;
   std::recursive_mutex turn_;
+  int serial_ = 0;
   bool last_meeting_failed_ = false;
 };
 

@@ -7,14 +7,8 @@
 namespace plait {
 namespace {
 
-int FirstFreeAxis(const Input& input, const Tensor& value) {
-  if (!input.shape) return value.rank() > 0 ? 0 : kNoAxis;
-  const auto* free = std::ranges::find(*input.shape, kAnySize);
-  return free == input.shape->end() ? kNoAxis : static_cast<int>(free - input.shape->begin());
-}
-
-int64_t DeclaredFirstSize(const Input& input) {
-  return input.shape && !input.shape->empty() ? input.shape->front() : 0;
+Shape DeclaredShape(const Input& input, const Tensor& value) {
+  return input.shape.value_or(Shape(value.rank(), kAnySize));
 }
 
 Tensor WithSize(const Tensor& like, int axis, int64_t size) {
@@ -23,34 +17,62 @@ Tensor WithSize(const Tensor& like, int axis, int64_t size) {
   return Tensor::Wrap(std::move(type), nullptr);
 }
 
+// Sets all but `batch.samples`.
+absl::Status FindAxes(absl::Span<const Input> declared, absl::Span<const Tensor> inputs,
+                      const SampleAxes& named, Batch& batch) {
+  std::vector<Shape> shapes;
+  std::ranges::transform(declared, inputs, std::back_inserter(shapes), DeclaredShape);
+  bool free = false;  // Whether a batch may have any size.
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const auto given = named.find(declared[i].name);
+    const int axis = given != named.end() ? given->second : shapes[i].empty() ? kNoAxis : 0;
+    if (axis < kNoAxis || axis >= std::ssize(shapes[i])) {
+      return Invalid("input \"", declared[i].name, "\" has no axis ", axis, " for samples");
+    }
+    batch.axes.push_back(axis);
+    free |= axis != kNoAxis && shapes[i][axis] == kAnySize;
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    int& axis = batch.axes[i];
+    if (axis == kNoAxis) continue;
+    const Shape& shape = shapes[i];
+    if (!free && batch.fixed == 0) batch.fixed = shape[axis];
+    if (named.contains(declared[i].name)) continue;
+    const int free_axes = static_cast<int>(std::ranges::count(shape, kAnySize));
+    if (!free && free_axes > 0) {
+      return Invalid("input \"", declared[i].name, "\" is ", declared[i].TypeString(),
+                     ", so say in sample_axes which axis its samples lie along");
+    }
+    if (free_axes > 1 && shape[0] != 1) batch.doubtful = declared[i].name;
+    if (free ? free_axes == 0 || shape[0] == 1 : shape[0] != batch.fixed) {
+      axis = kNoAxis;
+    } else if (free) {
+      axis = static_cast<int>(std::ranges::find(shape, kAnySize) - shape.begin());
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Batch> Batch::Of(absl::Span<const Input> declared, absl::Span<const Tensor> inputs,
-                                int replicas) {
+                                const SampleAxes& named, int replicas) {
   Batch batch;
-  std::ranges::transform(declared, inputs, std::back_inserter(batch.axes), FirstFreeAxis);
-  if (std::ranges::count(batch.axes, 0) == 0) {
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const int64_t size = DeclaredFirstSize(declared[i]);
-      if (batch.fixed == 0) batch.fixed = size;
-      batch.axes[i] = size > 0 && size == batch.fixed ? 0 : kNoAxis;
-    }
-  }
-
+  RETURN_IF_ERROR(FindAxes(declared, inputs, named, batch));
   const Input* counted = nullptr;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const int axis = batch.axes[i];
     const bool holds_samples = axis != kNoAxis && axis < inputs[i].rank();
     const int64_t size = holds_samples ? inputs[i].shape()[axis] : 0;
-    const bool whole_batches =
-        holds_samples && batch.fixed > 0 && size % batch.fixed == 0 && size <= replicas * batch.fixed;
+    const bool whole_batches = holds_samples && batch.fixed > 0 && size % batch.fixed == 0 &&
+                               size <= replicas * batch.fixed;
     RETURN_IF_ERROR(
-        declared[i].Check(whole_batches ? WithSize(inputs[i], 0, batch.fixed) : inputs[i]));
+        declared[i].Check(whole_batches ? WithSize(inputs[i], axis, batch.fixed) : inputs[i]));
     if (!holds_samples) continue;
     if (counted != nullptr && size != batch.samples) {
       return Invalid("input \"", counted->name, "\" has ", batch.samples, " samples, but \"",
-                     declared[i].name, "\" has ", size, ". Replicas share the samples out along ",
-                     "each input's first axis of any size, so fix the sizes of an input that has none");
+                     declared[i].name, "\" has ", size, ". If those are not their samples, say in ",
+                     "sample_axes where each has them");
     }
     counted = &declared[i];
     batch.samples = size;

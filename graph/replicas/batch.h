@@ -4,6 +4,8 @@
 #define PLAIT_GRAPH_REPLICAS_BATCH_H_
 
 #include <cstdint>
+#include <map>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -14,15 +16,14 @@ namespace plait {
 
 inline constexpr int kNoAxis = -1;
 
-// The samples of an input lie along the first axis that may have any size. One with no such axis is
-// the same for every replica.
-//
-// If no input's first axis may have any size, the step takes batches of one **fixed** size, that of
-// the first input with an axis. The samples then lie along the first axis of each input like it.
+// For the inputs that it names, the axis that their samples lie along, or kNoAxis.
+using SampleAxes = std::map<std::string, int>;
+
+// docs/distributed.md has the rules for an input that is not named.
 struct Batch {
   // Holds `inputs` to their declarations, except that they may have up to `replicas` fixed batches.
   static absl::StatusOr<Batch> Of(absl::Span<const Input> declared, absl::Span<const Tensor> inputs,
-                                  int replicas);
+                                  const SampleAxes& named, int replicas);
 
   // Shares that are as even as they can be, the larger ones first.
   std::vector<int64_t> Split(int replicas) const;
@@ -32,7 +33,9 @@ struct Batch {
 
   std::vector<int> axes;  // By input.
   int64_t samples = 1;    // Also if no input has any.
-  int64_t fixed = 0;
+  int64_t fixed = 0;  // The one size of batch that the inputs are declared for, if there is one.
+  // An input whose samples were taken to lie along its first axis, though another might hold them.
+  std::string doubtful;
 };
 
 // Of `total` things in `parts` runs that are as even as they can be, the longer ones first: where

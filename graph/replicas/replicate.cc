@@ -34,7 +34,8 @@ void Adopt(Graph& all, Graph& part) {
   std::vector<Value> numbers;
   numbers.reserve(part.vars.size());
   for (VarHandle& var : part.vars) {
-    numbers.push_back(var.kind == VarKind::kInput ? all.inputs[var.slot] : all.AddVar(std::move(var)));
+    numbers.push_back(var.kind == VarKind::kInput ? all.inputs[var.slot]
+                                                  : all.AddVar(std::move(var)));
   }
   const auto renumber = [&](Value& value) { value = value == kNoValue ? value : numbers[value]; };
   for (OpHandle& op : part.ops) {
@@ -60,7 +61,8 @@ void Interleave(Graph& all, absl::Span<ReplicaGraph> replicas, const Team& team)
       }
       if (next[r] == ops.size()) continue;
       const OpHandle& op = ops[next[r]++];
-      if (!spanning) spanning = {op.def, op.attrs.With({{"devices", devices}}), {}, {}, {}, op.origins};
+      if (!spanning)
+        spanning = {op.def, op.attrs.With({{"devices", devices}}), {}, {}, {}, op.origins};
       spanning->inputs.push_back(op.inputs[0]);
       spanning->outputs.push_back(op.outputs[0]);
     }
@@ -93,15 +95,16 @@ absl::StatusOr<Graph> Replicate(const Graph& step, absl::Span<const Tensor> inpu
                                 const Team& team, absl::Span<const int64_t> rank_shares, bool fuse,
                                 absl::FunctionRef<bool(const OpContext&)> has_kernel) {
   const int locals = static_cast<int>(team.places.size());
-  ASSIGN_OR_RETURN(const Batch batch, Batch::Of(step.declared, inputs, locals));
+  ASSIGN_OR_RETURN(const Batch batch, Batch::Of(step.declared, inputs, team.sample_axes, locals));
   std::vector<int64_t> shares(rank_shares.begin(), rank_shares.end());
   if (team.ranks == 1) shares = batch.Split(locals);
   if (shares.empty()) shares.assign(team.ranks, batch.samples);
   const int lead_index = static_cast<int>(std::ranges::max_element(shares) - shares.begin());
   const int64_t most = shares[lead_index];
   if (most == 0) return Invalid("a step that replicas share needs a sample");
-  ASSIGN_OR_RETURN(const Survey survey,
-                   Survey::Of(step, inputs, batch, std::reduce(shares.begin(), shares.end()), most));
+  ASSIGN_OR_RETURN(
+      const Survey survey,
+      Survey::Of(step, inputs, batch, std::reduce(shares.begin(), shares.end()), most));
 
   // Up to where the gradients exist, and so their sizes and their order.
   const auto differentiated = [&](int index) -> absl::StatusOr<ReplicaGraph> {

@@ -1,5 +1,6 @@
 #include "graph/replicas/survey.h"
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -25,19 +26,21 @@ int ProportionalAxis(const Shape& shape, const Shape& doubled, int64_t total) {
 }
 
 Survey::Finding Compare(const VarHandle& var, const VarHandle& doubled, int64_t total) {
-  Survey::Finding finding = {.type = var.type, .grows = var.type != doubled.type};
-  if (finding.grows) {
-    finding.axis = ProportionalAxis(var.type.shape, doubled.type.shape, total);
-  } else if (var.constant && doubled.constant) {
-    finding.known = true;
-    if (var.constant != doubled.constant && !Identical(*var.constant, *doubled.constant)) {
-      finding.count = var.constant;
-    }
-  }
+  Survey::Finding finding = {var.type, doubled.type, kNoAxis, var.constant};
+  if (finding.grows()) finding.axis = ProportionalAxis(var.type.shape, doubled.type.shape, total);
   return finding;
 }
 
 }  // namespace
+
+TensorType Survey::Finding::TypeFor(int64_t samples, int64_t total) const {
+  TensorType scaled = type;
+  for (int i = 0; i < type.rank() && type.rank() == doubled.rank(); ++i) {
+    const int64_t growth = (doubled.shape[i] - type.shape[i]) * (samples - total) / total;
+    scaled.shape[i] = std::max<int64_t>(type.shape[i] + growth, 0);
+  }
+  return scaled;
+}
 
 absl::StatusOr<Survey> Survey::Of(const Graph& graph, absl::Span<const Tensor> inputs,
                                   const Batch& batch, int64_t total, int64_t most) {

@@ -14,12 +14,15 @@ namespace plait {
 
 struct Survey {
   struct Finding {
-    TensorType type;     // For the whole batch.
-    bool grows = false;  // Its shape depends on the number of samples.
-    int axis = kNoAxis;  // The one axis that does, if it is in proportion.
-    bool known = false;  // It does not grow, and shapes alone give its elements.
-    // Those, for the whole batch, if they depend on the number of samples.
-    std::shared_ptr<const Tensor> count;
+    bool grows() const { return type != doubled; }
+
+    // For so many samples of the `total`, if its sizes grow linearly.
+    TensorType TypeFor(int64_t samples, int64_t total) const;
+
+    TensorType type, doubled;  // For the whole batch, and for twice that.
+    int axis = kNoAxis;        // The one axis that grows, if it does so in proportion.
+    // Its elements for the whole batch, if shapes alone give them.
+    std::shared_ptr<const Tensor> elements;
   };
 
   // `graph` has been through stage 1. The replicas have `total` samples, and none more than `most`.

@@ -8,6 +8,7 @@
 
 #include "device/place.h"
 #include "formats/program.h"
+#include "graph/replicas/batch.h"
 
 namespace plait {
 
@@ -27,6 +28,7 @@ struct Team {
   int rank = 0;
   int ranks = 1;
   std::vector<bool> sharded;  // By slot of one replica.
+  SampleAxes sample_axes;
 };
 
 // For `Team::sharded`: the variables that only optimizers use, beside their parameters.

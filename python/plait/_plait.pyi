@@ -76,7 +76,7 @@ class State:
 
 @final
 class Ranks:
-    def __init__(self, timeout: float = 300) -> None: ...
+    def __init__(self, timeout: float | None = None) -> None: ...
     @property
     def rank(self) -> int: ...
     @property
@@ -99,6 +99,7 @@ class Session:
         memory_cap: int = 0,
         ranks: Ranks | None = None,
         shard_optimizer: bool = False,
+        sample_axes: Mapping[str, int | None] | None = None,
     ) -> None: ...
     def run(
         self,

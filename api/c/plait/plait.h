@@ -300,8 +300,8 @@ typedef struct plait_custom_op {
 typedef struct plait_ranks plait_ranks;
 
 // Loads MPI, and initialises it unless the caller has, with MPI_THREAD_SERIALIZED or above. With no
-// launcher this is the only rank. A rank waits for the others for `timeout_seconds`, or 300 if that
-// is 0.
+// launcher this is the only rank. A rank waits for the others for `timeout_seconds`. With 0 that
+// stays as it was, which is 300 at first.
 plait_error* plait_ranks_join(double timeout_seconds, plait_ranks** ranks);
 // Sessions keep what they need of it.
 void plait_ranks_free(plait_ranks* ranks);
@@ -380,7 +380,11 @@ typedef struct plait_session_options {
   // Shares each step with the sessions that the other ranks make of the same program.
   plait_ranks* ranks;
   // Unless it is 0, each device or rank keeps only its part of the optimizers' state.
-  int64_t shard_optimizer;
+  int32_t shard_optimizer;
+  // Some inputs, and for each the axis that its samples lie along, or -1 if it has none.
+  const char* const* sample_inputs;
+  const int32_t* sample_axes;
+  size_t sample_axis_count;
 } plait_session_options;
 
 plait_error* plait_session_create(const plait_program* program,

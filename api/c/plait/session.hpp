@@ -93,6 +93,7 @@ struct SessionOptions {
   std::vector<CustomOp> custom_ops;
   std::optional<Ranks> ranks;
   bool shard_optimizer = false;
+  std::map<std::string, int32_t> sample_axes;
 };
 
 namespace detail {
@@ -146,6 +147,15 @@ inline std::shared_ptr<plait_session> Open(const Program& program, SessionOption
   given.custom_op_count = pointers.size();
   given.ranks = options.ranks ? options.ranks->get() : nullptr;
   given.shard_optimizer = options.shard_optimizer;
+  std::vector<const char*> names;
+  std::vector<int32_t> axes;
+  for (const auto& [name, axis] : options.sample_axes) {
+    names.push_back(Text(name));
+    axes.push_back(axis);
+  }
+  given.sample_inputs = names.data();
+  given.sample_axes = axes.data();
+  given.sample_axis_count = axes.size();
   return Make(plait_session_free, plait_session_create, program.get(), &given);
 }
 
