@@ -27,8 +27,8 @@ from benchmarks import model_cache
 from benchmarks.workloads import WORKLOADS
 
 NAMES = ["resnet18", "gpt_small", "tied_gpt", "depthwise", "odd_mlp", "recommender"]
-TURNS = 7
-TURN_SECONDS = 0.4
+TURNS = 21
+TURN_SECONDS = 0.2
 
 # What the prediction assumes of a network: seconds a message, and bytes a second for each rank.
 NETWORKS = {"100 Gbit/s, 5 µs": (5e-6, 12.5e9), "10 Gbit/s, 30 µs": (30e-6, 1.25e9)}
