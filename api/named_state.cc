@@ -38,7 +38,8 @@ absl::Status NoSuch(std::string_view kind, std::string_view name,
                  known.empty() ? "none" : "\"" + absl::StrJoin(known, "\", \"") + "\"");
 }
 
-NamedState::NamedState(const Program& program, TeamState& state) : program_(program), state_(state) {
+NamedState::NamedState(const Program& program, TeamState& state)
+    : program_(program), state_(state) {
   for (const StateVariable& variable : program.state) {
     slots_.emplace(variable.name, names_.size());
     names_.push_back(variable.name);
@@ -60,7 +61,8 @@ absl::StatusOr<Tensor> NamedState::Get(std::string_view name) const {
   return copies[0];
 }
 
-absl::StatusOr<std::vector<NamedTensor>> NamedState::ReadFirst(int count, uint64_t* version, bool first_only) const {
+absl::StatusOr<std::vector<NamedTensor>> NamedState::ReadFirst(int count, uint64_t* version,
+                                                               bool first_only) const {
   ASSIGN_OR_RETURN(std::vector<Tensor> copies, state_.Read(FirstSlots(count), version, first_only));
   std::vector<NamedTensor> named;
   named.reserve(count);
@@ -72,7 +74,8 @@ absl::StatusOr<std::vector<NamedTensor>> NamedState::Snapshot(uint64_t* version)
   return ReadFirst(state_.size() - 1, version);
 }
 
-absl::Status NamedState::Admit(absl::Span<const NamedTensor> values, std::vector<int>& slots, std::vector<Tensor>& dense) const {
+absl::Status NamedState::Admit(absl::Span<const NamedTensor> values, std::vector<int>& slots,
+                               std::vector<Tensor>& dense) const {
   std::vector<bool> given(names_.size());
   for (const NamedTensor& value : values) {
     ASSIGN_OR_RETURN(const int slot, Find(value.name));

@@ -32,8 +32,10 @@ class NamedState {
 
  private:
   absl::StatusOr<int> Find(std::string_view name) const;
-  absl::StatusOr<std::vector<NamedTensor>> ReadFirst(int count, uint64_t* version, bool first_only = false) const;
-  absl::Status Admit(absl::Span<const NamedTensor> values, std::vector<int>& slots, std::vector<Tensor>& dense) const;
+  absl::StatusOr<std::vector<NamedTensor>> ReadFirst(int count, uint64_t* version,
+                                                     bool first_only = false) const;
+  absl::Status Admit(absl::Span<const NamedTensor> values, std::vector<int>& slots,
+                     std::vector<Tensor>& dense) const;
   // The tensors by slot, if they are exactly the variables and the generator.
   absl::StatusOr<std::vector<Tensor>> Match(absl::Span<const NamedTensor> saved) const;
 

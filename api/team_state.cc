@@ -10,7 +10,7 @@ namespace plait {
 
 absl::StatusOr<Tensor> TeamState::FromFirstRank(int slot, const Tensor* value) const {
   if (ranks_ == nullptr) return *value;
-  const absl::StatusOr<Tensor> copy = is_first() ? value->Dense() : Tensor::Allocate(type(slot));
+  absl::StatusOr<Tensor> copy = is_first() ? value->Dense() : Tensor::Allocate(type(slot));
   RETURN_IF_ERROR(ranks_->Agree(absl::StrCat("setting state variable ", slot), copy.status()));
   RETURN_IF_ERROR(ranks_->Broadcast(copy->data(), copy->bytes()));
   return copy;

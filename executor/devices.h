@@ -6,11 +6,10 @@
 #include <map>
 #include <memory>
 #include <utility>
-#include <utility>
 #include <vector>
 
-#include "device/place.h"
 #include "device/comm/comm_context.h"
+#include "device/place.h"
 #include "ops/device.h"
 #include "ops/weight_cache.h"
 

@@ -67,7 +67,8 @@ class Dispatcher::Pass {
   absl::Status Submit(int task) {
     RETURN_IF_ERROR(interrupt_.Check());
     RETURN_IF_ERROR(dispatcher_.stretches_[task]->Submit(frame_, frame_.tasks[task]));
-    if (tasks_[task].communicates) frame_.collectives += dispatcher_.calls_.size(tasks_[task].strands[0]);
+    if (tasks_[task].communicates)
+      frame_.collectives += dispatcher_.calls_.size(tasks_[task].strands[0]);
     return absl::OkStatus();
   }
 
@@ -186,7 +187,8 @@ absl::Status Dispatcher::Run(Frame& frame, const Interrupt& interrupt) const {
   frame.collectives = 0;
   frame.collectives_before_fault.reset();
   const absl::Cleanup for_the_other_ranks = [&] {
-    if (frame.collectives < std::ssize(plan_.collectives)) calls_.FinishCollectives(frame).IgnoreError();
+    if (frame.collectives < std::ssize(plan_.collectives))
+      calls_.FinishCollectives(frame).IgnoreError();
   };
   RETURN_IF_ERROR(calls_.Arm(frame));
   absl::Cleanup if_thrown = [&] { calls_.Drain(frame).IgnoreError(); };

@@ -28,7 +28,8 @@ class Dispatcher {
   void Prepare(Frame& frame) const;
 
   // Runs all but the commit. Returns once all work has finished, on the devices too, whether or not
-  // any has failed, and so every collective has been made. The interrupt is looked at before each stretch, and each kernel of the host.
+  // any has failed, and so every collective has been made. The interrupt is looked at before each
+  // stretch, and each kernel of the host.
   absl::Status Run(Frame& frame, const Interrupt& interrupt) const;
   // Then the commit, which only a device's fault can stop.
   absl::Status Commit(Frame& frame) const;

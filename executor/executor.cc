@@ -102,12 +102,15 @@ absl::StatusOr<std::vector<Tensor>> Executor::Prepare(Workspace& workspace,
 absl::Status Executor::Compute(Workspace& workspace, absl::Span<Tensor> results,
                                const Interrupt& interrupt, int64_t& collectives) const {
   Frame& frame = FrameOf(workspace);
-  const absl::Cleanup report = [&] { collectives = std::min(frame.collectives, frame.collectives_before_fault.value_or(INT_MAX)); };
+  const absl::Cleanup report = [&] {
+    collectives = std::min(frame.collectives, frame.collectives_before_fault.value_or(INT_MAX));
+  };
   return Compute(frame, workspace, results, interrupt);
 }
 
-inline absl::Status Executor::Compute(Frame& frame, Workspace& workspace, absl::Span<Tensor> results,
-                               const Interrupt& interrupt) const {
+inline absl::Status Executor::Compute(Frame& frame, Workspace& workspace,
+                                      absl::Span<Tensor> results,
+                                      const Interrupt& interrupt) const {
   RETURN_IF_ERROR(dispatcher_.Run(frame, interrupt));
   RETURN_IF_ERROR(device_operands_.CopyOut(frame, workspace, results));
   OwnCharacters(results);

@@ -51,7 +51,8 @@ PlanCache::PlanCache(Graph graph, const Options& options)
     : graph_(std::move(graph)), shape_giving_(ShapeGivingInputs(graph_)), options_(options) {}
 
 absl::StatusOr<std::shared_ptr<const Executor>> PlanCache::Get(
-    absl::Span<const Tensor> inputs, GivenOutputs outputs, std::optional<double>* planning_millis, Dims shares) {
+    absl::Span<const Tensor> inputs, GivenOutputs outputs, std::optional<double>* planning_millis,
+    Dims shares) {
   if (std::ranges::adjacent_find(shares, std::not_equal_to()) == shares.end()) shares = {};
   if (std::ranges::all_of(outputs, &Place::is_host, PlaceOfOutput)) outputs = {};
   if (auto found = Find(inputs, outputs, shares)) return found;
@@ -99,7 +100,8 @@ std::shared_ptr<const Executor> PlanCache::Find(absl::Span<const Tensor> inputs,
     return std::ranges::equal(entry.types, inputs, {}, {}, &Tensor::type) &&
            std::ranges::equal(entry.input_places, inputs, {}, {}, PlaceOfInput) &&
            std::ranges::equal(entry.output_places, outputs, {}, {}, PlaceOfOutput) &&
-           std::ranges::equal(entry.shape_givers, shape_giving_, same_elements) && entry.shares == shares;
+           std::ranges::equal(entry.shape_givers, shape_giving_, same_elements) &&
+           entry.shares == shares;
   });
   if (found == entries_.end()) return nullptr;
   entries_.splice(entries_.begin(), entries_, found);
@@ -108,8 +110,9 @@ std::shared_ptr<const Executor> PlanCache::Find(absl::Span<const Tensor> inputs,
 
 absl::StatusOr<Graph> PlanCache::Specialize(absl::Span<const Tensor> inputs, Dims shares) const {
   if (options_.team == nullptr) return AssignTypes(graph_, inputs);
-  return Replicate(graph_, inputs, *options_.team, shares, options_.plan.fuse,
-                   [&](const OpContext& op) { return options_.runtime.devices.kernels(op.place).Has(op); });
+  return Replicate(
+      graph_, inputs, *options_.team, shares, options_.plan.fuse,
+      [&](const OpContext& op) { return options_.runtime.devices.kernels(op.place).Has(op); });
 }
 
 absl::StatusOr<PlanCache::Entry> PlanCache::Compile(absl::Span<const Tensor> inputs,

@@ -16,8 +16,8 @@
 #include "executor/cost_model.h"
 #include "executor/executor.h"
 #include "executor/planner.h"
-#include "graph/replicas/team.h"
 #include "graph/graph.h"
+#include "graph/replicas/team.h"
 
 namespace plait {
 
@@ -63,9 +63,11 @@ class PlanCache {
     int64_t table_bytes = 0;
   };
 
-  std::shared_ptr<const Executor> Find(absl::Span<const Tensor> inputs, GivenOutputs outputs, Dims shares);
+  std::shared_ptr<const Executor> Find(absl::Span<const Tensor> inputs, GivenOutputs outputs,
+                                       Dims shares);
   bool IsOverfull() const;
-  absl::StatusOr<Entry> Compile(absl::Span<const Tensor> inputs, GivenOutputs outputs, Dims shares) const;
+  absl::StatusOr<Entry> Compile(absl::Span<const Tensor> inputs, GivenOutputs outputs,
+                                Dims shares) const;
   absl::StatusOr<Graph> Specialize(absl::Span<const Tensor> inputs, Dims shares) const;
 
   Graph graph_;

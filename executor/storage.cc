@@ -136,7 +136,8 @@ class StorageAssigner {
     graph_.vars[copy].home = {site.place};
     parents_.push_back({copy, 0});
     returned_.push_back(false);
-    return {FindOp("plait.Copy"), {}, {value}, {copy}, site.waits, site.origins, site.place, site.exchanges};
+    return {FindOp("plait.Copy"), {},           {value},    {copy},
+            site.waits,           site.origins, site.place, site.exchanges};
   }
 
   Value Copy(Value value, const OpHandle& site) {

@@ -34,7 +34,8 @@ Stretch::Stretch(const Plan& plan, const Calls& calls, const Task& task, const D
     }
   }
   constexpr int kFewestWorthCapturing = 3;
-  worth_capturing_ = kernels >= kFewestWorthCapturing && !task.communicates && devices.context(task.place).CanCapture();
+  worth_capturing_ = kernels >= kFewestWorthCapturing && !task.communicates &&
+                     devices.context(task.place).CanCapture();
 }
 
 absl::Status Stretch::Submit(const Frame& frame, Frame::TaskState& state) const {

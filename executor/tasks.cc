@@ -23,8 +23,7 @@ std::vector<Relatives> ForeignRelatives(const Plan& plan, Place place, bool late
   std::vector<Relatives> sets(count, Relatives(count / 64 + 1));
   const auto inherit = [&](int heir, int from) {
     std::ranges::transform(sets[heir], sets[from], sets[heir].begin(), std::bit_or());
-    if (!IsOn(place, plan, plan.strands[from]))
-      sets[heir][from / 64] |= uint64_t{1} << from % 64;
+    if (!IsOn(place, plan, plan.strands[from])) sets[heir][from / 64] |= uint64_t{1} << from % 64;
   };
   for (int i = 0; i < count; ++i) {
     const int strand = later ? count - 1 - i : i;

@@ -89,8 +89,9 @@ class Placer {
     graph_.vars[copy] = {{graph_.type(value)}, VarKind::kComputed, 0, -1, to};
     const int producer = producers_[value];
     const Origins origins = producer < 0 ? Origins() : graph_.ops[producer].origins;
-    copies_.emplace(producer,
-                    OpHandle{FindOp("plait.Copy"), {}, {value}, {copy}, {}, origins, runs_on, exchanging_});
+    copies_.emplace(
+        producer,
+        OpHandle{FindOp("plait.Copy"), {}, {value}, {copy}, {}, origins, runs_on, exchanging_});
     return copy;
   }
 

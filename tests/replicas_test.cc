@@ -49,8 +49,8 @@ void Muster(const Crew& crew, bool sharded, Member member) {
                               .pool = ShufflingThreadPool(2),
                               .ranks = ranks,
                               .shard_optimizer = sharded};
-    for (int16_t index = 0; index < crew.devices; ++index) {
-      const Place place = {DeviceKind::kOpenCl, index};
+    for (int index = 0; index < crew.devices; ++index) {
+      const Place place = {DeviceKind::kOpenCl, static_cast<int16_t>(index)};
       options.devices.push_back(AdversarialDevice(adversary, place, crew.tier));
       (index == 0 ? options.device : options.replicas.emplace_back()) = place;
     }

@@ -92,9 +92,9 @@ void PrintTask(const Trainee& trainee, const Task& task) {
   PrintResult(absl::StrCat(recipe, "batches of ", task.batch_size,
                            ", steps per epoch: ", task.steps_per_epoch()));
   if (task.replicas() > 1) {
-    PrintResult(absl::StrCat("each batch is shared by ", task.replicas(),
-                             task.share.ranks > 1 ? " ranks" : " devices",
-                             task.session.shard_optimizer ? ", and so is the optimizer's state" : ""));
+    PrintResult(absl::StrCat(
+        "each batch is shared by ", task.replicas(), task.share.ranks > 1 ? " ranks" : " devices",
+        task.session.shard_optimizer ? ", and so is the optimizer's state" : ""));
   }
   std::cout.flush();
 }
@@ -106,7 +106,9 @@ absl::Status ReportReplicas(const Trainer& trainer) {
   if (agree) {
     PrintResult(absl::StrCat("the ", replicas, " replicas are bit-identical"));
   } else {
-    PrintNote("note: the replicas have drifted apart, as unlike processors or thread counts can make them");
+    PrintNote(
+        "note: the replicas have drifted apart, as unlike processors or thread counts can make "
+        "them");
   }
   return absl::OkStatus();
 }

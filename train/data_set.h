@@ -35,7 +35,7 @@ struct Column {
   std::string source;            // For messages: the file, and the tensor if it is one of several.
   Tensor values;                 // Mapped, wherever the file allows. It has at least one sample.
   DType dtype = values.dtype();  // What batches are converted to.
-  Share checked;                 // The samples whose values are looked at. Other ranks see to the rest.
+  Share checked;  // The samples whose values are looked at. Other ranks see to the rest.
 };
 
 // Reads a .npy file, or from a .safetensors file the tensor `name`. With `or_only`, a file of just

@@ -4,7 +4,8 @@
 
 namespace plait {
 
-Prefetcher::Prefetcher(const DataSet& set, absl::Span<const int64_t> rows, int64_t batch_size, Share share)
+Prefetcher::Prefetcher(const DataSet& set, absl::Span<const int64_t> rows, int64_t batch_size,
+                       Share share)
     : thread_([this, &set, rows, batch_size, share](const std::stop_token& stop) {
         for (size_t start = 0; start < rows.size() && !stop.stop_requested(); start += batch_size) {
           const absl::Span<const int64_t> all = rows.subspan(start, batch_size);

@@ -18,7 +18,8 @@ class Prefetcher {
  public:
   // Cuts `rows` of `set` into batches, of which the last may be short, and reads a share of each.
   // The first two must outlive this.
-  Prefetcher(const DataSet& set, absl::Span<const int64_t> rows, int64_t batch_size, Share share = {});
+  Prefetcher(const DataSet& set, absl::Span<const int64_t> rows, int64_t batch_size,
+             Share share = {});
 
   // May be called once for each batch.
   absl::StatusOr<std::vector<Tensor>> Next();

@@ -131,8 +131,9 @@ absl::Status SetUpModel(const Trainee& trainee, const TaskOptions& options, Task
   ASSIGN_OR_RETURN(const OptimizerOptions optimizer, ChooseOptimizer(options));
   const DataSet inputs = FirstColumns(task.training, task.training.columns.size() - 1);
   if (inputs.columns.empty()) return Invalid("the model has no inputs");
-  const Program model = WithAnyBatchSize(trainee.program, trainee.output, inputs, Alone(task.session))
-                            .value_or(trainee.program);
+  const Program model =
+      WithAnyBatchSize(trainee.program, trainee.output, inputs, Alone(task.session))
+          .value_or(trainee.program);
   ASSIGN_OR_RETURN(const auto session, Session::Create(model, Alone(task.session)));
   ASSIGN_OR_RETURN(const LossSite site,
                    BindLabels(*session, model, trainee.output, options, task.training));
@@ -242,8 +243,8 @@ absl::Status ChooseBatchSize(std::optional<int64_t> asked, Task& task) {
   task.batch_size = asked.value_or(fixed ? *fixed * task.replicas() : kDefaultBatchSize);
   task.share.unit = fixed.value_or(1);
   const auto divides = [&](const DataSet& set) { return std::ssize(set.rows) % *fixed == 0; };
-  if (!fixed || (task.batch_size % *fixed == 0 && task.batch_size / *fixed <= task.replicas() && divides(task.training) &&
-                 (!task.validation || divides(*task.validation)))) {
+  if (!fixed || (task.batch_size % *fixed == 0 && task.batch_size / *fixed <= task.replicas() &&
+                 divides(task.training) && (!task.validation || divides(*task.validation)))) {
     return absl::OkStatus();
   }
   return Invalid("it only works on batches of ", *fixed, ". Export it with a dynamic first axis ",

@@ -86,7 +86,8 @@ void OnRanks(int size, absl::FunctionRef<void(const std::shared_ptr<Ranks>&)> bo
   threads.reserve(size);
   for (int rank = 0; rank < size; ++rank) {
     threads.emplace_back([&, rank] {
-      const auto ranks = Ranks::Over(std::make_unique<ThreadTransport>(board, rank, size), 60).value();
+      const auto ranks =
+          Ranks::Over(std::make_unique<ThreadTransport>(board, rank, size), 60).value();
       if (ranks->comm()) ranks->comm()->set_timeout_seconds(timeout_seconds);
       body(ranks);
     });

@@ -17,7 +17,8 @@ using Buckets = std::vector<std::vector<int>>;
 Buckets ChooseBuckets(const Graph& lead);
 
 // Makes each bucket one collective on a vector, on `place`. It comes right after the ops that it
-// needs, and an op that no collective needs comes after them all. So nothing waits while there is other work.
+// needs, and an op that no collective needs comes after them all. So nothing waits while there is
+// other work.
 absl::Status FillBuckets(Graph& graph, const Buckets& buckets, Place place);
 
 }  // namespace plait

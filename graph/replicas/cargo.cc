@@ -32,7 +32,9 @@ std::optional<Shape> ZerosAround(const Graph& graph, const OpHandle* op) {
 
 std::vector<Cargo> CargoOf(const Graph& lead) {
   const std::vector<int> producers = lead.Producers();
-  const auto producer = [&](Value v) { return producers[v] < 0 ? nullptr : &lead.ops[producers[v]]; };
+  const auto producer = [&](Value v) {
+    return producers[v] < 0 ? nullptr : &lead.ops[producers[v]];
+  };
   std::vector<Cargo> list;
   for (int index : CollectivesOf(lead)) {
     const OpHandle& op = lead.ops[index];

@@ -31,7 +31,9 @@ KernelOr CreateDropout(const OpContext& op, const Kernels& kernels) {
                       const auto [stream, offset] = source(args);
                       const DropoutRun run = {args.input<float>(0),
                                               args.output<float>(),
-                                              stream[0], stream[1], offset,
+                                              stream[0],
+                                              stream[1],
+                                              offset,
                                               static_cast<uint32_t>(threshold),
                                               static_cast<float>(1 / (1 - ratio))};
                       RunTasks(args, tasks, [&](int task) {

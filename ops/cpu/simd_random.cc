@@ -48,7 +48,8 @@ void Dropout(const DropoutRun& run, int64_t begin, int64_t end) {
       Draw(run, (run.offset + begin + i) / 4, words + i);
     }
     ForEachVector(count, [&](int64_t i, auto access) PLAIT_INLINE {
-      const auto dropped = hn::Lt(hn::LoadU(kWords, words + lead + i), hn::Set(kWords, run.threshold));
+      const auto dropped =
+          hn::Lt(hn::LoadU(kWords, words + lead + i), hn::Set(kWords, run.threshold));
       const Vector factor = hn::IfThenZeroElse(hn::RebindMask(kFloats, dropped), Splat(run.scale));
       access.Store(access.Load(run.x + begin + i) * factor, run.y + begin + i);
     });

@@ -33,7 +33,9 @@ struct Draws {
 class DrawSource {
  public:
   explicit DrawSource(const OpContext& op)
-      : generator_(op.def->inputs.max - 1), offset_(op.attrs.Int("offset")), identity_{static_cast<uint64_t>(op.attrs.Int("key"))} {
+      : generator_(op.def->inputs.max - 1),
+        offset_(op.attrs.Int("offset")),
+        identity_{static_cast<uint64_t>(op.attrs.Int("key"))} {
     const AttrValue* seed = op.attrs.Find("seed");
     if (const auto* whole = std::get_if<int64_t>(seed)) identity_[1] = *whole;
     if (const auto* real = std::get_if<float>(seed)) identity_[1] = std::bit_cast<uint32_t>(*real);
