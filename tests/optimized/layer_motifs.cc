@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <vector>
 
 #include "tests/optimized/motifs.h"
@@ -149,6 +150,24 @@ Var Pool(Sketch& s, Var x) {
   if (s.OneIn(2))
     return s.Apply("AveragePool", {x}, attrs.With({{"count_include_pad", s.Below(2)}}));
   return s.ApplyForMany(s.OneIn(8) ? 2 : 1, "MaxPool", {x}, attrs)[0];
+}
+
+Var PrunedProduct(Sketch& s, Var x) {
+  // A missing entry adds nothing even opposite an infinity, unlike the oracle's zero.
+  const auto is_finite = [](double number) { return std::isfinite(number); };
+  if (x.rank() < 2 || !std::ranges::all_of(x.value.ToDoubles(), is_finite)) return x;
+  const bool left = s.OneIn(2);
+  const int64_t depth = x.shape()[x.rank() - (left ? 1 : 2)];
+  const int64_t size =
+      s.Size(MostColumns(s, x.value.elements() / std::max<int64_t>(depth, 1), depth));
+  const Tensor weights =
+      Weights(s, {x.dtype(), left ? Shape{depth, size} : Shape{size, depth}}, depth);
+  for (int64_t at = 0; at < weights.bytes(); at += SizeOf(x.dtype())) {
+    if (!s.OneIn(4)) std::memset(weights.data<char>() + at, 0, SizeOf(x.dtype()));
+  }
+  const Var other = s.SparseConstant(weights);
+  const Var y = left ? s.Apply("MatMul", {x, other}) : s.Apply("MatMul", {other, x});
+  return y.name == other.name ? x : y;
 }
 
 Var Product(Sketch& s, Var x) {

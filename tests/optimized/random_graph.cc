@@ -25,7 +25,8 @@ constexpr WeightedMotif kMotifs[] = {{motif::Convolution, 10},  {motif::Pool, 4}
                                      {motif::Reshape, 4},       {motif::Shuffle, 2},
                                      {motif::Concat, 3},        {motif::Split, 2},
                                      {motif::Slice, 3},         {motif::Pad, 2},
-                                     {motif::Expand, 2},        {motif::QuantizedProduct, 3}};
+                                     {motif::Expand, 2},        {motif::QuantizedProduct, 3},
+                                     {motif::PrunedProduct, 2}};
 
 Var AddAnyMotif(Sketch& s, const Var& x) {
   while (true) {

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "executor/check.h"
 #include "ops/reference/evaluate.h"
+#include "tensor/sparse.h"
 
 namespace plait {
 namespace {
@@ -99,6 +100,12 @@ Var Sketch::Input(Tensor value) {
 Var Sketch::Constant(Tensor value) {
   Var var = Named({.value = std::move(value)});
   example_.program.constants.push_back({var.name, var.value});
+  return var;
+}
+
+Var Sketch::SparseConstant(Tensor value) {
+  Var var = Constant(std::move(value));
+  example_.program.constants.back().value = *SparseFromDense(var.value);
   return var;
 }
 

@@ -56,6 +56,8 @@ class Sketch : public Dice {
 
   Var Input(Tensor value);
   Var Constant(Tensor value);
+  // Stored without its zeros. The oracle sees them.
+  Var SparseConstant(Tensor value);
   Var List(Dims values) { return Constant(Tensor::Vector<int64_t>(values)); }
   Var Number(float value) { return Constant(Tensor::Scalar(value)); }
   // A constant, or less often an input.
