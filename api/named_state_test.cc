@@ -45,8 +45,8 @@ TEST(NamedState, SetsAllOrNothingAndCountsVersions) {
   EXPECT_THAT(snapshot[1].value.ToInts(), ElementsAre(7));
 }
 
-// Each step adds 1 to every weight. The product's are packed, and so are both convolutions', one of
-// which is large enough for oneDNN.
+// Each step adds 1 to every weight. The product's are packed, and so are the convolutions', of
+// which one goes to oneDNN and one to Winograd's method.
 Program PackedWeights() {
   Program program = {.opset = 21, .constants = {{"one", Tensor::Scalar(1.0F)}}};
   program.state = {{"matrix", {DType::kFloat32, {32, 32}}},
@@ -57,8 +57,9 @@ Program PackedWeights() {
                      {{"image"}},
                      {{"MatMul", "", {"image", "matrix"}, {"a"}},
                       {"Conv", "", {"image", "small"}, {"b"}},
-                      {"Conv", "", {"image", "large"}, {"c"}}},
-                     {"a", "b", "c"}}};
+                      {"Conv", "", {"image", "large"}, {"c"}, {{"dilations", Ints{2, 2}}}},
+                      {"Conv", "", {"image", "large"}, {"d"}}},
+                     {"a", "b", "c", "d"}}};
   for (const StateVariable& weight : program.state) {
     program.blocks[0].ops.push_back({"Add", "", {weight.name, "one"}, {weight.name}});
   }
@@ -74,6 +75,7 @@ float WeightSeenBy(const Training& t, int64_t images = 1) {
     const float sum = weight * (i == 0 ? 32 : 32 * 9);
     EXPECT_EQ(std::ranges::count(seen[i].span<float>(), sum), seen[i].elements()) << i;
   }
+  EXPECT_THAT(seen[3].ToDoubles(), Each(testing::DoubleNear(weight * 32 * 9, weight * 0.01)));
   return weight;
 }
 

@@ -10,6 +10,7 @@ cc_library(
         "region_code.h",
         "simd.h",
         "simd_sparse.h",
+        "simd_winograd.h",
     ],
     # The baseline, AVX2 and AVX-512. Their other variants add nothing that these loops use.
     copts = ["-DHWY_DISABLED_TARGETS='~(HWY_SSE2|HWY_AVX2|HWY_AVX3)'"],

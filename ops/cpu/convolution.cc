@@ -1,4 +1,4 @@
-// Chooses between the ways to convolve: depthwise, by oneDNN, or as a matrix product.
+// Chooses between the ways to convolve: depthwise, Winograd's, by oneDNN, or as a matrix product.
 
 #include <algorithm>
 #include <utility>
@@ -10,6 +10,7 @@
 #include "ops/cpu/onednn_convolution.h"
 #include "ops/cpu/planes.h"
 #include "ops/cpu/sliding_window.h"
+#include "ops/cpu/winograd.h"
 
 namespace plait::cpu {
 namespace {
@@ -36,6 +37,11 @@ GemmProblem OverPixels(const OpContext& op, int64_t groups) {
   return problem;
 }
 
+Planes PlanesOfPixels(const OpContext& op) {
+  GemmProblem problem = OverPixels(op, 1);
+  return {std::move(problem.shape), std::move(problem.strides)};
+}
+
 KernelOr CreateDepthwise(const OpContext& op, const Kernels& kernels) {
   const Simd& simd = kernels.simd();
   const int64_t channels = op.shape(0).back();
@@ -60,8 +66,7 @@ KernelOr CreateDepthwise(const OpContext& op, const Kernels& kernels) {
     traits.scratch_bytes = op.type(1).bytes();
   }
 
-  GemmProblem problem = OverPixels(op, 1);
-  const Planes planes(std::move(problem.shape), std::move(problem.strides));
+  const Planes planes = PlanesOfPixels(op);
   return MakeKernel(traits, [&simd, by_tap, packed, planes, epilogue = Epilogue(op, planes),
                              window = SlidingWindow(op, WindowOf(op, KernelSizes(op))),
                              tasks = traits.tasks](const KernelArgs& args) {
@@ -85,8 +90,7 @@ KernelOr CreateDepthwise(const OpContext& op, const Kernels& kernels) {
 
 // oneDNN's own ReLU and clamp turn NaN into a number, so the epilogue is a second pass.
 KernelOr ThenEpilogue(std::unique_ptr<Kernel> product, const OpContext& op, const Simd& simd) {
-  GemmProblem problem = OverPixels(op, 1);
-  const Planes planes(std::move(problem.shape), std::move(problem.strides));
+  const Planes planes = PlanesOfPixels(op);
   const KernelTraits traits = product->traits();
   return MakeKernel(traits,
                     [&simd, planes, epilogue = Epilogue(op, planes), tasks = traits.tasks,
@@ -111,16 +115,9 @@ bool RepaysOneDnn(const OpContext& op, const Kernels& kernels) {
          CostOf(op).flops >= kLeastFlops;
 }
 
-KernelOr CreateConv(const OpContext& op, const Kernels& kernels) {
+KernelOr CreateProduct(const OpContext& op, const Kernels& kernels) {
   const int64_t channels = op.shape(0).back();
   const int64_t groups = op.attrs.Int("group");
-  if (groups == channels && groups == op.shape(1)[0] && KernelSizes(op).size() <= 2) {
-    return CreateDepthwise(op, kernels);
-  }
-  if (RepaysOneDnn(op, kernels)) {
-    ASSIGN_OR_RETURN(std::unique_ptr<Kernel> product, CreateOneDnnConvolution(op, kernels));
-    if (product != nullptr) return ThenEpilogue(std::move(product), op, kernels.simd());
-  }
 
   GemmProblem problem = OverPixels(op, groups);
   const int64_t pixels = problem.shape[2];
@@ -141,6 +138,30 @@ KernelOr CreateConv(const OpContext& op, const Kernels& kernels) {
     problem.patches.emplace(window, channels, groups);
   }
   return CreateGemm(op, kernels, std::move(problem));
+}
+
+// For a kernel that is seldom run, and so should keep no packed weights.
+KernelOr CreateUnpackedProduct(OpContext op, const Kernels& kernels) {
+  const ValueInfo weights = {op.type(1)};
+  op.inputs[1] = &weights;
+  return CreateProduct(op, kernels);
+}
+
+KernelOr CreateConv(const OpContext& op, const Kernels& kernels) {
+  const int64_t groups = op.attrs.Int("group");
+  if (groups == op.shape(0).back() && groups == op.shape(1)[0] && KernelSizes(op).size() <= 2) {
+    return CreateDepthwise(op, kernels);
+  }
+  const Window window = WindowOf(op, KernelSizes(op));
+  if (const int tile_size = WinogradTileSize(op, window); tile_size > 0) {
+    ASSIGN_OR_RETURN(std::unique_ptr<Kernel> direct, CreateUnpackedProduct(op, kernels));
+    return CreateWinograd(op, window, tile_size, kernels, PlanesOfPixels(op), std::move(direct));
+  }
+  if (RepaysOneDnn(op, kernels)) {
+    ASSIGN_OR_RETURN(std::unique_ptr<Kernel> product, CreateOneDnnConvolution(op, kernels));
+    if (product != nullptr) return ThenEpilogue(std::move(product), op, kernels.simd());
+  }
+  return CreateProduct(op, kernels);
 }
 
 }  // namespace

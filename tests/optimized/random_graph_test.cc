@@ -189,7 +189,9 @@ TEST(RandomGradients, AgreeWithTheReferenceTier) {
 }
 
 TEST_F(RandomGraphs, OfLargeLayersAgreeWithTheOracle) {
-  unseen_ = {{"  plait.Conv ", " onednn x3"}, {"  plait.Conv ", " highway x3"}};
+  unseen_ = {{"  plait.Conv ", " onednn x3"},
+             {"  plait.Conv ", " highway x3"},
+             {"  plait.Conv ", " winograd x3"}};
   if (!Try(RandomLayers, 20)) return;
   EXPECT_EQ(unseen_, std::vector<Evidence>());
 }
