@@ -128,7 +128,8 @@ absl::StatusOr<PlanCache::Entry> PlanCache::Compile(absl::Span<const Tensor> inp
   ASSIGN_OR_RETURN(Graph graph, Specialize(inputs, shares));
   MarkReadOnlyState(graph, runtime.state);
   PlaceOperands(graph, entry.input_places, entry.output_places, runtime.state);
-  ASSIGN_OR_RETURN(Plan plan, MakePlan(graph, runtime.devices, options_.plan, options_.costs));
+  ASSIGN_OR_RETURN(Plan plan,
+                   MakePlan(graph, runtime.devices, options_.plan, options_.costs, *runtime.pool));
   ASSIGN_OR_RETURN(entry.executor, Executor::Create(std::move(graph), std::move(plan), runtime));
   entry.table_bytes = EstimateTableBytes(*entry.executor);
   return entry;

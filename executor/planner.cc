@@ -1,8 +1,10 @@
 #include "executor/planner.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstring>
+#include <map>
 #include <utility>
 
 #include "device/error.h"
@@ -82,8 +84,39 @@ int GroupOf(const OpHandle& op, const PlanOptions& options, std::vector<Site>& s
   return static_cast<int>(group);
 }
 
+// By op, the host's kernels that have large constants. Packing those is most of the time that a
+// model takes to load, so they are made side by side.
+std::map<int, KernelOr> MakeHeavyKernels(const Graph& graph, const Storage& storage,
+                                         const KernelLibrary& kernels, ThreadPool& pool) {
+  constexpr int64_t kLeastBytes = 128 << 10;
+  const auto is_heavy = [&](Value value) {
+    return value != kNoValue && graph.vars[value].constant != nullptr &&
+           graph.type(value).bytes() >= kLeastBytes;
+  };
+  std::map<int, KernelOr> made;
+  std::vector<int> ops;
+  for (int index = 0; index < std::ssize(graph.ops); ++index) {
+    const OpHandle& op = graph.ops[index];
+    if (op.place.is_host() && !storage.does_nothing[index] && !IsCollective(*op.def) &&
+        !op.Is("plait.Copy") && std::ranges::any_of(op.inputs, is_heavy)) {
+      made[index];
+      ops.push_back(index);
+    }
+  }
+  // The last layers tend to be the largest, so they go first.
+  std::atomic<int> left = static_cast<int>(ops.size());
+  pool.ParallelFor(std::min<int>(left, pool.threads()), [&](int) {
+    for (int i = --left; i >= 0; i = --left) {
+      made.at(ops[i]) = kernels.Create(graph.ContextOf(graph.ops[ops[i]]));
+    }
+  });
+  return made;
+}
+
 absl::StatusOr<Work> PrepareWork(const Graph& graph, const Storage& storage, const Devices& devices,
-                                 const PlanOptions& options, const CostModel& costs) {
+                                 const PlanOptions& options, const CostModel& costs,
+                                 ThreadPool& pool) {
+  std::map<int, KernelOr> heavy = MakeHeavyKernels(graph, storage, devices.kernels(Place()), pool);
   const std::vector<int> producers = graph.Producers();
   Work work;
   work.steps.reserve(graph.ops.size());
@@ -106,8 +139,9 @@ absl::StatusOr<Work> PrepareWork(const Graph& graph, const Storage& storage, con
       continue;
     }
     step.copies = op.Is("plait.Copy");
-    KernelOr kernel = step.copies ? CopyKernel(op.place, context.output().bytes())
-                                  : devices.kernels(op.place).Create(context);
+    KernelOr kernel = step.copies             ? CopyKernel(op.place, context.output().bytes())
+                      : heavy.contains(index) ? std::move(heavy[index])
+                                              : devices.kernels(op.place).Create(context);
     if (!kernel.ok()) return graph.Blame(op.origins, kernel.status());
     step.kernel = *std::move(kernel);
     step.scratch.bytes = step.kernel->traits().scratch_bytes;
@@ -256,7 +290,7 @@ void AddCommitStrands(const Graph& graph, Work& work, Plan& plan) {
 }  // namespace
 
 absl::StatusOr<Plan> MakePlan(Graph& graph, const Devices& devices, const PlanOptions& options,
-                              const CostModel& costs) {
+                              const CostModel& costs, ThreadPool& pool) {
   const auto has_kernel = [&](const OpContext& op) {
     return IsCollective(*op.def) ? devices.comm(op.place) != nullptr
                                  : devices.kernels(op.place).Has(op);
@@ -265,7 +299,7 @@ absl::StatusOr<Plan> MakePlan(Graph& graph, const Devices& devices, const PlanOp
   RETURN_IF_ERROR(ExpandExchanges(graph));
   PlaceValues(graph, has_kernel, [&](Place a, Place b) { return devices.ArePeers(a, b); });
   Storage storage = AssignStorage(graph);
-  ASSIGN_OR_RETURN(Work work, PrepareWork(graph, storage, devices, options, costs));
+  ASSIGN_OR_RETURN(Work work, PrepareWork(graph, storage, devices, options, costs, pool));
   const auto [schedule, layout] = Arrange(graph, storage, work, options, costs);
   if (schedule.strands().size() > kMostPlannedStrands) {
     return Unsupported("the ops change device so often that they make ", schedule.strands().size(),

@@ -4,6 +4,7 @@
 #define PLAIT_EXECUTOR_PLANNER_H_
 
 #include "absl/status/statusor.h"
+#include "device/cpu/thread_pool.h"
 #include "executor/cost_model.h"
 #include "executor/devices.h"
 #include "executor/plan.h"
@@ -18,9 +19,10 @@ struct PlanOptions {
 };
 
 // Lowers `graph` and places its values, then settles storage, kernels, schedule and arenas.
-// `devices` has every place that the graph names, and must outlive the plan.
+// `devices` has every place that the graph names, and must outlive the plan. `pool` helps to pack
+// weights.
 absl::StatusOr<Plan> MakePlan(Graph& graph, const Devices& devices, const PlanOptions& options,
-                              const CostModel& costs);
+                              const CostModel& costs, ThreadPool& pool);
 
 }  // namespace plait
 

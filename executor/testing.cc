@@ -58,7 +58,7 @@ Graph Workbench::GraphOf(int block) const {
 Planned Workbench::PlanFor(absl::Span<const Tensor> inputs, const CostModel& costs,
                            int block) const {
   Graph graph = AssignTypes(GraphOf(block), inputs).value();
-  Plan plan = MakePlan(graph, runtime_.devices, options_, costs).value();
+  Plan plan = MakePlan(graph, runtime_.devices, options_, costs, *runtime_.pool).value();
   return {std::move(graph), std::move(plan)};
 }
 

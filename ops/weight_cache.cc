@@ -28,6 +28,7 @@ struct WeightCache::Entry {
   const StateValue* state = nullptr;
   Pack pack;
   std::mutex mutex;
+  bool filled = false;
   std::optional<uint64_t> version;  // Of the state, when it was packed.
 };
 
@@ -69,24 +70,32 @@ absl::StatusOr<Buffer> WeightCache::Get(const Tensor& source) {
 absl::StatusOr<std::shared_ptr<WeightCache::Entry>> WeightCache::GetOrFill(
     const Tensor& source, std::string layout, int64_t bytes,
     absl::FunctionRef<absl::Status(Entry&)> fill) {
-  const std::scoped_lock lock(mutex_);
-  if (entries_.size() > sweep_at_) {
-    std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
-    sweep_at_ = 2 * entries_.size();
-  }
-  std::weak_ptr<Entry>& slot = entries_[{source.data(), std::move(layout)}];
-  std::shared_ptr<Entry> entry = slot.lock();
-  if (entry == nullptr) {
-    entry = std::make_shared<Entry>();
-    entry->source = source.buffer();
+  std::shared_ptr<Entry> entry = [&] {
+    const std::scoped_lock lock(mutex_);
+    if (entries_.size() > sweep_at_) {
+      std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
+      sweep_at_ = 2 * entries_.size();
+    }
+    std::weak_ptr<Entry>& slot = entries_[{source.data(), std::move(layout)}];
+    std::shared_ptr<Entry> found = slot.lock();
+    if (found == nullptr) {
+      slot = found = std::make_shared<Entry>();
+      found->source = source.buffer();
+    }
+    return found;
+  }();
+  // Different entries are filled side by side.
+  const std::scoped_lock lock(entry->mutex);
+  if (!entry->filled) {
     ASSIGN_OR_RETURN(entry->packed, context_.Allocate(bytes));
     RETURN_IF_ERROR(fill(*entry));
-    slot = entry;
+    entry->filled = true;
   }
   return entry;
 }
 
 absl::Status WeightCache::Upload(const Buffer& to, const Tensor& from) {
+  const std::scoped_lock lock(mutex_);
   if (uploads_ == nullptr) {
     ASSIGN_OR_RETURN(uploads_, context_.CreateStream());
   }
