@@ -1,5 +1,5 @@
-// Transcendental functions over all of float32. Highway's hold on finite ranges; these add the
-// NaNs, the infinities and the rest. Highway includes this once for each instruction set.
+// Transcendental functions over all of float32, NaNs and infinities included. Highway includes this
+// once for each instruction set.
 
 #if defined(PLAIT_OPS_CPU_MATH_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLAIT_OPS_CPU_MATH_INL_H_
@@ -16,7 +16,54 @@
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE::math {
 
-HWY_INLINE Vector Exp(Vector x) { return NanIfNan(x, hn::Exp(kFloats, AtMost(x, Splat(100)))); }
+// Coefficients come highest power first.
+template <typename... Rest>
+HWY_INLINE Vector Polynomial(Vector x, float highest, Rest... rest) {
+  Vector sum = Splat(highest);
+  ((sum = hn::MulAdd(sum, x, Splat(rest))), ...);
+  return sum;
+}
+
+// e^x as 2^n * (1 + fraction), for x up to some hundreds in size. Loops over these functions wait
+// on their chain of instructions, so it is kept short.
+struct Exponential {
+  // Adding this rounds a number to an integer, which is left in the lowest bits.
+  static constexpr float kRounder = 0x1.8p23F;
+
+  PLAIT_INLINE explicit Exponential(Vector x)
+      : rounded(hn::MulAdd(x, Splat(std::numbers::log2e_v<float>), Splat(kRounder))) {
+    // The logarithm of 2 comes in two parts, of which the first multiplies exactly.
+    const Vector r =
+        hn::MulAdd(n(), Splat(2.12194440e-4F), hn::MulAdd(n(), Splat(-0.693359375F), x));
+    const Vector square = r * r;
+    // Fitted for the least relative error in the fraction, which is 1.3e-8.
+    const Vector high = Polynomial(r, 1.388251447e-03F, 8.366557442e-03F, 4.166720104e-02F);
+    const Vector low = Polynomial(r, 1.666654335e-01F, 4.999999815e-01F);
+    fraction = hn::MulAdd(hn::MulAdd(high, square, low), square, r);
+  }
+
+  PLAIT_INLINE Vector n() const { return rounded - Splat(kRounder); }
+
+  Vector rounded, fraction;
+};
+
+// 2^n, from the low bits of `n + kRounder`. It must be a normal number.
+HWY_INLINE Vector PowerOfTwo(Vector rounded) {
+  const hn::RebindToUnsigned<decltype(kFloats)> bits;
+  return hn::BitCast(kFloats,
+                     hn::ShiftLeft<23>(hn::BitCast(bits, rounded)) + hn::BitCast(bits, Splat(1)));
+}
+
+HWY_INLINE Vector Exp(Vector x) {
+  const Vector least = Splat(-104);
+  const Exponential e(AtMost(AtLeast(x, least), Splat(89)));
+  // Some processors are very slow to underflow, and masked scores would do it all the time.
+  const Vector mantissa = hn::IfThenZeroElse(hn::Le(x, least), Splat(1) + e.fraction);
+  if constexpr (HWY_TARGET <= HWY_AVX3) return hn::MulByFloorPow2(mantissa, e.n());
+  const Vector half = hn::MulAdd(e.n(), Splat(0.5F), Splat(Exponential::kRounder));
+  const Vector other_half = e.rounded - (half - Splat(Exponential::kRounder));
+  return mantissa * PowerOfTwo(half) * PowerOfTwo(other_half);
+}
 
 HWY_INLINE Vector Log(Vector x) {
   const Vector infinity = hn::Inf(kFloats);
@@ -27,18 +74,17 @@ HWY_INLINE Vector Log(Vector x) {
                         outside);
 }
 
-HWY_INLINE Vector Tanh(Vector x) { return NanIfNan(x, hn::Tanh(kFloats, x)); }
+// (e^2x - 1) / (e^2x + 1), up to where that rounds to 1.
+HWY_INLINE Vector Tanh(Vector x) {
+  const Exponential e(AtMost(hn::Abs(x + x), Splat(20)));
+  const Vector power = PowerOfTwo(e.rounded);
+  return hn::CopySignToAbs(hn::MulAdd(power, e.fraction, power - Splat(1)) /
+                               hn::MulAdd(power, e.fraction, power + Splat(1)),
+                           x);
+}
 
 HWY_INLINE Vector Sigmoid(Vector x) {
   return hn::Div(Splat(1), hn::Add(Splat(1), Exp(hn::Neg(x))));
-}
-
-// Coefficients come highest power first.
-template <typename... Rest>
-HWY_INLINE Vector Polynomial(Vector x, float highest, Rest... rest) {
-  Vector sum = Splat(highest);
-  ((sum = hn::MulAdd(sum, x, Splat(rest))), ...);
-  return sum;
 }
 
 // x * P(x^2) / Q(x^2), fitted for the least relative error up to where erf rounds to 1. In float32
