@@ -62,8 +62,10 @@ bool SharesDepth(const Planes& planes, int64_t depth, int tasks) {
 }
 
 // Into how many parts to cut the columns, with the rows cut to make up `tasks`. Each task pays for
-// its products, and for bringing in its share of `b` and of `a`.
-int ColumnParts(const Planes& planes, int64_t panel_columns, int tasks, bool gathers) {
+// its products, and for bringing in its share of `b` and of `a`. Its neighbours share out rows, so
+// a cut across also moves some of `a` and of the results between cores.
+int ColumnParts(const Planes& planes, const Packing& packing, int tasks, bool gathers) {
+  const int64_t panel_columns = packing.panel_columns;
   int best = 1;
   double least = std::numeric_limits<double>::infinity();
   for (int parts = 1; parts <= tasks; ++parts) {
@@ -71,7 +73,10 @@ int ColumnParts(const Planes& planes, int64_t panel_columns, int tasks, bool gat
     const int64_t rows = DivideUp(planes.planes() * planes.rows(), tasks / parts);
     const int64_t panels = DivideUp(DivideUp(planes.columns(), panel_columns), parts);
     const auto columns = static_cast<double>(std::min(panels * panel_columns, planes.columns()));
-    const double cycles = static_cast<double>(rows) * (columns / 32 + (gathers ? 0.25 : 0.125)) +
+    const auto depth = static_cast<double>(std::max<int64_t>(packing.depth(), 1));
+    const double moved = (1 - 1.0 / parts) * (1 + columns / depth);
+    const double row_cycles = columns / 32 + (gathers ? 0.25 : 0.125) + moved / 2;
+    const double cycles = static_cast<double>(rows) * row_cycles +
                           static_cast<double>(DivideUp(rows, planes.rows())) * columns / 4;
     if (cycles < least) std::tie(least, best) = std::pair(cycles, parts);
   }
@@ -90,7 +95,7 @@ class Gemm {
         patches_(std::move(problem.patches)),
         a_depth_stride_(problem.a_depth_stride),
         tasks_(tasks),
-        column_parts_(ColumnParts(planes_, packing_.panel_columns, tasks, gathers())),
+        column_parts_(ColumnParts(planes_, packing_, tasks, gathers())),
         shares_depth_(!packed_ && a_depth_stride_ != 1 &&
                       SharesDepth(planes_, packing.depth(), tasks)) {
     if (shares_depth_)
