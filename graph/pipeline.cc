@@ -75,6 +75,7 @@ std::vector<Pass> LoweringPasses(bool fuse, absl::FunctionRef<bool(const OpConte
       PLAIT_PASS(CropFilters),
       PLAIT_PASS(Differentiate),
       PLAIT_PASS(SkipZeros),
+      PLAIT_PASS(HoistProducts),
       PLAIT_PASS(RecognizeAttention, has_kernel),
       PLAIT_PASS(Decompose, has_kernel),
       PLAIT_PASS(SkipZeros),

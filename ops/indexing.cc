@@ -1,5 +1,6 @@
 // Ops that choose elements by their positions.
 
+#include <optional>
 #include <utility>
 
 #include "ops/axes.h"
@@ -23,19 +24,31 @@ absl::StatusOr<Types> InferGather(const OpContext& op) {
   return Types{{op.dtype(0), Join({data.first(axis), op.shape(1), data.subspan(axis + 1)})}};
 }
 
+// A Gather's one index, counted from the start, if it is known and in range.
+std::optional<int64_t> SoleIndex(const OpContext& op) {
+  if (op.constant(1) == nullptr || op.type(1).elements() != 1) return std::nullopt;
+  const int64_t index = op.constant(1)->ToInts()[0], size = op.shape(0)[*AxisOf(op)];
+  if (index < -size || index >= size) return std::nullopt;
+  return index < 0 ? index + size : index;
+}
+
+std::optional<ByteOffsets> GatherViews(const OpContext& op) {
+  const std::optional<int64_t> index = SoleIndex(op);
+  if (!index || NumElements(Dims(op.shape(0)).first(*AxisOf(op))) != 1) return std::nullopt;
+  return ByteOffsets{*index * op.output().bytes()};
+}
+
 Values GatherGradient(Backward& g) {
   const int axis = *AxisOf(g.op);
   const Shape& data = g.op.shape(0);
-  const int64_t count = g.op.type(1).elements();
-  const int64_t index = count == 1 && g.op.constant(1) ? g.op.constant(1)->ToInts()[0] : data[axis];
-  if ((axis == 0 && data.size() == 2) || index < -data[axis] || index >= data[axis]) {
-    return {ScatterSum(g.b, g.dy(), g.x(1), count, data, axis)};
+  const std::optional<int64_t> index = SoleIndex(g.op);
+  if ((axis == 0 && data.size() == 2) || !index) {
+    return {ScatterSum(g.b, g.dy(), g.x(1), g.op.type(1).elements(), data, axis)};
   }
   // One known index is a slice, unless it is a row of a table.
-  const int64_t before = index < 0 ? index + data[axis] : index;
   Shape slice = data;
   slice[axis] = 1;
-  return {g.b.Op("Pad", {g.b.Reshape(g.dy(), slice), g.b.IntList({before, data[axis] - before - 1}),
+  return {g.b.Op("Pad", {g.b.Reshape(g.dy(), slice), g.b.IntList({*index, data[axis] - *index - 1}),
                          kNoValue, g.b.IntList({axis})})};
 }
 
@@ -100,7 +113,8 @@ void RegisterIndexingOps(std::vector<OpDef>& ops) {
                  .any_dtype = true,
                  .infer = InferGather,
                  .gradient = GatherGradient,
-                 .cost = CostOfSelection});
+                 .cost = CostOfSelection,
+                 .views = GatherViews});
   ops.push_back({.name = "GatherElements",
                  .inputs = {2},
                  .attrs = {{"axis", 0}},

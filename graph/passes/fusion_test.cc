@@ -45,6 +45,37 @@ TEST(RecognizeGelu, LeavesNearMisses) {
   kGelu.Keep(Edit(kSpelledGelu, "return y", "return y, gate"));
 }
 
+const Passes kHoist = {Typed, HoistProducts};
+
+constexpr std::string_view kTwoSteps = R"(
+    input x: f32[3,2,4], w: f32[4,5], v: f32[4,5], bias: f32[5]
+    x0 = Gather(x, i64[]{0}) {axis=1}
+    x1 = Gather(x, i64[]{-1}) {axis=1}
+    y0 = Gemm(x0, w, bias)
+    y1 = Gemm(x1, w, bias)
+    return y0, y1)";
+
+TEST(HoistProducts, MultipliesAllTheStepsAtOnce) {
+  kHoist.Turn(kTwoSteps, R"(
+    %0: f32[2,3,4] = Transpose(x) {perm=[1,0,2]}
+    %1: f32[6,4] = Reshape(%0, [6,4])
+    %2: f32[6,5] = MatMul(%1, w)
+    %3: f32[2,3,5] = Reshape(%2, [2,3,5])
+    %4: f32[6,5] = Reshape(%3, [6,5])
+    %5: f32[6,5] = Add(%4, bias)
+    %6: f32[2,3,5] = Reshape(%5, [2,3,5])
+    y0: f32[3,5] = Gather(%6, 0)
+    y1: f32[3,5] = Gather(%6, 1)
+    return y0, y1)");
+}
+
+TEST(HoistProducts, LeavesStepsThatDifferOrLeaveGaps) {
+  kHoist.Keep(Edit(kTwoSteps, "[3,2,4]", "[3,3,4]"));
+  kHoist.Keep(Edit(kTwoSteps, "[3,2,4]", "[30,2,4]"));
+  kHoist.Keep(Edit(kTwoSteps, "x1, w", "x1, v"));
+  kHoist.Keep(Edit(kTwoSteps, "{-1}", "{-2}"));
+}
+
 const Passes kLayerNorm = {Typed, RecognizeLayerNorm};
 
 constexpr std::string_view kSpelledNorm = R"(

@@ -47,6 +47,10 @@ absl::Status Differentiate(Graph& graph);
 // rest.
 absl::Status SkipZeros(Graph& graph);
 
+// Where each step of a sequence is multiplied by the same weights, as in an unrolled recurrence,
+// does all the steps in one product.
+absl::Status HoistProducts(Graph& graph);
+
 // Replaces each composite op that `has_kernel` refuses with its decomposition.
 absl::Status Decompose(Graph& graph, absl::FunctionRef<bool(const OpContext&)> has_kernel);
 

@@ -170,6 +170,25 @@ Var PrunedProduct(Sketch& s, Var x) {
   return y.name == other.name ? x : y;
 }
 
+Var Recurrence(Sketch& s, Var x) {
+  if (x.rank() != 3) return Product(s, x);
+  const int64_t axis = s.Between(-3, 2);
+  const int64_t steps = x.shape()[(axis + 3) % 3], depth = x.shape()[(axis + 3) % 3 == 2 ? 1 : 2];
+  if (steps > 12) return Product(s, x);
+  const int64_t columns = s.Size(40);
+  const Var weights = s.Parameter(Weights(s, {x.dtype(), {depth, columns}}, depth));
+  const Var bias = s.OneIn(2) ? s.Operand({x.dtype(), {columns}}) : Var();
+  Var state = x;
+  for (int64_t t = 0; t < steps; ++t) {
+    const Var position = s.Constant(Tensor::Scalar(s.OneIn(4) ? t - steps : t));
+    const Var step = s.Apply("Gather", {x, position}, {{"axis", axis}});
+    const Var y = bias.name.empty() ? s.Apply("MatMul", {step, weights})
+                                    : s.Apply("Gemm", {step, weights, bias});
+    state = t == 0 ? y : s.Apply("Add", {y, s.Apply("Tanh", {state})});
+  }
+  return state;
+}
+
 Var Product(Sketch& s, Var x) {
   if (x.rank() == 0) x = s.Apply("Unsqueeze", {x, s.List({0})});
   if (x.rank() == 0) return x;

@@ -25,6 +25,7 @@ Var LargeConvolution(Sketch& s, Var x);
 Var Pool(Sketch& s, Var x);
 Var Product(Sketch& s, Var x);
 Var PrunedProduct(Sketch& s, Var x);
+Var Recurrence(Sketch& s, Var x);
 Var SpelledAttention(Sketch& s, Var x);
 Var Normalization(Sketch& s, Var x);
 Var SpelledLayerNorm(Sketch& s, Var x);

@@ -26,7 +26,7 @@ constexpr WeightedMotif kMotifs[] = {{motif::Convolution, 10},  {motif::Pool, 4}
                                      {motif::Concat, 3},        {motif::Split, 2},
                                      {motif::Slice, 3},         {motif::Pad, 2},
                                      {motif::Expand, 2},        {motif::QuantizedProduct, 3},
-                                     {motif::PrunedProduct, 2}};
+                                     {motif::PrunedProduct, 2}, {motif::Recurrence, 4}};
 
 Var AddAnyMotif(Sketch& s, const Var& x) {
   while (true) {
