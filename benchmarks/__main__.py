@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks import contest, machine, model_cache, report
+from benchmarks import chart, contest, machine, model_cache, report
 from benchmarks.engines import PEERS, package, peers_of
 from benchmarks.worker import Limits
 from benchmarks.workloads import WORKLOADS, Group
@@ -38,13 +38,17 @@ def _arguments() -> argparse.Namespace:
     add("--timeout", type=positive, default=30, metavar="SECONDS", help="default: %(default)s")
     add("--memory", type=positive, default=8, metavar="GIB", help="default: %(default)s")
     add("--json", type=Path, metavar="FILE", help="also write every turn of every setting here")
+    add("--chart", type=Path, metavar="FILE", help="also draw the ratios here, as .svg or .png")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.workloads if name not in WORKLOADS]:
         parser.error(f"unknown workloads: {', '.join(unknown)}; known: {', '.join(WORKLOADS)}")
     if not 1 <= arguments.threads <= machine.processors():
         parser.error(f"--threads must be from 1 to {machine.processors()} on this machine")
-    if arguments.json and not arguments.json.parent.is_dir():
-        parser.error(f"--json: there is no folder {arguments.json.parent}")
+    for path in filter(None, [arguments.json, arguments.chart]):
+        if not path.parent.is_dir():
+            parser.error(f"there is no folder {path.parent}")
+    if arguments.chart and arguments.chart.suffix not in (".svg", ".png"):
+        parser.error("--chart must end in .svg or .png")
     arguments.workloads = [
         name
         for name in _chosen(arguments.workloads, arguments.extra)
@@ -101,6 +105,8 @@ def main() -> int:
     print(report.markdown(run))
     if arguments.json:
         arguments.json.write_text(json.dumps(dataclasses.asdict(run), indent=2) + "\n")
+    if arguments.chart:
+        chart.save(run, arguments.chart)
     return int(any(result.failed for result in results))
 
 

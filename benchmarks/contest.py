@@ -38,6 +38,7 @@ class Entry:
     engine: str
     setting: str
     load_ms: float | None = None
+    peak_mib: float | None = None
     # Against the first peer that ran, relative to the output's norm. None for that peer itself.
     error: float | None = None
     turns: list[Turn] = field(default_factory=list)
@@ -101,6 +102,7 @@ def _compete(name: str, engines: list[Engine], options: Options, probe: Probe) -
                     latency = probe.core_latency_ns()
                     with _recording_failure(entry):
                         entry.turns.append(Turn(worker.turn(options.turn_seconds), latency))
+                        entry.peak_mib = worker.peak_mib()
     return entries
 
 

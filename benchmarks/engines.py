@@ -6,6 +6,7 @@ Each library is imported only when its engine is prepared, so a process holds ju
 import abc
 import functools
 import importlib
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -127,9 +128,23 @@ class CompiledPyTorch(PyTorch):
         return compiled
 
 
-def peers_of(group: Group) -> tuple[type[Engine], type[Engine]]:
-    """The first is the one that the other's results, and Plait's, are checked against."""
-    return (PyTorch, CompiledPyTorch) if group.is_training else (OnnxRuntime, OpenVino)
+class Jax(Engine):
+    NAME = "jax"
+    TITLE = "JAX"
+    COMPILE_SECONDS = 300
+
+    def load(self, model: Path) -> Callable[[Arrays], Any]:
+        # XLA has no setting for its threads: it takes one for each core that it may use.
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: self.threads])
+        from benchmarks import jax_step
+        from benchmarks.generators import generate
+
+        return jax_step.stepper(generate(WORKLOADS[model.parent.name]))
+
+
+def peers_of(group: Group) -> tuple[type[Engine], ...]:
+    """The first is the one that the others' results, and Plait's, are checked against."""
+    return (PyTorch, CompiledPyTorch, Jax) if group.is_training else (OnnxRuntime, OpenVino)
 
 
 PEERS = tuple(dict.fromkeys(peer.NAME for group in Group for peer in peers_of(group)))
@@ -142,10 +157,11 @@ def package(name: str) -> str:
 
 def peer_settings(peers: Iterable[str], threads: int, group: Group) -> list[Engine]:
     """Every setting at which one of these peers might be at its best."""
-    first, second = peers_of(group)
+    first, *others = peers_of(group)
     engines = [first(1)]
     if threads > 1:
         engines.append(first(threads))
         if first is OnnxRuntime:
             engines.append(OnnxRuntime(threads, parallel=True))
-    return [engine for engine in [*engines, second(threads)] if engine.NAME in peers]
+    engines += [other(threads) for other in others]
+    return [engine for engine in engines if engine.NAME in peers]

@@ -44,14 +44,14 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     )
 
 
-def _speedup(result: Result, peers: Sequence[str]) -> float | None:
+def speedup(result: Result, peers: Sequence[str]) -> float | None:
     plait, peer = result.best(Plait.NAME), result.best(*peers)
     return peer.best_turn.median_ms / plait.best_turn.median_ms if plait and peer else None
 
 
 def _mean_speedup(results: list[Result], peers: Sequence[str]) -> float | None:
     """None if any is missing, since leaving out a failure would flatter the rest."""
-    speedups = [speedup for result in results if (speedup := _speedup(result, peers))]
+    speedups = [ratio for result in results if (ratio := speedup(result, peers))]
     return statistics.geometric_mean(speedups) if len(speedups) == len(results) else None
 
 
@@ -84,7 +84,7 @@ def _times(results: list[Result]) -> str:
             [
                 f"`{result.workload}`",
                 *(_number(e.best_turn.median_ms if e else None) for e in _best_entries(result)),
-                *(_ratio(_speedup(result, names)) for names in rivals.values()),
+                *(_ratio(speedup(result, names)) for names in rivals.values()),
                 _number(result.arithmetic_floor_ms),
                 _number(result.bandwidth_floor_ms),
                 _latencies(result),
@@ -99,11 +99,12 @@ def _times(results: list[Result]) -> str:
 
 
 def _details_row(result: Result) -> list[str]:
-    plait, peer, _ = _best_entries(result)
+    plait, peer, *_ = _best_entries(result)
     memory = result.memory
     return [
         f"`{result.workload}`",
         *(_number(e.load_ms if e else None) for e in _best_entries(result)),
+        " / ".join(f"{e.peak_mib:.0f}" if e else ABSENT for e in _best_entries(result)),
         peer.setting if peer else ABSENT,
         f"{plait.error:.1e}" if plait else ABSENT,
         f"{memory.arena_bytes:,}" if memory else ABSENT,
@@ -114,7 +115,8 @@ def _details_row(result: Result) -> list[str]:
 def _details(results: list[Result]) -> str:
     engines = _engines(results[0])
     header = ["ms to load", *(engine.TITLE for engine in engines)]
-    header += [f"{engines[1].TITLE} setting", "Plait's error", "arena bytes", "live bytes"]
+    header += ["peak MiB", f"{engines[1].TITLE} setting", "Plait's error"]
+    header += ["arena bytes", "live bytes"]
     return _table(header, map(_details_row, results))
 
 

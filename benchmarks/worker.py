@@ -6,12 +6,14 @@ A crash or hang then costs one cell of the table, and no engine inherits another
 import contextlib
 import itertools
 import multiprocessing
+import re
 import resource
 import statistics
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 from benchmarks import accuracy, model_cache
@@ -93,6 +95,12 @@ class Worker:
         with contextlib.suppress(BrokenPipeError):
             self._pipe.send(seconds)
         return float(self._receive(seconds + self._timeout))
+
+    def peak_mib(self) -> float:
+        """The most memory that the process has had resident."""
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        (kib,) = re.findall(r"VmHWM:\s*(\d+)", status)
+        return int(kib) / 1024
 
     def close(self) -> None:
         self._process.kill()

@@ -34,7 +34,10 @@ def _python(arguments: list[str]) -> NoReturn:
 
 def _bench(arguments: list[str]) -> NoReturn:
     """[ARG...]: run the benchmarks against the peers"""
-    _python(["--peers", "-m", "benchmarks", *arguments])
+    python, variables = str(package.interpreter(peers=True)), package.environment()
+    extras = toolchain.python_environment("numpy", "bench") / toolchain.SITE_PACKAGES
+    variables["PYTHONPATH"] += f"{os.pathsep}{extras}"
+    os.execve(python, [python, "-m", "benchmarks", *arguments], variables)
 
 
 def _package(arguments: list[str]) -> int:

@@ -21,6 +21,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolut
 
 # The Python in pins/libraries.txt, which every virtual environment here runs on.
 PYTHON_VERSION = "3.12"
+SITE_PACKAGES = f"lib/python{PYTHON_VERSION}/site-packages"
 
 
 class StepFailed(Exception):
@@ -136,7 +137,6 @@ def environment() -> dict[str, str]:
     """Process variables that lead to Bazel, the compiler, the libraries and PoCL."""
     bazel = conda_environment("bazel")
     libraries = conda_environment("libraries")
-    packages = f"lib/python{PYTHON_VERSION}/site-packages"
     path = [ROOT / "devtools" / "bin", libraries / "bin", os.environ["PATH"]]
     return (
         os.environ
@@ -147,9 +147,9 @@ def environment() -> dict[str, str]:
             "PLAIT_CACHE": str(CACHE),
             "PLAIT_KERNEL_CACHE": str(CACHE / "kernels"),
             "PLAIT_LIBRARIES": str(libraries),
-            "PLAIT_NANOBIND": str(libraries / packages / "nanobind"),
+            "PLAIT_NANOBIND": str(libraries / SITE_PACKAGES / "nanobind"),
             "PLAIT_NUMPY_HEADERS": str(
-                python_environment("numpy") / packages / "numpy/_core/include"
+                python_environment("numpy") / SITE_PACKAGES / "numpy/_core/include"
             ),
             "PLAIT_PYTHON_HEADERS": str(python_headers(PYTHON_VERSION)),
         }
