@@ -23,8 +23,8 @@ USE = """
 import importlib.metadata, os, numpy as np, plait
 b = plait.Builder(opset=21)
 b.output(b.op("RegexFullMatch", b.input("s", str), pattern="a+", out="found"))
-b.output(b.op("Conv", b.input("x"), np.ones((64, 64, 3, 3), "f4"), out="y"))
-found, y = plait.Session(b.build()).run({"s": "aa", "x": np.ones((1, 64, 32, 32), "f4")}).values()
+b.output(b.op("Conv", b.input("x"), np.ones((64, 36, 4, 4), "f4"), out="y"))
+found, y = plait.Session(b.build()).run({"s": "aa", "x": np.ones((1, 36, 32, 32), "f4")}).values()
 assert found and (y == 576).all()
 assert "message Program" in open(plait.proto_path()).read()
 assert {"py.typed", "_plait.pyi"} < set(os.listdir(*plait.__path__))
