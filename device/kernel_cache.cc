@@ -38,7 +38,7 @@ std::optional<std::string> ReadBinary(const std::string& path, std::string_view 
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
   if (file < 0) return std::nullopt;
   const absl::Cleanup closer = [file] { close(file); };
-  struct stat status {};
+  struct stat status{};
   if (fstat(file, &status) != 0 || !IsPrivateFile(status)) return std::nullopt;
   std::string contents(status.st_size, '\0');
   if (contents.size() < kChecksumDigits ||

@@ -30,8 +30,7 @@ class KernelCacheTest : public testing::Test {
       if (binary == rejected_) return absl::InternalError("rejected");
       return std::make_shared<LoadedBinary>(binary);
     };
-    const auto function = cache.Get(
-        source, [&] { return std::to_string(++compiled_); }, load);
+    const auto function = cache.Get(source, [&] { return std::to_string(++compiled_); }, load);
     return function.ok() ? static_cast<const LoadedBinary&>(**function).binary : "failed";
   }
 

@@ -57,7 +57,7 @@ absl::StatusOr<Bytes> CopyOfFile(const std::filesystem::path& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return absl::ErrnoToStatus(errno, "cannot open");
   const absl::Cleanup closer = [descriptor] { close(descriptor); };
-  struct stat about {};
+  struct stat about{};
   if (fstat(descriptor, &about) != 0) return absl::ErrnoToStatus(errno, "cannot read");
   if (!S_ISREG(about.st_mode)) return Invalid("is a directory, a pipe or a device, not a file");
 

@@ -44,7 +44,7 @@ absl::StatusOr<Bytes> MapFile(const std::filesystem::path& path) {
   if (descriptor < 0) return absl::ErrnoToStatus(errno, "cannot open");
   const absl::Cleanup closer = [descriptor] { close(descriptor); };
 
-  struct stat info {};
+  struct stat info{};
   if (fstat(descriptor, &info) != 0) return absl::ErrnoToStatus(errno, "cannot read");
   if (S_ISDIR(info.st_mode)) return Invalid("is a directory, not a file");
   if (!S_ISREG(info.st_mode)) return Invalid("is a pipe or a device, not a regular file");

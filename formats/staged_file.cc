@@ -35,7 +35,7 @@ class OpenFile {
   bool Sync() const { return fsync(descriptor_) == 0; }
   bool TryLock() const { return flock(descriptor_, LOCK_EX | LOCK_NB) == 0; }
   bool IsRemoved() const {
-    struct stat about {};
+    struct stat about{};
     return fstat(descriptor_, &about) == 0 && about.st_nlink == 0;
   }
 
@@ -77,7 +77,7 @@ std::filesystem::path TemporaryBeside(const std::filesystem::path& path, std::st
 // The file that is there, if any. Whatever would make the commit fail, such as a loop of links, is
 // found here, while nothing has been replaced.
 absl::StatusOr<std::optional<struct stat>> OldFileAt(const std::filesystem::path& destination) {
-  struct stat old {};
+  struct stat old{};
   if (stat(destination.c_str(), &old) != 0) {
     if (errno != ENOENT) return CannotWrite(destination);
     return std::nullopt;

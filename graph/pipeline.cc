@@ -49,9 +49,9 @@ absl::Status CheckCommits(const Graph& graph) {
 
 }  // namespace
 
-#define PLAIT_PASS(name, ...)                                                    \
-  Pass {                                                                         \
-#name, [=](Graph & graph) { return name(graph __VA_OPT__(, ) __VA_ARGS__); } \
+#define PLAIT_PASS(name, ...)                                                   \
+  Pass {                                                                        \
+    #name, [=](Graph& graph) { return name(graph __VA_OPT__(, ) __VA_ARGS__); } \
   }
 
 std::vector<Pass> SimplifyingPasses() {

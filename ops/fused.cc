@@ -183,10 +183,7 @@ void RegisterFusedOps(std::vector<OpDef>& ops) {
       .name = "plait.Done",
       .inputs = {0, kVariadic},
       .any_dtype = true,
-      .infer =
-          [](const OpContext&) {
-            return Types{{DType::kBool, {0}}};
-          },
+      .infer = [](const OpContext&) { return Types{{DType::kBool, {0}}}; },
   });
 }
 

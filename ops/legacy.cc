@@ -152,17 +152,11 @@ constexpr LegacyChange kLegacyChanges[] = {
     {2, "GlobalLpPool LpPool", "", nullptr, MakeOrderWhole},
     {2, "Pad", "", nullptr, RefuseFirstForm},
     {2, "Split", "", nullptr, RefuseSecondInput},
-    {4, "Concat", "",
-     [] {
-       return Attributes{{"axis", 1}};
-     }},
+    {4, "Concat", "", [] { return Attributes{{"axis", 1}}; }},
     {5, "Reshape", "", nullptr, MoveShape},
     {6, "", "consumed_inputs"},
     {6, "Cast", "", nullptr, NumberDType},
-    {6, "Selu", "",
-     [] {
-       return Attributes{{"alpha", 1.6732F}, {"gamma", 1.0507F}};
-     }},
+    {6, "Selu", "", [] { return Attributes{{"alpha", 1.6732F}, {"gamma", 1.0507F}}; }},
     {6, "Tile", "", nullptr, RefuseFirstForm},
     {7, "Add And Div Equal Greater Less Mul Or Pow Sub Xor", "", nullptr, AlignSecondInput},
     {7, "BatchNormalization Dropout", "", nullptr, RequireTestMode},
@@ -171,10 +165,7 @@ constexpr LegacyChange kLegacyChanges[] = {
     {7, "PRelu", "", nullptr, AlignSlope},
     {7, "Upsample", "", nullptr, ListScales},
     {9, "BatchNormalization", "", nullptr, NormalizeActivations},
-    {11, "Clip", "",
-     [] {
-       return Attributes{{"min", -kLargestFloat}, {"max", kLargestFloat}};
-     }},
+    {11, "Clip", "", [] { return Attributes{{"min", -kLargestFloat}, {"max", kLargestFloat}}; }},
 };
 
 bool Concerns(const LegacyChange& change, std::string_view type) {

@@ -266,10 +266,7 @@ void RegisterNormalizationOps(std::vector<OpDef>& ops) {
                  .inputs = {3},
                  .outputs = {2},
                  .attrs = ops.back().attrs,
-                 .infer =
-                     [](const OpContext& op) {
-                       return Types{op.type(0), op.type(1)};
-                     },
+                 .infer = [](const OpContext& op) { return Types{op.type(0), op.type(1)}; },
                  .decompose = DecomposeLayerNormGradient,
                  .cost = FlopsPerElement(20)});
   ops.push_back({.name = "RMSNormalization",

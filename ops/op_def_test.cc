@@ -139,9 +139,7 @@ class CallGenerator {
                        [&](const Ints&) -> AttrValue {
                          return Filled({DType::kInt64, {Length(rank)}}).ToInts();
                        },
-                       [&](const auto&) -> AttrValue {
-                         return Filled({AnyDType(), AnyShape(1)});
-                       }},
+                       [&](const auto&) -> AttrValue { return Filled({AnyDType(), AnyShape(1)}); }},
         model);
   }
 

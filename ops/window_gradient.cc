@@ -78,7 +78,7 @@ Values DecomposeWeightGradient(OpBuilder& b, const OpContext& op, const OpCall& 
 }  // namespace
 
 Attributes AttributesOf(const Window& window) {
-  const auto list = [&](int64_t WindowAxis::*field) {
+  const auto list = [&](int64_t WindowAxis::* field) {
     Ints values;
     for (const WindowAxis& axis : window) values.push_back(axis.*field);
     return values;

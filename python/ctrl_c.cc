@@ -54,7 +54,7 @@ class SigintLookout final : public Lookout {
   }
 
   void Hook() {
-    struct sigaction action {};
+    struct sigaction action{};
     sigaction(SIGINT, nullptr, &action);
     const auto handler = action.sa_handler;
     // The child of a fork may have inherited the hook.

@@ -25,7 +25,7 @@ constexpr char kCheckpointName[] = "checkpoint.safetensors";
 class StopSignals {
  public:
   StopSignals() {
-    struct sigaction action {};
+    struct sigaction action{};
     action.sa_handler = [](int) { received_ = true; };
     action.sa_flags = SA_RESETHAND | SA_RESTART;
     received_ = false;
@@ -42,8 +42,7 @@ class StopSignals {
 
  private:
   static constinit inline std::atomic<bool> received_ = false;
-  struct sigaction old_interrupt_ {
-  }, old_terminate_{};
+  struct sigaction old_interrupt_{}, old_terminate_{};
 };
 
 // `prefix` is that of the flags that gave `files`: "--" or "--val-". Each file joins `read`.

@@ -114,8 +114,8 @@ absl::Status FitLabels(const Objective& objective, const TensorType& output, Col
     return Fit(labels, {"labels", DType::kInt64, WithoutAxis(output.shape, objective.class_axis)});
   }
   if (objective.loss == Loss::kSquaredError) {
-    RETURN_IF_ERROR(CheckValues(
-        labels, [](double x) { return std::isfinite(x); }, "finite labels"));
+    RETURN_IF_ERROR(
+        CheckValues(labels, [](double x) { return std::isfinite(x); }, "finite labels"));
     return Fit(labels, wanted);
   }
   RETURN_IF_ERROR(CheckValues(

@@ -108,10 +108,7 @@ TEST(ArgumentsTest, AMalformedBufferIsRefusedAndReleased) {
       {[](plait_buffer& b) { b.type.rank = -1; }, "the rank is -1"},
       {[](plait_buffer& b) { b.type.rank = 33; }, "the rank is 33"},
       {[](plait_buffer& b) { b.type.shape = nullptr; }, "the shape is null"},
-      {[&](plait_buffer& b) {
-         b.type = {PLAIT_BOOL, 1, negative};
-       },
-       "negative size"},
+      {[&](plait_buffer& b) { b.type = {PLAIT_BOOL, 1, negative}; }, "negative size"},
       {[&](plait_buffer& b) { b.type.shape = vast; }, "larger than the limit"},
       {[](plait_buffer& b) { b.data = nullptr; }, "buffer.data is null"},
       {[](plait_buffer& b) { b.device = "tpu"; }, "tpu"},

@@ -175,13 +175,12 @@ void FakeDevices(Driver& d) {
     return CUDA_SUCCESS;
   };
   d.cuDeviceGetAttribute = [](int* value, CUdevice_attribute attribute, CUdevice) {
-    *value = std::map<int, int>{
-        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
-        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
-        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 132},
-        {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1024},
-        {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK,
-         65536}}.at(attribute);
+    *value = std::map<int, int>{{CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
+                                {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
+                                {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 132},
+                                {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1024},
+                                {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, 65536}}
+                 .at(attribute);
     return CUDA_SUCCESS;
   };
   d.cuDeviceCanAccessPeer = [](int* can, CUdevice from, CUdevice to) {

@@ -16,8 +16,8 @@ namespace {
 struct Flag {
   const char* name;
   const char* purpose;
-  std::string Options::*text = nullptr;
-  int64_t Options::*number = nullptr;
+  std::string Options::* text = nullptr;
+  int64_t Options::* number = nullptr;
   int64_t most = INT64_MAX;
 };
 

@@ -4,7 +4,7 @@ namespace plait::cpu {
 
 Planes::Planes(Shape shape, std::vector<Strides> strides, int per_plane)
     : operands_(strides.size(), {0, 0}) {
-  const auto take_last_axis = [&](int64_t& size, int64_t Operand::*stride) {
+  const auto take_last_axis = [&](int64_t& size, int64_t Operand::* stride) {
     size = shape.back();
     shape.pop_back();
     for (size_t i = 0; i < strides.size(); ++i) {

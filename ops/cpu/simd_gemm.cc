@@ -94,8 +94,7 @@ void MultiplyTiles(const PanelProduct& p) {
   constexpr int kMostRows = MostRows(kVectors);
   static constexpr auto kTiles = []<int... kRows>(std::integer_sequence<int, kRows...>) {
     return std::array{MultiplyTile<kRows + 1, kVectors>...};
-  }
-  (std::make_integer_sequence<int, kMostRows>());
+  }(std::make_integer_sequence<int, kMostRows>());
 
   if (p.rows <= kMostRows) {
     // A lone tile streams its panel, and the processor's own fetching stops at each page.
@@ -122,8 +121,7 @@ void MultiplyTiles(const PanelProduct& p) {
 void MultiplyPanel(const PanelProduct& p) {
   static constexpr auto kWidths = []<int... kVectors>(std::integer_sequence<int, kVectors...>) {
     return std::array{MultiplyTiles<kVectors + 1>...};
-  }
-  (std::make_integer_sequence<int, kPanelVectors>());
+  }(std::make_integer_sequence<int, kPanelVectors>());
   kWidths[(p.columns - 1) / kLanes](p);
 }
 

@@ -225,8 +225,7 @@ void FinishTile(const Tile& tile, const ColumnTerms* terms, bool scaled, Target 
 void MultiplyPanel(const IntegerPanelProduct& p, int64_t row_words) {
   static constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
     return std::array{MultiplyTile<kIndex % kTileRows + 1, kIndex / kTileRows + 1>...};
-  }
-  (std::make_integer_sequence<int, kTileRows * kPanelVectors>());
+  }(std::make_integer_sequence<int, kTileRows * kPanelVectors>());
 
   const int64_t vectors = (p.columns + kLanes - 1) / kLanes;
   ColumnTerms terms[kPanelVectors];

@@ -45,8 +45,7 @@ HWY_INLINE void Execute(Instruction instruction, const Rows* registers, Extent e
   const auto operand = [&](int i) PLAIT_INLINE { return registers[instruction.operands[i]]; };
 #define PLAIT_UNARY(name, formula) \
   case ScalarOp::k##name:          \
-    return Map(                    \
-        extent, y, [](Vector x) PLAIT_INLINE { return formula; }, operand(0))
+    return Map(extent, y, [](Vector x) PLAIT_INLINE { return formula; }, operand(0))
 #define PLAIT_BINARY(name, formula)                                                     \
   case ScalarOp::k##name:                                                               \
     return Map(                                                                         \

@@ -70,7 +70,7 @@ class Updater {
   int64_t width_ = 0;  // Of a row, if the gradient is a list of them.
 };
 
-template <auto Simd::*kRule>
+template <auto Simd::* kRule>
 KernelOr CreateUpdate(const OpContext& op, const Kernels& kernels) {
   const KernelTraits traits = kernels.TraitsFor(op);
   return MakeKernel(traits, Updater(op, kernels.simd().*kRule, traits.tasks));

@@ -392,7 +392,7 @@ Cases ConvolutionCases() {
 
 // The type of an array that has one of the sizes of each axis of `window` in its middle.
 std::string Around(std::string_view dtype, int64_t first, const Window& window,
-                   int64_t WindowAxis::*size, int64_t last) {
+                   int64_t WindowAxis::* size, int64_t last) {
   Shape shape = {first};
   for (const WindowAxis& axis : window) shape.push_back(axis.*size);
   shape.push_back(last);

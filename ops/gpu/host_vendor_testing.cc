@@ -68,7 +68,7 @@ DeviceView ChannelsFirstView(const Shape& stored) {
 }
 
 Routine ConvolutionGradient(const ConvShape& s) {
-  const auto view = [&](int64_t first, int64_t WindowAxis::*field, int64_t last) {
+  const auto view = [&](int64_t first, int64_t WindowAxis::* field, int64_t last) {
     Shape shape = {first};
     for (const WindowAxis& axis : s.window) shape.push_back(axis.*field);
     shape.push_back(last);
@@ -96,12 +96,12 @@ class HostVendor final : public DecliningVendor {
   RoutineOr Convolution(const ConvShape& s) override {
     if (s.window.size() < 2 || s.window.size() > 3) return Invalid("bad number of axes");
     if (s.result != ConvResult::kOutput) return ConvolutionGradient(s);
-    const auto list = [&](int64_t WindowAxis::*field) {
+    const auto list = [&](int64_t WindowAxis::* field) {
       Ints values;
       for (const WindowAxis& axis : s.window) values.push_back(axis.*field);
       return values;
     };
-    const auto view = [&](int64_t first, int64_t WindowAxis::*field, int64_t last) {
+    const auto view = [&](int64_t first, int64_t WindowAxis::* field, int64_t last) {
       Shape stored = {first};
       for (int64_t size : list(field)) stored.push_back(size);
       stored.push_back(last);

@@ -38,7 +38,7 @@ enum class ConvResult : uint8_t { kOutput, kInputGradient, kWeightGradient };
 // Dense, with the channels last: x[images, input..., channels], w[filters, kernel..., channels /
 // groups] and y[images, output..., filters].
 struct ConvShape {
-  int64_t Product(int64_t WindowAxis::*size) const {
+  int64_t Product(int64_t WindowAxis::* size) const {
     int64_t product = 1;
     for (const WindowAxis& axis : window) product *= axis.*size;
     return product;

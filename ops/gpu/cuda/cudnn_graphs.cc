@@ -186,7 +186,7 @@ Descriptor MaskOperand(GraphWriter& writer, const AttentionShape& shape, Shape s
 }  // namespace
 
 std::optional<CudnnGraph> DescribeGraph(Descriptors& descriptors, const ConvShape& shape) {
-  const auto each = [&](int64_t WindowAxis::*member) {
+  const auto each = [&](int64_t WindowAxis::* member) {
     Shape values;
     for (const WindowAxis& axis : shape.window) values.push_back(axis.*member);
     return values;
