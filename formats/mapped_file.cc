@@ -38,6 +38,12 @@ constexpr Signature kSignatures[] = {
 
 }  // namespace
 
+void Bytes::Evict() const {
+  if (!mapped) return;
+  const size_t before = reinterpret_cast<uintptr_t>(view.data()) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<char*>(view.data()) - before, before + view.size(), MADV_DONTNEED);
+}
+
 absl::StatusOr<Bytes> MapFile(const std::filesystem::path& path) {
   // Without O_NONBLOCK, opening a pipe that has no writer would hang.
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -54,7 +60,8 @@ absl::StatusOr<Bytes> MapFile(const std::filesystem::path& path) {
   void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (data == MAP_FAILED) return absl::ErrnoToStatus(errno, "cannot map");
   Bytes bytes{{static_cast<const char*>(data), size},
-              std::shared_ptr<void>(data, [size](void* start) { munmap(start, size); })};
+              std::shared_ptr<void>(data, [size](void* start) { munmap(start, size); }),
+              /*mapped=*/true};
   if (bytes.view.starts_with(kGitLfsPrefix)) {
     return Invalid("is a Git LFS pointer, not the file itself: fetch that with `git lfs pull`");
   }

@@ -16,11 +16,15 @@ namespace plait {
 // Read-only bytes, which `owner` keeps alive. With no owner they are only borrowed for a call.
 struct Bytes {
   Bytes Sub(size_t offset, size_t size = std::string_view::npos) const {
-    return {view.substr(offset, size), owner};
+    return {view.substr(offset, size), owner, mapped};
   }
+
+  // Says that they will not be read again soon. Those of a file then stop counting as resident.
+  void Evict() const;
 
   std::string_view view;
   std::shared_ptr<const void> owner;
+  bool mapped = false;  // They are those of `MapFile`.
 };
 
 // Refuses anything but a regular file, an empty one, and a Git LFS pointer. The bytes outlast the

@@ -149,7 +149,7 @@ Attribute Unimported(std::string_view what) {
 
 class Importer {
  public:
-  explicit Importer(const std::filesystem::path& folder) : tensors_(folder) {}
+  explicit Importer(OnnxTensorReader& tensors) : tensors_(tensors) {}
 
   absl::StatusOr<Program> Import(onnx::ModelProto& model) {
     ASSIGN_OR_RETURN(program_.opset, DefaultOpset(model));
@@ -299,15 +299,21 @@ class Importer {
   }
 
   Program program_;
-  OnnxTensorReader tensors_;
+  OnnxTensorReader& tensors_;
   std::vector<std::string> unsupported_;
 };
 
 }  // namespace
 
-absl::StatusOr<Program> ImportOnnx(std::string_view contents, const std::filesystem::path& folder) {
-  ASSIGN_OR_RETURN(onnx::ModelProto model, ParseOnnxModel(contents));
-  return Importer(folder).Import(model);
+absl::StatusOr<Program> ImportOnnx(const Bytes& contents, const std::filesystem::path& folder) {
+  OnnxTensorReader tensors(folder);
+  const auto note = [&](const onnx::TensorProto& proto, std::string_view raw) {
+    tensors.SetRawData(proto, contents.Sub(raw.data() - contents.view.data(), raw.size()));
+  };
+  ASSIGN_OR_RETURN(onnx::ModelProto model, ParseOnnxModel(contents.view, note));
+  // Finding the initializers has brought in the pages around each.
+  contents.Evict();
+  return Importer(tensors).Import(model);
 }
 
 }  // namespace plait

@@ -5,15 +5,15 @@
 #define PLAIT_FORMATS_ONNX_H_
 
 #include <filesystem>
-#include <string_view>
 
 #include "absl/status/statusor.h"
+#include "formats/mapped_file.h"
 #include "formats/program.h"
 
 namespace plait {
 
 // `contents` are under 2 GiB, and are not needed afterwards. External data is mapped from `folder`.
-absl::StatusOr<Program> ImportOnnx(std::string_view contents, const std::filesystem::path& folder);
+absl::StatusOr<Program> ImportOnnx(const Bytes& contents, const std::filesystem::path& folder);
 
 }  // namespace plait
 

@@ -12,12 +12,60 @@
 #include "formats/nesting.h"
 #include "formats/onnx_flatten.h"
 #include "google/protobuf/io/coded_stream.h"
+#include "google/protobuf/wire_format_lite.h"
 
 namespace plait {
 namespace {
 
 // A subgraph lies three messages below its parent. The rest is for the types in the innermost.
 constexpr int kDeepestMessage = 3 * kDeepestNesting + 32;
+
+using google::protobuf::internal::WireFormatLite;
+using google::protobuf::io::CodedInputStream;
+
+bool Merge(std::string_view bytes, google::protobuf::Message& message) {
+  CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                          static_cast<int>(bytes.size()));
+  stream.SetRecursionLimit(kDeepestMessage);
+  return message.MergeFromCodedStream(&stream) && stream.ConsumedEntireMessage();
+}
+
+// As `Merge`, but each value of `field`, which holds bytes or a message, goes to `take`.
+bool MergeExcept(std::string_view bytes, google::protobuf::Message& message, int field,
+                 absl::FunctionRef<bool(std::string_view)> take) {
+  CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                          static_cast<int>(bytes.size()));
+  const uint32_t wanted = WireFormatLite::MakeTag(field, WireFormatLite::WIRETYPE_LENGTH_DELIMITED);
+  int merged = 0;
+  for (int start = 0; start < std::ssize(bytes); start = stream.CurrentPosition()) {
+    if (const uint32_t tag = stream.ReadTag(); tag != wanted) {
+      if (!WireFormatLite::SkipField(&stream, tag)) return false;
+      continue;
+    }
+    int size = 0;
+    if (!stream.ReadVarintSizeAsInt(&size) || !stream.Skip(size)) return false;
+    if (!Merge(bytes.substr(merged, start - merged), message)) return false;
+    merged = stream.CurrentPosition();
+    if (!take(bytes.substr(merged - size, size))) return false;
+  }
+  return Merge(bytes.substr(merged), message);
+}
+
+bool MergeModel(std::string_view contents, onnx::ModelProto& model, TakeRawData take) {
+  const auto add_initializer = [&](std::string_view bytes) {
+    onnx::TensorProto& tensor = *model.mutable_graph()->add_initializer();
+    return MergeExcept(bytes, tensor, onnx::TensorProto::kRawDataFieldNumber,
+                       [&](std::string_view raw) {
+                         take(tensor, raw);
+                         return true;
+                       });
+  };
+  return MergeExcept(
+      contents, model, onnx::ModelProto::kGraphFieldNumber, [&](std::string_view graph) {
+        return MergeExcept(graph, *model.mutable_graph(), onnx::GraphProto::kInitializerFieldNumber,
+                           add_initializer);
+      });
+}
 
 void FindUnknownFields(const google::protobuf::Message& message, std::set<std::string>& found) {
   const google::protobuf::Reflection& reflection = *message.GetReflection();
@@ -49,12 +97,9 @@ absl::Status CheckIrVersion(const onnx::ModelProto& model) {
 
 }  // namespace
 
-absl::StatusOr<onnx::ModelProto> ParseOnnxModel(std::string_view contents) {
-  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(contents.data()),
-                                                static_cast<int>(contents.size()));
-  stream.SetRecursionLimit(kDeepestMessage);
+absl::StatusOr<onnx::ModelProto> ParseOnnxModel(std::string_view contents, TakeRawData take) {
   onnx::ModelProto model;
-  const bool parsed = model.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
+  const bool parsed = MergeModel(contents, model, take);
 
   // If the parser gave up for depth, what it has read shows that.
   int deepest = 0;

@@ -13,9 +13,12 @@ namespace plait {
 
 using OnnxNodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 
+// Receives the raw data of one of the main graph's initializers, which has not been copied into it.
+using TakeRawData = absl::FunctionRef<void(onnx::TensorProto&, std::string_view)>;
+
 // The model has a graph, and is flat, as formats/onnx_flatten.h describes. One from a newer version
 // of the format is refused only if it has a field that this one lacks.
-absl::StatusOr<onnx::ModelProto> ParseOnnxModel(std::string_view contents);
+absl::StatusOr<onnx::ModelProto> ParseOnnxModel(std::string_view contents, TakeRawData take);
 
 inline bool IsDefaultDomain(std::string_view domain) {
   return domain.empty() || domain == "ai.onnx";

@@ -206,7 +206,9 @@ std::string TorchOrigins::KeyOf(const Op& op) {
 
 absl::StatusOr<OnnxOutline> OnnxOutline::Read(const std::filesystem::path& path) {
   ASSIGN_OR_RETURN(const Bytes file, MapFile(path), Within(path.string(), _));
-  ASSIGN_OR_RETURN(onnx::ModelProto model, ParseOnnxModel(file.view), Within(path.string(), _));
+  const auto keep = [](onnx::TensorProto& proto, std::string_view raw) { proto.set_raw_data(raw); };
+  ASSIGN_OR_RETURN(onnx::ModelProto model, ParseOnnxModel(file.view, keep),
+                   Within(path.string(), _));
   OnnxOutline outline;
   ASSIGN_OR_RETURN(outline.data_files_, FindDataFiles(model.graph()), Within(path.string(), _));
   outline.origins_ = FindOrigins(model);

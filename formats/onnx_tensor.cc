@@ -62,6 +62,12 @@ absl::StatusOr<Tensor> OnnxTensorReader::Read(onnx::TensorProto& proto) {
   RETURN_IF_ERROR(type.Validate());
   if (proto.has_segment()) return Unsupported("tensors in segments are not supported");
   if (proto.data_location() == onnx::TensorProto::EXTERNAL) return ReadExternal(proto, type);
+  if (const auto apart = raw_.extract(&proto); apart && !apart.mapped().view.empty()) {
+    // A copy, since exporters write a model over the old one, in place.
+    absl::StatusOr<Tensor> copy = TensorFromPackedBytes(type, {apart.mapped().view});
+    apart.mapped().Evict();
+    return copy;
+  }
   if (proto.raw_data().empty()) return ReadTypedFields(proto, type);
   const std::shared_ptr<const std::string> raw(proto.release_raw_data());
   return TensorFromPackedBytes(type, {*raw, raw});

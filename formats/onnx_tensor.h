@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "formats/mapped_file.h"
 #include "tensor/tensor.h"
@@ -26,6 +27,9 @@ class OnnxTensorReader {
  public:
   explicit OnnxTensorReader(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
+  // Notes where the raw data of `proto` is. `Read` copies it, and it must last until then.
+  void SetRawData(const onnx::TensorProto& proto, Bytes raw) { raw_[&proto] = std::move(raw); }
+
   // Takes the raw data out of `proto`, so that weights are never held twice.
   absl::StatusOr<Tensor> Read(onnx::TensorProto& proto);
   absl::StatusOr<Tensor> Read(onnx::SparseTensorProto& proto);
@@ -35,6 +39,7 @@ class OnnxTensorReader {
 
   std::filesystem::path folder_;
   std::map<std::string, Bytes> files_;  // Each is mapped once.
+  absl::flat_hash_map<const onnx::TensorProto*, Bytes> raw_;
 };
 
 }  // namespace plait

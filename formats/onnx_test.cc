@@ -94,7 +94,7 @@ constexpr std::string_view kGraph = R"pb(
 class OnnxTest : public FolderTest {
  protected:
   absl::StatusOr<Program> Import(std::string_view graph) {
-    return ImportOnnx(Model(graph), Path(""));
+    return ImportOnnx({Model(graph)}, Path(""));
   }
 
   absl::StatusOr<Tensor> ImportTensor(std::string_view fields) {
@@ -203,15 +203,15 @@ TEST_F(OnnxTest, RefusesANewerFormatOnlyForFieldsThatItLacks) {
   onnx::ModelProto model;
   ASSERT_TRUE(model.ParseFromString(Model(kGraph)));
   model.set_ir_version(1000);
-  EXPECT_EQ(ImportOnnx(model.SerializeAsString(), "").status(), absl::OkStatus());
+  EXPECT_EQ(ImportOnnx({model.SerializeAsString()}, "").status(), absl::OkStatus());
   model.mutable_graph()->mutable_node(0)->mutable_unknown_fields()->AddVarint(77, 1);
-  ExpectError(ImportOnnx(model.SerializeAsString(), "").status(), "field 77 of onnx.NodeProto");
+  ExpectError(ImportOnnx({model.SerializeAsString()}, "").status(), "field 77 of onnx.NodeProto");
 }
 
 TEST_F(OnnxTest, NamesGitLfsPointers) {
   const std::string path = Write("a.onnx", "version https://git-lfs.github.com/spec/v1\n");
   ExpectError(LoadProgram(path).status(), "a.onnx: is a Git LFS pointer");
-  ExpectError(ImportOnnx(Read("a.onnx"), "").status(), "a Git LFS pointer");
+  ExpectError(ImportOnnx({Read("a.onnx")}, "").status(), "a Git LFS pointer");
   ExpectError(ImportTensor(External("a.onnx")).status(), "data \"a.onnx\": is a Git LFS pointer");
 }
 
@@ -258,8 +258,8 @@ std::string Function(std::string_view name, std::string_view rest) {
 // The blocks of a model that has the input "x", or its error.
 std::string Imported(std::string_view graph, std::string_view functions = "") {
   const absl::StatusOr<Program> program = ImportOnnx(
-      Model(absl::StrCat("input { name: 'x' type { tensor_type { elem_type: 1 } } }", graph),
-            absl::StrCat("opset_import { version: 17 }", functions)),
+      {Model(absl::StrCat("input { name: 'x' type { tensor_type { elem_type: 1 } } }", graph),
+             absl::StrCat("opset_import { version: 17 }", functions))},
       "");
   if (!program.ok()) return std::string(program.status().message());
   std::string text;
@@ -306,7 +306,7 @@ TEST(OnnxSubgraphs, NestOnlySoDeep) {
       body.set_name("body");
       graph = body.mutable_g();
     }
-    return ImportOnnx(model.SerializeAsString(), "");
+    return ImportOnnx({model.SerializeAsString()}, "");
   };
   EXPECT_EQ(import(64).value().blocks.size(), 65);
   for (int depth : {65, 500}) ExpectError(import(depth).status(), "nested more than 64 deep");
@@ -396,9 +396,24 @@ TEST(OnnxFunctions, AreRefusedByTheNameOfTheCall) {
   }
 }
 
+// Protobuf defines messages that are laid end to end as their merge.
+TEST_F(OnnxTest, ReadsInitializersFromEachPartOfAFileAndKeepsNoneOfIt) {
+  Write("m.onnx", Model(R"(initializer { data_type: 2 dims: 2 raw_data: "ab" name: "a" })") +
+                      Model(R"(initializer { name: "b" data_type: 2 dims: 1 raw_data: ""
+                                             int32_data: 7 }
+                               output { name: "a" } output { name: "b" })",
+                            ""));
+  const absl::StatusOr<Program> program = LoadProgram(Path("m.onnx"));
+  ASSERT_EQ(program.status(), absl::OkStatus());
+  Write("m.onnx", std::string(200, 'x'));
+  std::vector<std::vector<int64_t>> values;
+  for (const auto& [name, value] : program->constants) values.push_back(value.ToInts());
+  EXPECT_THAT(values, ElementsAre(ElementsAre('a', 'b'), ElementsAre(7)));
+}
+
 TEST_F(OnnxTest, SurvivesDamage) {
   const auto parse = [&](const Bytes& bytes) {
-    const absl::StatusOr<Program> program = ImportOnnx(bytes.view, Path(""));
+    const absl::StatusOr<Program> program = ImportOnnx(bytes, Path(""));
     if (!program.ok()) return program.status();
     for (const auto& [name, value] : program->constants) {
       if (!IsPlain(value.dtype())) continue;

@@ -39,14 +39,14 @@ absl::StatusOr<Program> Decode(std::string_view contents, ProgramFormat format,
     const Encoding encoding = format == ProgramFormat::kText ? Encoding::kText : Encoding::kBinary;
     return DecodeProgram(contents, encoding, folder, weights);
   }
-  if (weights.view.empty()) return ImportOnnx(contents, folder);
+  if (weights.view.empty()) return ImportOnnx({contents}, folder);
   return Invalid("an ONNX model's external data is read from a folder, not from memory");
 }
 
 absl::StatusOr<Program> Load(const std::filesystem::path& path) {
   ASSIGN_OR_RETURN(const Bytes file, MapMessage(path));
   if (absl::EndsWithIgnoreCase(path.native(), ".onnx")) {
-    return ImportOnnx(file.view, path.parent_path());
+    return ImportOnnx(file, path.parent_path());
   }
   const std::optional<Encoding> encoding = EncodingOf(path);
   if (!encoding) return Invalid("unknown format: a model's name ends in .onnx, .pb or .pbtxt");

@@ -56,7 +56,7 @@ StateVariable ToState(nb::handle key, nb::handle value) {
 void AddEntry(Program& program, nb::handle entry) {
   const nb::bytes onnx(entry.attr("onnx"));
   const std::string name = TextField(entry, "name");
-  Program imported = Argument(name, ImportOnnx({onnx.c_str(), onnx.size()}, {}));
+  Program imported = Argument(name, ImportOnnx({.view = {onnx.c_str(), onnx.size()}}, {}));
   program.opset = imported.opset;
   std::ranges::move(imported.constants, std::back_inserter(program.constants));
   Block& block = program.blocks.emplace_back(std::move(imported.blocks.front()));
