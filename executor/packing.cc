@@ -1,5 +1,5 @@
 // Each block in turn takes the lowest offset that is free throughout its life. The largest go
-// first, or if that leaves gaps, those that live longest.
+// first, or if that leaves gaps, those that live longest, and then those that stuck out.
 
 #include "executor/packing.h"
 
@@ -112,11 +112,10 @@ int Times(absl::Span<const Lifetime> blocks) {
   return blocks.empty() ? 0 : std::ranges::max(blocks, {}, &Lifetime::last).last + 1;
 }
 
-template <typename Weight>
-Packed PackHeaviestFirst(absl::Span<const Lifetime> blocks, Weight weight) {
+Packed PackHeaviestFirst(absl::Span<const Lifetime> blocks, absl::Span<const double> weights) {
   std::vector<int> order(blocks.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](int i) { return weight(blocks[i]); });
+  std::ranges::stable_sort(order, std::greater(), [&](int i) { return weights[i]; });
 
   Packed packed{std::vector<int64_t>(blocks.size())};
   Occupancy occupancy(Times(blocks));
@@ -127,21 +126,42 @@ Packed PackHeaviestFirst(absl::Span<const Lifetime> blocks, Weight weight) {
   return packed;
 }
 
+template <typename Weight>
+std::vector<double> WeighEach(absl::Span<const Lifetime> blocks, Weight weight) {
+  std::vector<double> weights;
+  weights.reserve(blocks.size());
+  for (const Lifetime& block : blocks) {
+    weights.push_back(weight(static_cast<double>(block.bytes), block.last - block.first + 1.0));
+  }
+  return weights;
+}
+
 }  // namespace
 
 Packed Pack(absl::Span<const Lifetime> blocks) {
-  Packed best = PackHeaviestFirst(blocks, [](const Lifetime& block) { return block.bytes; });
+  Packed best =
+      PackHeaviestFirst(blocks, WeighEach(blocks, [](double bytes, double) { return bytes; }));
   const int64_t peak = PeakBytes(blocks);
-  const auto retry = [&](auto weight) {
+  const auto wastes = [&] {
     constexpr int64_t kWasteWorthRetrying = 4096;
-    if (best.bytes - peak <= std::max(peak / 50, kWasteWorthRetrying)) return;
-    if (Packed other = PackHeaviestFirst(blocks, weight); other.bytes < best.bytes)
-      best = std::move(other);
+    return best.bytes - peak > std::max(peak / 50, kWasteWorthRetrying);
   };
-  retry([](const Lifetime& block) { return block.last - block.first; });
-  retry([](const Lifetime& block) {
-    return static_cast<double>(block.bytes) * (block.last - block.first + 1);
-  });
+  const auto retry = [&](absl::Span<const double> weights) {
+    Packed other = PackHeaviestFirst(blocks, weights);
+    if (other.bytes < best.bytes) best = other;
+    return other;
+  };
+  if (!wastes()) return best;
+
+  constexpr int kMostRounds = 3;
+  std::vector<double> lives = WeighEach(blocks, [](double, double life) { return life; });
+  for (int round = 0; round < kMostRounds && wastes(); ++round) {
+    const Packed packed = retry(lives);
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      if (packed.offsets[i] + blocks[i].bytes > peak) lives[i] *= 2;
+    }
+  }
+  if (wastes()) retry(WeighEach(blocks, std::multiplies()));
   return best;
 }
 

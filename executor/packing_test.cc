@@ -74,5 +74,18 @@ TEST(Packing, KeepsLiveBlocksApartAndWastesLittle) {
   EXPECT_LT(used, 1.1 * needed);
 }
 
+// Each layer reads a copy of all the results so far, as in a DenseNet.
+TEST(Packing, WastesNothingOnAGrowingConcatenation) {
+  constexpr int64_t kUnit = 1 << 16;
+  constexpr int kLayers = 6, kEnd = 4 * kLayers + 1;
+  std::vector<Lifetime> blocks = {{2 * kUnit, 0, kEnd}, {8 * kUnit, kEnd, kEnd + 2}};
+  for (int i = 0; i < kLayers; ++i) {
+    blocks.push_back({(2 + i) * kUnit, 4 * i + 1, 4 * i + 3});
+    blocks.push_back({4 * kUnit, 4 * i + 3, 4 * i + 4});
+    blocks.push_back({kUnit, 4 * i + 4, kEnd});
+  }
+  EXPECT_EQ(Pack(blocks).bytes, PeakBytes(blocks));
+}
+
 }  // namespace
 }  // namespace plait
