@@ -4,8 +4,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+#include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <mutex>
+#include <utility>
 
 #include "absl/base/no_destructor.h"
 #include "absl/strings/ascii.h"
@@ -19,9 +24,17 @@ namespace {
 
 size_t PhysicalMemory() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
 
+// The C library gives large blocks back to the system, so a run that makes the same results as the
+// last would fault each of their pages in again. A few are kept, until another size is wanted.
 class HeapAllocator final : public Allocator {
  public:
+  ~HeapAllocator() override { FreeSpares(); }
+
   void* Allocate(size_t bytes, size_t alignment) override {
+    if (bytes >= kLeastSpareBytes) {
+      if (void* spare = TakeSpare(bytes, alignment)) return spare;
+      FreeSpares();
+    }
     // Arenas and weights are swept on every run, and huge pages spare those sweeps their TLB
     // misses.
     constexpr size_t kHugePage = size_t{2} << 20;
@@ -32,8 +45,48 @@ class HeapAllocator final : public Allocator {
     return memory;
   }
 
-  void Deallocate(void* handle, size_t /*bytes*/) override { std::free(handle); }
-  void ReleaseIdle() override { malloc_trim(0); }
+  void Deallocate(void* handle, size_t bytes) override {
+    if (bytes < kLeastSpareBytes || !KeepSpare({handle, bytes})) std::free(handle);
+  }
+
+  void ReleaseIdle() override {
+    FreeSpares();
+    malloc_trim(0);
+  }
+
+ private:
+  static constexpr size_t kLeastSpareBytes = 128 << 10, kMostSpareBytes = 16 << 20;
+
+  struct Spare {
+    void* handle;
+    size_t bytes;
+  };
+
+  void* TakeSpare(size_t bytes, size_t alignment) {
+    const std::scoped_lock lock(mutex_);
+    Spare* spare = std::ranges::find_if(spares_, [&](Spare spare) {
+      return spare.bytes == bytes && reinterpret_cast<uintptr_t>(spare.handle) % alignment == 0;
+    });
+    return spare == spares_.end() ? nullptr : std::exchange(*spare, {}).handle;
+  }
+
+  bool KeepSpare(Spare block) {
+    const std::scoped_lock lock(mutex_);
+    size_t total = block.bytes;
+    for (Spare spare : spares_) total += spare.bytes;
+    Spare* vacant = std::ranges::find(spares_, nullptr, &Spare::handle);
+    if (vacant == spares_.end() || total > kMostSpareBytes) return false;
+    *vacant = block;
+    return true;
+  }
+
+  void FreeSpares() {
+    const std::scoped_lock lock(mutex_);
+    for (Spare& spare : spares_) std::free(std::exchange(spare, {}).handle);
+  }
+
+  std::mutex mutex_;
+  std::array<Spare, 8> spares_ = {};
 };
 
 class CpuEvent final : public Event {

@@ -10,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "device/cpu/cpu_platform.h"
 #include "device/cpu/cpu_quota.h"
 #include "device/cpu/test_thread_pool.h"
 #include "gmock/gmock.h"
@@ -124,6 +125,46 @@ TEST(ThreadPool, IsSharedByAllWhoAskForTheSameSize) {
   EXPECT_EQ(SharedThreadPool(3), pool);
   EXPECT_NE(SharedThreadPool(2), pool);
 }
+
+TEST(HeapAllocator, HandsALargeBlockOutAgainOnceAndUntouched) {
+  constexpr size_t kBytes = 1 << 20;
+  const std::shared_ptr<Allocator> heap = CreateHeapAllocator();
+  auto* first = static_cast<char*>(heap->Allocate(kBytes, 64));
+  first[0] = 'x';
+  heap->Deallocate(first, kBytes);
+  auto* again = static_cast<char*>(heap->Allocate(kBytes, 64));
+  void* other = heap->Allocate(kBytes, 64);
+  ASSERT_EQ(again, first);
+  EXPECT_EQ(again[0], 'x');
+  EXPECT_NE(other, first);
+  heap->Deallocate(again, kBytes);
+  heap->Deallocate(other, kBytes);
+}
+
+#ifndef __SANITIZE_THREAD__  // It cannot see how oneTBB hands a slot from thread to thread.
+TEST(SharedThreadPool, GivesNoTwoRunningBodiesTheSameMemory) {
+  const std::shared_ptr<ThreadPool> pool = SharedThreadPool(2);
+  std::atomic<int> stamps = 0, clashes = 0;
+  const auto stamp = [&](int /*index*/) {
+    EXPECT_EQ(pool->ThreadMemory(size_t{1} << 30), nullptr);
+    auto* word = static_cast<volatile int*>(pool->ThreadMemory(1 << 20));
+    ASSERT_NE(word, nullptr);
+    const int mine = ++stamps;
+    *word = mine;
+    std::this_thread::yield();
+    clashes += *word == mine ? 0 : 1;
+  };
+  std::vector<std::jthread> callers;
+  while (callers.size() < 4) {
+    callers.emplace_back([&] {
+      for (int i = 0; i < 100; ++i) pool->ParallelFor(3, stamp);
+    });
+  }
+  callers.clear();
+  EXPECT_EQ(stamps, 1200);
+  EXPECT_EQ(clashes, 0);
+}
+#endif
 
 }  // namespace
 }  // namespace plait

@@ -2,6 +2,8 @@
 
 #include <map>
 #include <mutex>
+#include <new>
+#include <vector>
 
 #include "absl/base/no_destructor.h"
 #include "oneapi/tbb/info.h"
@@ -36,7 +38,9 @@ class TbbPool final : public ThreadPool {
  public:
   // oneTBB prints a warning when an arena asks for more workers than there are processors.
   explicit TbbPool(int threads)
-      : threads_(threads), arena_(std::min(threads, tbb::info::default_concurrency())) {}
+      : threads_(threads),
+        arena_(std::min(threads, tbb::info::default_concurrency())),
+        memory_(threads) {}
 
   int threads() const override { return threads_; }
 
@@ -46,7 +50,19 @@ class TbbPool final : public ThreadPool {
 
   void Enter(absl::FunctionRef<void()> body) override { arena_.execute(body); }
 
+  void* ThreadMemory(size_t bytes) override {
+    const size_t slot = tbb::this_task_arena::current_thread_index();
+    if (bytes > sizeof(Memory) || slot >= memory_.size()) return nullptr;
+    if (memory_[slot] == nullptr) memory_[slot].reset(new (std::nothrow) Memory);
+    return memory_[slot].get();
+  }
+
  private:
+  // As much as a core's second cache holds. Only the pages that are touched become resident.
+  struct alignas(64) Memory {
+    std::byte bytes[2 << 20];
+  };
+
   void Fork(int count, absl::FunctionRef<void(int)> body) override {
     // The static partitioner sends an index to the same thread each time, and so to the same cache.
     arena_.execute([&] {
@@ -57,6 +73,7 @@ class TbbPool final : public ThreadPool {
 
   int threads_;
   tbb::task_arena arena_;
+  std::vector<std::unique_ptr<Memory>> memory_;  // By slot of the arena.
 };
 
 }  // namespace

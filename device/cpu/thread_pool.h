@@ -4,6 +4,7 @@
 #ifndef PLAIT_DEVICE_CPU_THREAD_POOL_H_
 #define PLAIT_DEVICE_CPU_THREAD_POOL_H_
 
+#include <cstddef>
 #include <memory>
 
 #include "absl/functional/function_ref.h"
@@ -40,6 +41,10 @@ class ThreadPool {
 
   // Calls `body` on this thread, readied for many parallel calls in a row.
   virtual void Enter(absl::FunctionRef<void()> body) { body(); }
+
+  // Within a body of a `ParallelFor` of several, `bytes` that belong to this thread until the body
+  // returns or waits, aligned to a cache line. Null if the pool has not so many.
+  virtual void* ThreadMemory(size_t /*bytes*/) { return nullptr; }
 
  private:
   virtual void Fork(int count, absl::FunctionRef<void(int)> body) = 0;
