@@ -53,7 +53,7 @@ class Entry:
 class Result:
     workload: str
     entries: list[Entry]
-    arithmetic_floor_ms: float
+    flops: float
     bandwidth_floor_ms: float
     memory: memory.Memory | None
 
@@ -106,10 +106,22 @@ def _compete(name: str, engines: list[Engine], options: Options, probe: Probe) -
     return entries
 
 
-def measure(name: str, options: Options, probe: Probe, peak_flops: float) -> Result:
+def _load_again(name: str, engines: list[Engine], entries: list[Entry], limits: Limits) -> None:
+    """A first load also pays for a cold file cache, and for memory that a host has yet to back."""
+    for _ in range(TURNS - 1):
+        for engine, entry in zip(engines, entries, strict=True):
+            if entry.load_ms is not None and not entry.failure:
+                with contextlib.closing(Worker(engine, name, limits)) as worker:
+                    with _recording_failure(entry):
+                        entry.load_ms = min(entry.load_ms, worker.load()[0])
+
+
+def measure(name: str, options: Options, probe: Probe) -> Result:
     peers = peer_settings(options.peers, options.threads, WORKLOADS[name].group)
     engines = [*peers, Plait(options.threads)]
     entries = _compete(name, engines, options, probe)
+    if not WORKLOADS[name].group.is_training:
+        _load_again(name, engines, entries, options.limits)
 
     plait, plan_memory = entries[-1], None
     if not plait.failure:
@@ -121,7 +133,7 @@ def measure(name: str, options: Options, probe: Probe, peak_flops: float) -> Res
     return Result(
         workload=name,
         entries=entries,
-        arithmetic_floor_ms=1e3 * work.flops / peak_flops,
+        flops=work.flops,
         bandwidth_floor_ms=1e3 * work.weight_bytes / bandwidth,
         memory=plan_memory,
     )

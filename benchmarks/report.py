@@ -71,7 +71,7 @@ def _latencies(result: Result) -> str:
     return f"{text} (unlike)" if unlike else text
 
 
-def _times(results: list[Result]) -> str:
+def _times(results: list[Result], peak_gflops: float) -> str:
     engines = _, *peers = _engines(results[0])
     # The peers that a ratio is taken against, under the heading of its column.
     rivals = {f"vs {peers[0].TITLE}": [peers[0].NAME], "vs best peer": [p.NAME for p in peers]}
@@ -85,7 +85,7 @@ def _times(results: list[Result]) -> str:
                 f"`{result.workload}`",
                 *(_number(e.best_turn.median_ms if e else None) for e in _best_entries(result)),
                 *(_ratio(speedup(result, names)) for names in rivals.values()),
-                _number(result.arithmetic_floor_ms),
+                _number(result.flops / peak_gflops / 1e6),
                 _number(result.bandwidth_floor_ms),
                 _latencies(result),
             ]
@@ -137,7 +137,10 @@ def markdown(run: Run) -> str:
     sections = [
         f"{run.processor}, threads: {run.threads}, peak {run.peak_gflops:.0f} GFLOP/s, "
         f"memory {run.memory_gb_per_second:.0f} GB/s. {versions}.",
-        *(table(results) for results in by_engines.values() for table in (_times, _details)),
+        *(
+            f"{_times(results, run.peak_gflops)}\n\n{_details(results)}"
+            for results in by_engines.values()
+        ),
         _failures(run.results),
     ]
     return "\n\n".join(filter(None, sections))

@@ -15,9 +15,9 @@ OPSET = 20
 ARITY = {"Add": 2, "Sub": 2, "Max": 2, "Tanh": 1, "Neg": 1}
 
 
-def _ops(rng: np.random.Generator) -> Iterator[tuple[str, int, str]]:
+def _ops(rng: np.random.Generator, count: int) -> Iterator[tuple[str, int, str]]:
     """Each op's type, its number of operands and the name of its result."""
-    for i in range(OPS):
+    for i in range(count):
         op = "Softmax" if i % 4 == 3 else str(rng.choice(list(ARITY)))
         yield op, ARITY.get(op, 1), f"v{i}"
 
@@ -37,11 +37,11 @@ def _model(
     return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])
 
 
-def chain() -> Example:
+def chain(count: int = OPS) -> Example:
     """Each op reads the one before. A second operand is the input or a constant, evenly."""
     rng = np.random.default_rng(0)
     nodes, constants, previous = [], [], "x"
-    for op, arity, result in _ops(rng):
+    for op, arity, result in _ops(rng, count):
         operands = [previous, "x"][:arity]
         if arity == 2 and rng.random() < 0.5:
             operands[1] = f"{result}_constant"
@@ -51,11 +51,11 @@ def chain() -> Example:
     return _model(nodes, constants, WIDTH), {"x": _row(rng)}
 
 
-def dag() -> Example:
+def dag(count: int = OPS) -> Example:
     """Each op reads any of the latest values. Those that none reads make up the output."""
     rng = np.random.default_rng(0)
     nodes, values = [], ["x"]
-    for op, arity, result in _ops(rng):
+    for op, arity, result in _ops(rng, count):
         nodes.append(helper.make_node(op, rng.choice(values[-WINDOW:], arity).tolist(), [result]))
         values.append(result)
     read = {operand for node in nodes for operand in node.input}
