@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "graph/build_ssa.h"
+#include "ops/conv_chain.h"
 #include "ops/region.h"
 
 namespace plait {
@@ -25,7 +26,7 @@ std::string ConstantLabel(const Tensor& value) {
   return value.rank() == 0 ? elements : absl::StrCat("[", elements, "]");
 }
 
-std::string ChangedAttributes(const OpHandle& op) {
+std::string ChangedAttributes(const OpContext& op) {
   std::vector<Attribute> changed;
   for (const Attribute& attribute : op.attrs.all()) {
     if (attribute.name == "code" && op.def->name.starts_with("plait.")) continue;
@@ -41,19 +42,30 @@ std::string ChangedAttributes(const OpHandle& op) {
 }
 
 // The op on the labels of its inputs, with any region written as a formula.
-std::string CallText(const Graph& graph, const OpHandle& op, std::vector<std::string> inputs) {
+std::string CallText(const OpContext& op, std::vector<std::string> inputs) {
+  const std::string_view type = op.def->name;
+  if (type == "plait.ConvChain") {
+    const ConvChain chain(op);
+    std::vector<std::string> stages;
+    for (int i = 0; const OpContext& stage : chain.stages()) {
+      const auto first = inputs.begin() + chain.shift(i);
+      std::vector<std::string> own(first, first + stage.num_inputs());
+      if (i++ > 0) own[0] = "$";
+      stages.push_back(CallText(stage, std::move(own)));
+    }
+    return absl::StrCat(type, "(", absl::StrJoin(stages, " | "), ")");
+  }
   std::string epilogue;
-  if (op.Is("plait.Elementwise") || op.Is("plait.Sum")) {
+  if (type == "plait.Elementwise" || type == "plait.Sum") {
     const int count = static_cast<int>(inputs.size());
     inputs = {Region::Parse(op.attrs.String("code"), count).Formula(inputs)};
-  } else if ((op.Is("plait.MatMul") || op.Is("plait.Conv")) && !op.attrs.String("code").empty()) {
+  } else if ((type == "plait.MatMul" || type == "plait.Conv") && !op.attrs.String("code").empty()) {
     std::vector<std::string> operands = {"$"};
     operands.insert(operands.end(), inputs.begin() + 2, inputs.end());
-    epilogue = " then " + EpilogueOf(graph.ContextOf(op)).Formula(operands);
+    epilogue = " then " + EpilogueOf(op).Formula(operands);
     inputs.resize(2);
   }
-  return absl::StrCat(op.def->name, "(", absl::StrJoin(inputs, ", "), ")", ChangedAttributes(op),
-                      epilogue);
+  return absl::StrCat(type, "(", absl::StrJoin(inputs, ", "), ")", ChangedAttributes(op), epilogue);
 }
 
 }  // namespace
@@ -102,7 +114,7 @@ std::string Dump(const Graph& graph, bool origins) {
     std::vector<std::string> inputs;
     for (Value input : op.inputs) inputs.push_back(input == kNoValue ? "_" : labels[input]);
     absl::StrAppend(&text, absl::StrJoin(op.outputs, ", ", define), " = ",
-                    CallText(graph, op, std::move(inputs)));
+                    CallText(graph.ContextOf(op), std::move(inputs)));
     if (!op.waits.empty()) absl::StrAppend(&text, " after ", absl::StrJoin(op.waits, ", ", use));
     if (!op.place.is_host()) absl::StrAppend(&text, " on ", op.place.ToString());
     if (origins && !op.origins.empty()) absl::StrAppend(&text, "  # ", graph.Describe(op.origins));

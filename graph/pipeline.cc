@@ -83,6 +83,7 @@ std::vector<Pass> LoweringPasses(bool fuse, absl::FunctionRef<bool(const OpConte
       PLAIT_PASS(EliminateCommonSubexpressions),
       PLAIT_PASS(FuseIntegerEpilogues),
       PLAIT_PASS(FuseMatMulTransposes),
+      PLAIT_PASS(FuseShuffles, has_kernel),
       // This round gives each product its own bias before a region can take it.
       PLAIT_PASS(FuseEpilogues),
       PLAIT_PASS(RepeatCheapOps),
@@ -90,6 +91,7 @@ std::vector<Pass> LoweringPasses(bool fuse, absl::FunctionRef<bool(const OpConte
       // This one takes the regions that read a product more than once, such as x * sigmoid(x).
       PLAIT_PASS(FuseEpilogues),
       PLAIT_PASS(FuseSums, has_kernel),
+      PLAIT_PASS(FuseConvChains, has_kernel),
       // A device need not have a kernel for all that was fused.
       PLAIT_PASS(Decompose, has_kernel),
   };

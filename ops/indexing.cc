@@ -1,5 +1,7 @@
 // Ops that choose elements by their positions.
 
+#include "ops/indexing.h"
+
 #include <optional>
 #include <utility>
 
@@ -22,14 +24,6 @@ absl::StatusOr<Types> InferGather(const OpContext& op) {
   ASSIGN_OR_RETURN(const int axis, AxisOf(op));
   const Dims data = op.shape(0);
   return Types{{op.dtype(0), Join({data.first(axis), op.shape(1), data.subspan(axis + 1)})}};
-}
-
-// A Gather's one index, counted from the start, if it is known and in range.
-std::optional<int64_t> SoleIndex(const OpContext& op) {
-  if (op.constant(1) == nullptr || op.type(1).elements() != 1) return std::nullopt;
-  const int64_t index = op.constant(1)->ToInts()[0], size = op.shape(0)[*AxisOf(op)];
-  if (index < -size || index >= size) return std::nullopt;
-  return index < 0 ? index + size : index;
 }
 
 std::optional<ByteOffsets> GatherViews(const OpContext& op) {
@@ -105,6 +99,13 @@ absl::StatusOr<Types> InferTrilu(const OpContext& op) {
 }
 
 }  // namespace
+
+std::optional<int64_t> SoleIndex(const OpContext& op) {
+  if (op.constant(1) == nullptr || op.type(1).elements() != 1) return std::nullopt;
+  const int64_t index = op.constant(1)->ToInts()[0], size = op.shape(0)[*AxisOf(op)];
+  if (index < -size || index >= size) return std::nullopt;
+  return index < 0 ? index + size : index;
+}
 
 void RegisterIndexingOps(std::vector<OpDef>& ops) {
   ops.push_back({.name = "Gather",

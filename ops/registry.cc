@@ -55,7 +55,9 @@ struct Registry {
                         RegisterStringOps,
                         RegisterTransformerOps,
                         RegisterUpdateOps,
-                        RegisterWindowGradientOps}) {
+                        RegisterWindowGradientOps,
+                        RegisterConvChain,
+                        RegisterPickColumns}) {
       family(ops);
     }
     RegisterFusedOps(ops);  // Last, since they take the attributes of the ops that they wrap.

@@ -240,5 +240,46 @@ TEST(Fusion, CutsALongChainIntoRegionsThatFit) {
   EXPECT_EQ(graph.ops.size(), 6);
 }
 
+bool AnyKernel(const OpContext& /*op*/) { return true; }
+
+const Passes kChains = {Typed, PropagateLayout, FuseEpilogues,
+                        [](Graph& graph) { return FuseConvChains(graph, AnyKernel); }};
+
+constexpr std::string_view kSeparable = R"(
+    input x: f32[1,2,4,4]
+    t = Conv(x, f32[2,1,3,3]) {group=2, auto_pad="SAME_UPPER"}
+    u = Relu(t)
+    y = Conv(u, f32[3,2,1,1])
+    return y)";
+
+TEST(FuseConvChains, JoinsConvolutionsThatFeedOnlyEachOther) {
+  kChains.Turn(kSeparable, R"(
+    %0: f32[1,4,4,2] = Transpose(x) {perm=[0,2,3,1]}
+    %1: f32[1,4,4,3] = plait.ConvChain(plait.Conv(%0, f32[2,1,3,3]) {dilations=[1,1], group=2, pads=[1,1,1,1], strides=[1,1]} then Relu($) | plait.Conv($, f32[3,2,1,1]) {dilations=[1,1], pads=[0,0,0,0], strides=[1,1]})
+    y: f32[1,3,4,4] = Transpose(%1) {perm=[0,3,1,2]}
+    return y)");
+  kChains.Keep(Edit(kSeparable, "return y", "return y, u"));
+}
+
+const Passes kShuffles = {Typed, [](Graph& graph) { return FuseShuffles(graph, AnyKernel); }};
+
+constexpr std::string_view kShuffle = R"(
+    input a: f32[5,3], b: f32[5,3]
+    whole = Concat(a, b) {axis=1}
+    cut = Reshape(whole, [5,2,3])
+    swapped = Transpose(cut) {perm=[0,2,1]}
+    mixed = Reshape(swapped, [5,6])
+    y, z = Split(mixed, [2,4]) {axis=1}
+    return y, z)";
+
+TEST(FuseShuffles, PicksEachPieceFromTheFirstInputs) {
+  kShuffles.Turn(kShuffle, R"(
+    y: f32[5,2] = plait.PickColumns(a, b) {columns=[0,3]}
+    z: f32[5,4] = plait.PickColumns(a, b) {columns=[1,4,2,5]}
+    return y, z)");
+  kShuffles.Keep(Edit(kShuffle, "[0,2,1]", "[1,0,2]"));
+  kShuffles.Keep(Edit(kShuffle, "[5,2,3]", "[2,5,3]"));
+}
+
 }  // namespace
 }  // namespace plait

@@ -12,6 +12,8 @@
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 #include "graph/rewriter.h"
+#include "ops/axes.h"
+#include "ops/indexing.h"
 
 namespace plait {
 namespace {
@@ -29,13 +31,11 @@ struct Step {
 
 std::optional<Step> StepOf(const Graph& graph, const OpHandle* gather) {
   if (gather == nullptr || !gather->Is("Gather")) return std::nullopt;
-  const Shape& shape = graph.shape(gather->inputs[0]);
-  const Tensor* index = graph.constant(gather->inputs[1]);
-  if (shape.size() != 3 || index == nullptr || index->rank() != 0) return std::nullopt;
-  const int64_t axis = (gather->attrs.Int("axis") + 3) % 3;
-  const int64_t position = index->ToInts()[0];
-  if (position < -shape[axis] || position >= shape[axis]) return std::nullopt;
-  return Step{gather->inputs[0], axis, (position + shape[axis]) % shape[axis]};
+  const OpContext op = graph.ContextOf(*gather);
+  if (op.type(0).rank() != 3 || op.type(1).rank() != 0) return std::nullopt;
+  const std::optional<int64_t> position = SoleIndex(op);
+  if (!position) return std::nullopt;
+  return Step{gather->inputs[0], *AxisOf(op), *position};
 }
 
 // Whether `op`, a MatMul or an Add, does the same to each of the few rows of its first operand.

@@ -58,6 +58,10 @@ absl::Status Decompose(Graph& graph, absl::FunctionRef<bool(const OpContext&)> h
 // this takes, and all others, until they cancel or something needs them.
 absl::Status PropagateLayout(Graph& graph);
 
+// Turns a shuffle of the last axis, with a Concat before it and a Split or Slice after it, into a
+// "plait.PickColumns" for each piece.
+absl::Status FuseShuffles(Graph& graph, absl::FunctionRef<bool(const OpContext&)> has_kernel);
+
 // Turns a MatMul into a "plait.MatMul", which reads and writes through transpositions.
 absl::Status FuseMatMulTransposes(Graph& graph);
 
@@ -73,6 +77,10 @@ absl::Status FuseElementwise(Graph& graph);
 
 // Merges elementwise work into the sum or mean that alone reads it, as a "plait.Sum".
 absl::Status FuseSums(Graph& graph, absl::FunctionRef<bool(const OpContext&)> has_kernel);
+
+// Merges convolutions that feed only each other into a "plait.ConvChain", as far as one has a
+// kernel.
+absl::Status FuseConvChains(Graph& graph, absl::FunctionRef<bool(const OpContext&)> has_kernel);
 
 }  // namespace plait
 

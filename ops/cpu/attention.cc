@@ -33,11 +33,11 @@ class Attention {
   void operator()(const KernelArgs& args) const {
     RunTasks(args, tasks_, [&](int task) {
       const Range share = Share(g_.batch * g_.heads * blocks_, task, tasks_);
+      float* scratch = TaskScratch(args, task, tasks_, task_floats_);
       for (int64_t i = share.begin; i < share.end; ++i) {
         const int64_t first = i % blocks_ * block_rows_;
         Attend(args, i / blocks_, {first, std::min(first + block_rows_, g_.queries)},
-               /*packs=*/i == share.begin || first == 0,
-               static_cast<float*>(args.scratch) + task * task_floats_);
+               /*packs=*/i == share.begin || first == 0, scratch);
       }
     });
   }

@@ -95,9 +95,7 @@ Epilogue::Epilogue(const OpContext& op, const Planes& planes) {
 }
 
 void Epilogue::RunRest(const Simd& simd, const KernelArgs& args, const Planes& planes,
-                       int64_t plane, Range rows, Range columns) const {
-  const Target y =
-      planes.Of(planes.operands() - 1, args.output<float>(), plane).from(rows.begin, columns.begin);
+                       int64_t plane, Range rows, Range columns, Target y) const {
   Source inputs[kMaxRegionInputs];
   inputs[0] = {y.data, y.row_stride, 1};
   for (int i = 1; i < rest_.inputs; ++i) {

@@ -37,24 +37,25 @@ class Epilogue {
     return finish;
   }
 
-  // Does the rest, in place, on a block that has had its `Finish`.
+  // Does the rest, in place, on a block that has had its `Finish` and begins at `y`.
   void Complete(const Simd& simd, const KernelArgs& args, const Planes& planes, int64_t plane,
-                Range rows, Range columns) const {
-    if (rest_.size > 0) RunRest(simd, args, planes, plane, rows, columns);
+                Range rows, Range columns, Target y) const {
+    if (rest_.size > 0) RunRest(simd, args, planes, plane, rows, columns, y);
   }
 
   // Does both, on a block of the bare product that is in the output already.
   void Apply(const Simd& simd, const KernelArgs& args, const Planes& planes, int64_t plane,
              Range rows, Range columns) const {
-    const Target y = planes.Of(planes.operands() - 1, args.output<float>(), plane);
-    simd.finish(FinishAt(args, planes, plane, rows.begin, columns.begin),
-                y.from(rows.begin, columns.begin), rows.size(), columns.size());
-    Complete(simd, args, planes, plane, rows, columns);
+    const Target y = planes.Of(planes.operands() - 1, args.output<float>(), plane)
+                         .from(rows.begin, columns.begin);
+    simd.finish(FinishAt(args, planes, plane, rows.begin, columns.begin), y, rows.size(),
+                columns.size());
+    Complete(simd, args, planes, plane, rows, columns, y);
   }
 
  private:
   void RunRest(const Simd& simd, const KernelArgs& args, const Planes& planes, int64_t plane,
-               Range rows, Range columns) const;
+               Range rows, Range columns, Target y) const;
 
   int bias_ = -1;
   int residual_ = -1;

@@ -20,12 +20,14 @@ struct TunedKernel {
 inline bool IsFloat32(const OpContext& op) { return op.dtype(0) == DType::kFloat32; }
 
 void AddAttention(std::vector<TunedKernel>& table);
+void AddConvChain(std::vector<TunedKernel>& table);
 void AddConvolution(std::vector<TunedKernel>& table);
 void AddConvolutionGradients(std::vector<TunedKernel>& table);
 void AddElementwise(std::vector<TunedKernel>& table);
 void AddMatMul(std::vector<TunedKernel>& table);
 void AddMovement(std::vector<TunedKernel>& table);
 void AddNormalization(std::vector<TunedKernel>& table);
+void AddPickColumns(std::vector<TunedKernel>& table);
 void AddPooling(std::vector<TunedKernel>& table);
 void AddQuantization(std::vector<TunedKernel>& table);
 void AddRandom(std::vector<TunedKernel>& table);

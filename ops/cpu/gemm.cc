@@ -1,7 +1,6 @@
 #include "ops/cpu/gemm.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 #include "device/error.h"
@@ -21,38 +20,6 @@ constexpr int64_t kBlockFloats = 64 << 10;
 // When all of `b` stays in that cache, short blocks keep `a` and the results in the first.
 constexpr int64_t kShortBlockRows = 48;
 
-// Packs each distinct matrix of `b`, and points the problem's strides at the result.
-absl::StatusOr<WeightCache::Packed> PackAll(const ValueInfo& b, const Packing& packing,
-                                            WeightCache& cache, GemmProblem& problem) {
-  Strides& strides = problem.strides[kB];
-  Shape distinct = problem.shape;
-  distinct.back() = 1;
-  std::string layout =
-      ToString({packing.columns, packing.segments, packing.segment_depth, packing.column_stride,
-                packing.segment_stride, packing.depth_stride});
-  for (size_t axis = 0; axis < distinct.size(); ++axis) {
-    if (strides[axis] == 0) distinct[axis] = 1;
-    if (distinct[axis] > 1) layout += ToString({distinct[axis], strides[axis]});
-  }
-  const Planes matrices(distinct, {strides}, 0);
-  strides = StridesOver(problem.shape, distinct);
-  for (int64_t& stride : strides) stride *= packing.floats();
-
-  const int64_t bytes = matrices.planes() * packing.floats() * SizeOf(DType::kFloat32);
-  const auto pack = [matrices, packing](const void* from, void* memory) {
-    auto* to = static_cast<float*>(memory);
-    for (int64_t i = 0; i < matrices.planes(); ++i, to += packing.floats()) {
-      const float* matrix = static_cast<const float*>(from) + matrices.Offset(0, i);
-      packing.ForEachPanel(
-          {0, packing.depth()}, {0, packing.columns}, [&](Range block, Range panel) {
-            packing.PackPanel(matrix, block, panel, to + packing.Offset(block, panel.begin));
-          });
-    }
-    return absl::OkStatus();
-  };
-  return cache.Get(b, std::move(layout), bytes, pack);
-}
-
 // Whether tasks had better share out the depth, and add up their results, as for the gradient of
 // weights. Each then reads only its own part of both operands.
 bool SharesDepth(const Planes& planes, int64_t depth, int tasks) {
@@ -66,21 +33,16 @@ bool SharesDepth(const Planes& planes, int64_t depth, int tasks) {
 // a cut across also moves some of `a` and of the results between cores.
 int ColumnParts(const Planes& planes, const Packing& packing, int tasks, bool gathers) {
   const int64_t panel_columns = packing.panel_columns;
-  int best = 1;
-  double least = std::numeric_limits<double>::infinity();
-  for (int parts = 1; parts <= tasks; ++parts) {
-    if (tasks % parts != 0) continue;
+  return CheapestDivisor(tasks, [&](int parts) {
     const int64_t rows = DivideUp(planes.planes() * planes.rows(), tasks / parts);
     const int64_t panels = DivideUp(DivideUp(planes.columns(), panel_columns), parts);
     const auto columns = static_cast<double>(std::min(panels * panel_columns, planes.columns()));
     const auto depth = static_cast<double>(std::max<int64_t>(packing.depth(), 1));
     const double moved = (1 - 1.0 / parts) * (1 + columns / depth);
     const double row_cycles = columns / 32 + (gathers ? 0.25 : 0.125) + moved / 2;
-    const double cycles = static_cast<double>(rows) * row_cycles +
-                          static_cast<double>(DivideUp(rows, planes.rows())) * columns / 4;
-    if (cycles < least) std::tie(least, best) = std::pair(cycles, parts);
-  }
-  return best;
+    return static_cast<double>(rows) * row_cycles +
+           static_cast<double>(DivideUp(rows, planes.rows())) * columns / 4;
+  });
 }
 
 class Gemm {
@@ -143,7 +105,7 @@ class Gemm {
   bool gathers() const { return patches_ || a_depth_stride_ != 1; }
 
   float* Scratch(const KernelArgs& args, int task) const {
-    return static_cast<float*>(args.scratch) + task * task_floats_;
+    return task_floats_ == 0 ? nullptr : TaskScratch(args, task, tasks_, task_floats_);
   }
   Target Result(const KernelArgs& args, int64_t plane) const {
     return planes_.Of(planes_.operands() - 1, args.output<float>(), plane);
@@ -152,7 +114,8 @@ class Gemm {
   void MultiplyByDepth(const KernelArgs& args) const {
     const Range columns = {0, planes_.columns()};
     const auto sums = [&](int task) {
-      return task == 0 ? Result(args, 0) : Target{Scratch(args, task) + sums_at_, columns.end, 1};
+      float* own = static_cast<float*>(args.scratch) + task * task_floats_ + sums_at_;
+      return task == 0 ? Result(args, 0) : Target{own, columns.end, 1};
     };
     RunTasks(args, tasks_, [&](int task) {
       MultiplyRows(args, {0, {0, planes_.rows()}, columns, Share(packing_.depth(), task, tasks_)},
@@ -197,10 +160,10 @@ class Gemm {
       }
       const bool last = block.end == depth.end && !shares_depth_;
       const Finish finish = epilogue_.FinishAt(args, planes_, plane, rows.begin, panel.begin);
-      simd_.multiply_panel({rows.size(), panel.size(), block.size(), a, packed,
-                            y.from(rows.begin, panel.begin), block.begin > depth.begin,
-                            last ? &finish : nullptr, next});
-      if (last) epilogue_.Complete(simd_, args, planes_, plane, rows, panel);
+      const Target results = y.from(rows.begin, panel.begin);
+      simd_.multiply_panel({rows.size(), panel.size(), block.size(), a, packed, results,
+                            block.begin > depth.begin, last ? &finish : nullptr, next});
+      if (last) epilogue_.Complete(simd_, args, planes_, plane, rows, panel, results);
     });
   }
 
@@ -244,14 +207,49 @@ class Gemm {
 
 }  // namespace
 
-KernelOr CreateGemm(const OpContext& op, const Kernels& kernels, GemmProblem problem) {
-  const int64_t depth = problem.segments * problem.segment_depth;
-  const int64_t columns = problem.shape.back();
-  Packing packing = Packing::Of(kernels.simd(), depth, columns, problem.b_depth_stride,
-                                problem.strides[kB].back(), kMostBlockDepth);
+Packing PackingOf(const GemmProblem& problem, const Simd& simd) {
+  Packing packing =
+      Packing::Of(simd, problem.segments * problem.segment_depth, problem.shape.back(),
+                  problem.b_depth_stride, problem.strides[kB].back(), kMostBlockDepth);
   packing.segments = problem.segments;
   packing.segment_depth = problem.segment_depth;
   packing.segment_stride = problem.b_segment_stride;
+  return packing;
+}
+
+absl::StatusOr<WeightCache::Packed> PackAll(const ValueInfo& b, const Packing& packing,
+                                            WeightCache& cache, GemmProblem& problem) {
+  Strides& strides = problem.strides[kB];
+  Shape distinct = problem.shape;
+  distinct.back() = 1;
+  std::string layout =
+      ToString({packing.columns, packing.segments, packing.segment_depth, packing.column_stride,
+                packing.segment_stride, packing.depth_stride});
+  for (size_t axis = 0; axis < distinct.size(); ++axis) {
+    if (strides[axis] == 0) distinct[axis] = 1;
+    if (distinct[axis] > 1) layout += ToString({distinct[axis], strides[axis]});
+  }
+  const Planes matrices(distinct, {strides}, 0);
+  strides = StridesOver(problem.shape, distinct);
+  for (int64_t& stride : strides) stride *= packing.floats();
+
+  const int64_t bytes = matrices.planes() * packing.floats() * SizeOf(DType::kFloat32);
+  const auto pack = [matrices, packing](const void* from, void* memory) {
+    auto* to = static_cast<float*>(memory);
+    for (int64_t i = 0; i < matrices.planes(); ++i, to += packing.floats()) {
+      const float* matrix = static_cast<const float*>(from) + matrices.Offset(0, i);
+      packing.ForEachPanel(
+          {0, packing.depth()}, {0, packing.columns}, [&](Range block, Range panel) {
+            packing.PackPanel(matrix, block, panel, to + packing.Offset(block, panel.begin));
+          });
+    }
+    return absl::OkStatus();
+  };
+  return cache.Get(b, std::move(layout), bytes, pack);
+}
+
+KernelOr CreateGemm(const OpContext& op, const Kernels& kernels, GemmProblem problem) {
+  const Packing packing = PackingOf(problem, kernels.simd());
   WeightCache::Packed packed;
   if (const ValueInfo& b = *op.inputs[kB]; WeightCache::Keeps(b)) {
     ASSIGN_OR_RETURN(packed, PackAll(b, packing, kernels.weights(), problem));

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "ops/cpu/kernels.h"
+#include "ops/cpu/packing.h"
 #include "ops/cpu/patches.h"
 #include "tensor/shape.h"
 
@@ -35,6 +36,12 @@ struct GemmProblem {
   // If set, `a` is the matrix of an image's patches, which is gathered block by block.
   std::optional<Patches> patches;
 };
+
+Packing PackingOf(const GemmProblem& problem, const Simd& simd);
+
+// Packs each distinct matrix of `b`, and points the problem's strides at the result.
+absl::StatusOr<WeightCache::Packed> PackAll(const ValueInfo& b, const Packing& packing,
+                                            WeightCache& cache, GemmProblem& problem);
 
 // A `b` that the weight cache keeps is packed ahead of the run, and any other as it is used.
 KernelOr CreateGemm(const OpContext& op, const Kernels& kernels, GemmProblem problem);

@@ -13,9 +13,10 @@ namespace {
 const TunedKernel* FindTuned(const OpContext& op) {
   static const absl::NoDestructor kTable([] {
     std::vector<TunedKernel> kernels;
-    for (auto add : {AddAttention, AddConvolution, AddConvolutionGradients, AddElementwise,
-                     AddMatMul, AddMovement, AddNormalization, AddPooling, AddQuantization,
-                     AddRandom, AddRecurrent, AddReduction, AddRegionSum, AddSparse, AddUpdates}) {
+    for (auto add :
+         {AddAttention, AddConvChain, AddConvolution, AddConvolutionGradients, AddElementwise,
+          AddMatMul, AddMovement, AddNormalization, AddPickColumns, AddPooling, AddQuantization,
+          AddRandom, AddRecurrent, AddReduction, AddRegionSum, AddSparse, AddUpdates}) {
       add(kernels);
     }
     absl::flat_hash_map<const OpDef*, TunedKernel> table;

@@ -62,11 +62,35 @@ struct WindowRun {
   int64_t pixel_stride;
   int64_t tap_rows, tap_row_stride;
   int64_t tap_columns, tap_column_stride;
-  const float* weights;  // Of that first tap, then `channels` further for each column.
-  int64_t weight_row_stride;
   float scale;  // For an average.
   float* y;
-  Finish finish;  // For a convolution.
+};
+
+// One line of a depthwise convolution's output. Channels are last.
+struct DepthwiseLine {
+  int64_t channels;
+  int64_t group_size;  // How many channels are mixed. It divides the lanes.
+  // The window along the line. Taps in the padding are left out.
+  int64_t inputs, outputs, taps, stride, dilation, padding;
+  // The input has `tap_rows` lines within the window, which wrap around after `ring_size` elements.
+  const float* x;
+  int64_t pixel_stride;
+  int64_t tap_rows, first_row, row_step, ring_size;
+  const float* weights;   // Of the first tap of those lines.
+  int64_t weight_stride;  // From one tap to the next.
+  int64_t member_stride;  // From one input channel of a group to the next.
+  Target y;
+  Finish finish;
+};
+
+// Lane `i` of a vector of `y` takes lane `lanes[i]` of a vector of `x`, unless that is -1.
+struct LanePick {
+  Source x;
+  int64_t x_lanes;  // How many may be read.
+  Target y;
+  int64_t y_lanes;
+  const int32_t* lanes;
+  bool keeps;  // Whether the other lanes of `y` hold results.
 };
 
 // Neighbouring elements of the tensors that an op of ops/update.h updates.
@@ -117,7 +141,7 @@ struct Simd {
   void (*reduce_rows)(Reduction, float scale, Source x, float* y, int64_t rows, int64_t columns);
   void (*reduce_columns)(Reduction, float scale, Source x, float* y, int64_t rows, int64_t columns);
 
-  void (*depthwise)(const WindowRun&);
+  void (*depthwise)(const DepthwiseLine&);
   void (*max_pool)(const WindowRun&);
   void (*average_pool)(const WindowRun&);
   // Adds to `dx`, which is laid out as the run's `x`, from `dy`, which is laid out as its `y`.
@@ -137,6 +161,7 @@ struct Simd {
 
   // Copies bits from any strides. It is quick when one of them is 0 or 1.
   void (*copy)(Source x, Target y, int64_t rows, int64_t columns);
+  void (*pick)(const LanePick&, int64_t rows);
   void Zero(Target y, int64_t rows, int64_t columns) const {
     static constexpr float kZero = 0;
     if (columns > 0) copy({&kZero, 0, 0}, y, rows, columns);
@@ -148,14 +173,15 @@ void SelectGemm(Simd& simd, bool portable);
 void SelectRegion(Simd& simd, bool portable);
 void SelectRows(Simd& simd, bool portable);
 void SelectWindow(Simd& simd, bool portable);
+void SelectDepthwise(Simd& simd, bool portable);
 void SelectCopy(Simd& simd, bool portable);
 void SelectUpdate(Simd& simd, bool portable);
 void SelectRandom(Simd& simd, bool portable);
 
 inline Simd Simd::Select(bool portable) {
   Simd simd{};
-  for (auto select : {SelectGemm, SelectRegion, SelectRows, SelectWindow, SelectCopy, SelectUpdate,
-                      SelectRandom}) {
+  for (auto select : {SelectGemm, SelectRegion, SelectRows, SelectWindow, SelectDepthwise,
+                      SelectCopy, SelectUpdate, SelectRandom}) {
     select(simd, portable);
   }
   return simd;

@@ -106,7 +106,25 @@ void Copy(Source x, Target y, int64_t rows, int64_t columns) {
   CopyWords(x, y, rows, columns);
 }
 
-void FillCopy(Simd& simd) { simd.copy = Copy; }
+void Pick(const LanePick& pick, int64_t rows) {
+  const auto lanes = hn::LoadU(hn::RebindToSigned<decltype(kFloats)>(), pick.lanes);
+  const auto others = hn::RebindMask(kFloats, hn::IsNegative(lanes));
+  const auto indices = hn::IndicesFromVec(kFloats, hn::ZeroIfNegative(lanes));
+  const auto run = [&, pick](auto from, auto to) PLAIT_INLINE {
+    for (int64_t row = 0; row < rows; ++row) {
+      float* y = pick.y.at(row, 0);
+      const Vector picked = hn::TableLookupLanes(from.Load(pick.x.at(row, 0)), indices);
+      to.Store(pick.keeps ? hn::IfThenElse(others, to.Load(y), picked) : picked, y);
+    }
+  };
+  if (pick.x_lanes == kLanes && pick.y_lanes == kLanes) return run(Whole(), Whole());
+  run(Partial{pick.x_lanes}, Partial{pick.y_lanes});
+}
+
+void FillCopy(Simd& simd) {
+  simd.copy = Copy;
+  simd.pick = Pick;
+}
 
 }  // namespace
 }  // namespace plait::cpu::HWY_NAMESPACE

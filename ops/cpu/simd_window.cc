@@ -1,4 +1,4 @@
-// Windows that keep each channel to itself: depthwise convolution and pooling.
+// Pooling, and the gradient of max pooling.
 
 #include <algorithm>
 #include <cstdint>
@@ -16,7 +16,7 @@ HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
 
-enum class Kind : uint8_t { kConvolution, kMax, kAverage };
+enum class Kind : uint8_t { kMax, kAverage };
 
 // `kPixels` outputs by `kVectors` vectors of channels, each reached through `access`.
 template <Kind kKind, int kPixels, int kVectors, typename Access>
@@ -35,18 +35,12 @@ HWY_INLINE void Slide(const WindowRun& run, int64_t pixel, int64_t channel, Acce
   const int64_t pixel_stride = run.pixel_stride;
   for (int64_t row = 0; row < run.tap_rows; ++row) {
     const float* x = run.x + pixel * pixel_stride + row * run.tap_row_stride + channel;
-    int64_t weight = row * run.weight_row_stride + channel;
     for (int64_t column = 0; column < run.tap_columns; ++column) {
       for_each([&](Vector& result, int p, int64_t offset) PLAIT_INLINE {
         const Vector tap = access.Load(x + p * pixel_stride + offset);
-        if constexpr (kKind == Kind::kConvolution) {
-          result = hn::MulAdd(tap, access.Load(run.weights + weight + offset), result);
-        } else {
-          result = kKind == Kind::kMax ? Maximum(result, tap) : hn::Add(result, tap);
-        }
+        result = kKind == Kind::kMax ? Maximum(result, tap) : hn::Add(result, tap);
       });
       x += run.tap_column_stride;
-      weight += run.channels;
     }
   }
 
@@ -54,8 +48,7 @@ HWY_INLINE void Slide(const WindowRun& run, int64_t pixel, int64_t channel, Acce
     for_each([&](Vector& result, auto...)
                  PLAIT_INLINE { result = hn::Mul(result, Splat(run.scale)); });
   }
-  FinishAndStore(results, kKind == Kind::kConvolution ? &run.finish : nullptr, pixel, channel,
-                 {run.y, run.channels, 1}, access);
+  FinishAndStore(results, nullptr, pixel, channel, {run.y, run.channels, 1}, access);
 }
 
 template <Kind kKind, int kPixels>
@@ -112,7 +105,6 @@ void MaxPoolGradient(const WindowRun& shared, const float* dy, float* dx) {
 
 void FillWindow(Simd& simd) {
   simd.max_pool_gradient = MaxPoolGradient;
-  simd.depthwise = SlideOverRun<Kind::kConvolution>;
   simd.max_pool = SlideOverRun<Kind::kMax>;
   simd.average_pool = SlideOverRun<Kind::kAverage>;
 }

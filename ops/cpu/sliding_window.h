@@ -21,7 +21,7 @@ class SlidingWindow {
         runs_(RunsAlong(window_[1])) {}
 
   // Calls `body(run, pixel, down, across)` for each run in part `part` of the output. `run` lacks
-  // only its weights, scale and finish, and `pixel` numbers its first output in the whole batch.
+  // only its scale, and `pixel` numbers its first output in the whole batch.
   template <typename Body>
   void ForEachRun(const KernelArgs& args, int64_t part, int64_t parts, Body body) const {
     const WindowAxis& down = window_[0];
@@ -29,8 +29,7 @@ class SlidingWindow {
     WindowRun run = {.channels = channels_,
                      .pixel_stride = across.stride * channels_,
                      .tap_row_stride = down.dilation * across.input * channels_,
-                     .tap_column_stride = across.dilation * channels_,
-                     .weight_row_stride = across.kernel * channels_};
+                     .tap_column_stride = across.dilation * channels_};
     const Range lines = Share(lines_, part, parts);
     for (int64_t line = lines.begin; line < lines.end; ++line) {
       const int64_t y = line % down.output;

@@ -19,7 +19,7 @@
     (portable ? HWY_STATIC_DISPATCH(Fill##Name) : *HWY_DYNAMIC_POINTER(Fill##Name))(simd); \
   }
 
-#define PLAIT_UNROLL _Pragma("GCC unroll 16")
+#define PLAIT_UNROLL _Pragma("GCC unroll 32")
 #define PLAIT_INLINE __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <limits>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -110,7 +109,7 @@ class Winograd {
       const Range filters =
           Share(tiling_.filters, task % filter_parts_, filter_parts_, panel_columns_);
       const Range tiles = Share(tiling_.tiles, task / filter_parts_, tasks_ / filter_parts_);
-      float* scratch = static_cast<float*>(args.scratch) + task * task_floats();
+      float* scratch = TaskScratch(args, task, tasks_, task_floats());
       for (int64_t first = tiles.begin; first < tiles.end; first += block_tiles_) {
         const Range block = {first, std::min(first + block_tiles_, tiles.end)};
         if (!RunBlock(args, block, filters, scratch)) moderate = false;
@@ -131,16 +130,11 @@ class Winograd {
 
   // Into how many parts to cut the filters, with the tiles cut to make up the tasks.
   int FilterParts() const {
-    int best = 1;
-    double least = std::numeric_limits<double>::infinity();
-    for (int parts = 1; parts <= tasks_; ++parts) {
-      if (tasks_ % parts != 0) continue;
+    return CheapestDivisor(tasks_, [&](int parts) {
       const int64_t panels = DivideUp(DivideUp(tiling_.filters, panel_columns_), parts);
-      const double cycles = tiling_.Cycles(DivideUp(tiling_.tiles, tasks_ / parts),
-                                           std::min(panels * panel_columns_, tiling_.filters));
-      if (cycles < least) std::tie(least, best) = std::pair(cycles, parts);
-    }
-    return best;
+      return tiling_.Cycles(DivideUp(tiling_.tiles, tasks_ / parts),
+                            std::min(panels * panel_columns_, tiling_.filters));
+    });
   }
 
   Corner CornerOf(int64_t tile) const {
@@ -214,7 +208,8 @@ class Winograd {
     const bool moderate =
         transforms_.output(points, output_stride_, lines.data(), width, panel.size());
     for (int64_t i = 0; i < height; ++i) {
-      epilogue_.Complete(simd_, args, planes_, plane, {row(i), row(i) + width}, panel);
+      epilogue_.Complete(simd_, args, planes_, plane, {row(i), row(i) + width}, panel,
+                         y.from(row(i), panel.begin));
     }
     return moderate;
   }

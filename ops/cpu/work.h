@@ -41,11 +41,38 @@ inline Range Share(int64_t count, int64_t part, int64_t parts, int64_t unit = 1)
           std::min(units * (part + 1) / parts * unit, count)};
 }
 
+// Calls `body(whole, part)` for each piece of `size` out of `count` that `range` has a part of.
+template <typename Body>
+void ForEachOverlap(Range range, int64_t size, int64_t count, Body body) {
+  for (int64_t i = range.begin / size * size; i < range.end; i += size) {
+    body(Range{i, std::min(i + size, count)},
+         Range{std::max(i, range.begin), std::min(i + size, range.end)});
+  }
+}
+
+// The divisor of `tasks` with the least `cost(divisor)`, or the smallest of several.
+template <typename CostOfParts>
+int CheapestDivisor(int tasks, CostOfParts cost) {
+  int best = 1;
+  for (int parts = 2; parts <= tasks; ++parts) {
+    if (tasks % parts == 0 && cost(parts) < cost(best)) best = parts;
+  }
+  return best;
+}
+
 // Calls `body(0)` to `body(tasks - 1)`, directly if there is only one.
 template <typename Body>
 void RunTasks(const KernelArgs& args, int tasks, Body body) {
   if (tasks == 1) return body(0);
   args.pool->ParallelFor(tasks, body);
+}
+
+// `floats` that one of `RunTasks` uses only while it runs: its thread's own if there are any, or
+// else its share of the kernel's scratch. Another core may have been the last to write those, and
+// taking them from its cache can cost more than the work.
+inline float* TaskScratch(const KernelArgs& args, int task, int tasks, int64_t floats) {
+  void* own = tasks > 1 ? args.pool->ThreadMemory(floats * sizeof(float)) : nullptr;
+  return own ? static_cast<float*>(own) : static_cast<float*>(args.scratch) + task * floats;
 }
 
 }  // namespace plait::cpu

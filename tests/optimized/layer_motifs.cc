@@ -143,6 +143,34 @@ Var LargeConvolution(Sketch& s, Var x) {
                   {{"kernel_shape", Ints(2, size)}, {"strides", Ints(2, stride)}, {"pads", pads}});
 }
 
+// A depthwise convolution, most often with a dense one before it and a pointwise one after it.
+Var SeparableConvolution(Sketch& s, Var x) {
+  if (x.rank() != 4 || x.value.elements() == 0) return Convolution(s, x);
+  const auto convolve = [&](int64_t filters, int64_t groups, const Attributes& window) {
+    Shape shape = {filters, x.shape()[1] / groups};
+    for (int64_t size : window.IntList("kernel_shape")) shape.push_back(size);
+    const Var weights = s.Constant(Weights(s, {x.dtype(), shape}, NumElements(shape) / filters));
+    const Var bias = s.OneIn(3) ? Var() : s.Operand({x.dtype(), {filters}});
+    x = s.Apply("Conv", {x, weights, bias}, window.With({{"group", groups}}));
+    x = s.OneIn(3) ? Epilogue(s, x) : s.Apply(s.Of({"Relu", "Identity", "HardSwish"}), {x});
+    return x.rank() == 4 && x.value.elements() > 0;
+  };
+  const auto filters = [&](int64_t most) {
+    const int64_t pixels = x.value.elements() / x.shape()[1];
+    return s.Between(
+        2, std::min({most, 2 * s.budget() / pixels, 20 * s.budget() / x.value.elements()}));
+  };
+  const Attributes pointwise = {{"kernel_shape", Ints{1, 1}}};
+  const bool expands = !s.OneIn(4);
+  if (expands && !convolve(filters(s.Of({40, 200, 700})), 1,
+                           x.shape()[1] < 8 && s.OneIn(2) ? AnyWindow(s, x, false) : pointwise)) {
+    return x;
+  }
+  if (convolve(x.shape()[1], x.shape()[1], AnyWindow(s, x, false)) && !(expands && s.OneIn(4)))
+    convolve(filters(100), 1, pointwise);
+  return x;
+}
+
 Var Pool(Sketch& s, Var x) {
   if (x.rank() < 3 || x.rank() > 6) return Reduction(s, x);
   if (s.OneIn(6)) return s.Apply(s.Of({"GlobalAveragePool", "GlobalMaxPool"}), {x});

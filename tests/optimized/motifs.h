@@ -22,6 +22,7 @@ Var Epilogue(Sketch& s, Var x);
 // layer_motifs.cc
 Var Convolution(Sketch& s, Var x);
 Var LargeConvolution(Sketch& s, Var x);
+Var SeparableConvolution(Sketch& s, Var x);
 Var Pool(Sketch& s, Var x);
 Var Product(Sketch& s, Var x);
 Var PrunedProduct(Sketch& s, Var x);
@@ -39,6 +40,7 @@ Var QuantizedProduct(Sketch& s, Var x);
 Var Transpose(Sketch& s, Var x);
 Var Reshape(Sketch& s, Var x);
 Var Shuffle(Sketch& s, Var x);
+Var ColumnShuffle(Sketch& s, Var x);
 Var Concat(Sketch& s, Var x);
 Var Split(Sketch& s, Var x);
 Var Slice(Sketch& s, Var x);

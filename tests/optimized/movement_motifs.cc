@@ -84,6 +84,24 @@ Var Shuffle(Sketch& s, Var x) {
                     : Reshaped(s, swapped, x.shape());
 }
 
+// Interleaves a few groups of the last axis, and perhaps cuts the result up again.
+Var ColumnShuffle(Sketch& s, Var x) {
+  if (x.rank() == 0) return x;
+  const int64_t groups = s.Between(2, 4), width = x.shape().back();
+  std::vector<Var> parts = {x};
+  while (std::ssize(parts) < groups) parts.push_back(s.Operand(x.value.type()));
+  const Var whole = s.Apply("Concat", parts, {{"axis", -1}});
+  Shape cut = x.shape(), permutation = AxisRange(0, x.rank() + 1);
+  cut.insert(cut.end() - (s.OneIn(4) ? 0 : 1), groups);
+  std::swap(permutation[x.rank() - 1], permutation[x.rank()]);
+  const Var y = Reshaped(s, Permuted(s, Reshaped(s, whole, cut), permutation), whole.shape());
+  const int64_t first = s.Between(0, width);
+  if (s.OneIn(3)) return y;
+  if (s.OneIn(2)) return s.Apply("Slice", {y, s.List({first}), s.List({-1}), s.List({-1})});
+  return s.ApplyForMany(2, "Split", {y, s.List({first, groups * width - first})},
+                        {{"axis", -1}})[0];
+}
+
 Var Concat(Sketch& s, Var x) {
   if (x.rank() == 0) return x;
   const int64_t axis = s.Below(x.rank());

@@ -14,7 +14,8 @@ struct WeightedMotif {
   int weight;
 };
 
-constexpr WeightedMotif kMotifs[] = {{motif::Convolution, 10},  {motif::Pool, 4},
+constexpr WeightedMotif kMotifs[] = {{motif::Convolution, 10},  {motif::SeparableConvolution, 4},
+                                     {motif::ColumnShuffle, 2}, {motif::Pool, 4},
                                      {motif::Product, 8},       {motif::SpelledAttention, 4},
                                      {motif::Normalization, 2}, {motif::Softmax, 3},
                                      {motif::Reduction, 4},     {motif::SpelledLayerNorm, 2},

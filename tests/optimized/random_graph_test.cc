@@ -54,6 +54,9 @@ std::vector<Evidence> EvidenceOfPassesAndKernels() {
       {"= plait.Conv(", " then $1 = "},
       {"= plait.Elementwise($1 = "},
       {"= plait.Attention(", "zero_nan=1"},
+      {"= plait.ConvChain(", " | plait.Conv($", "group="},
+      {"= plait.PickColumns(", "(Concat)", "(Split)"},
+      {"= plait.PickColumns(", "(Slice)"},
       // FuseSums.
       {"= plait.Sum("}};
 #define PLAIT_CASE(name, arity, flops) all.push_back({"= plait.Elementwise(", #name "("});
