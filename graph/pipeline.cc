@@ -60,9 +60,11 @@ std::vector<Pass> SimplifyingPasses() {
       PLAIT_PASS(LowerSparse),
       // Merging comes first too, so that a weight that many ops transpose is transposed once.
       PLAIT_PASS(EliminateCommonSubexpressions),
+      PLAIT_PASS(MultiplyInIntegers),
       PLAIT_PASS(Fold),
       PLAIT_PASS(EliminateCommonSubexpressions),
       PLAIT_PASS(FoldBatchNorm),
+      PLAIT_PASS(WidenWeights),
   };
 }
 
@@ -70,6 +72,7 @@ std::vector<Pass> LoweringPasses(bool fuse, absl::FunctionRef<bool(const OpConte
   if (!fuse)
     return {PLAIT_PASS(Differentiate), PLAIT_PASS(SkipZeros), PLAIT_PASS(Decompose, has_kernel)};
   return {
+      PLAIT_PASS(WidenArithmetic),
       PLAIT_PASS(RecognizeLayerNorm),
       PLAIT_PASS(RecognizeGelu),
       PLAIT_PASS(CropFilters),
@@ -78,7 +81,10 @@ std::vector<Pass> LoweringPasses(bool fuse, absl::FunctionRef<bool(const OpConte
       PLAIT_PASS(HoistProducts),
       PLAIT_PASS(RecognizeAttention, has_kernel),
       PLAIT_PASS(Decompose, has_kernel),
+      // This round is for the parts of the composites that the first one left.
+      PLAIT_PASS(WidenArithmetic),
       PLAIT_PASS(SkipZeros),
+      PLAIT_PASS(SkipRequantization),
       PLAIT_PASS(PropagateLayout),
       PLAIT_PASS(EliminateCommonSubexpressions),
       PLAIT_PASS(FuseIntegerEpilogues),

@@ -37,6 +37,17 @@ absl::StatusOr<Types> InferCast(const OpContext& op) {
 
 absl::StatusOr<Types> InferCastLike(const OpContext& op) { return InferCastTo(op, op.dtype(1)); }
 
+absl::StatusOr<Types> InferConvert(const OpContext& op) {
+  ASSIGN_OR_RETURN(const DType from, DTypeAttr(op, "from"));
+  ASSIGN_OR_RETURN(const DType to, DTypeAttr(op, "to"));
+  if (op.dtype(0) == from) return Types{{to, op.shape(0)}};
+  return Invalid("dtypes differ: the weights are ", Name(from), ", but ", op.Describe(0));
+}
+
+Values DecomposeConvert(OpBuilder& b, const OpContext& op, const OpCall& call) {
+  return {b.Cast(call.input(0), op.output().dtype)};
+}
+
 Values ExpandCast(OpBuilder& b, const OpCall& call) {
   if (call.attrs.Int("to") != static_cast<int64_t>(DType::kString)) return {};
   return {b.Op("plait.CastToString", call.inputs)};
@@ -107,6 +118,11 @@ void RegisterCastOps(std::vector<OpDef>& ops) {
                  .any_dtype = true,
                  .infer = InferCastLike,
                  .gradient = CastGradient});
+  ops.push_back({.name = "plait.Convert",
+                 .attrs = {{"from", 0}, {"to", 0}},
+                 .elementwise = true,
+                 .infer = InferConvert,
+                 .decompose = DecomposeConvert});
   ops.push_back(
       {.name = "plait.CastToString", .any_dtype = true, .evaluate = EvaluateCastToString});
   ops.push_back({.name = "BitCast",

@@ -219,7 +219,8 @@ void RegisterQuantizationOps(std::vector<OpDef>& ops) {
                  .any_dtype = true,
                  .elementwise = true,
                  .infer = InferConversion<1>,
-                 .decompose = DecomposeDequantize});
+                 .decompose = DecomposeDequantize,
+                 .cost = CostOfConversion});
 }
 
 }  // namespace plait

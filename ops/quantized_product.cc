@@ -187,12 +187,10 @@ absl::StatusOr<Types> InferQuantizedConv(const OpContext& op) {
   return Types{{dtype, std::move(shape)}};
 }
 
-// Filters over few channels make poor matrices, and the host's f32 Conv is faster. It is also
-// exact, if f32 holds the bias and every partial sum.
+// The host's f32 Conv is exact, if f32 holds the bias and every partial sum.
 bool ConvolvesInFloats(const OpContext& op, Dims filters) {
-  constexpr int64_t kFewestChannels = 16;
   constexpr int64_t kExactIntegers = 1 << 24;
-  if (!op.place.is_host() || filters[1] >= kFewestChannels) return false;
+  if (!op.place.is_host() || ConvolvesWellInIntegers(filters, op.attrs.Int("group"))) return false;
   double reach = 255.0 * 255.0 * static_cast<double>(NumElements(filters.subspan(1)));
   if (op.has_input(kFilterBias)) {
     const Tensor* bias = op.constant(kFilterBias);
@@ -230,34 +228,36 @@ Value PatchesPaddedWith(OpBuilder& b, Value image, Value zero, Window window) {
   return b.Op("plait.Patches", {image}, AttributesOf(window));
 }
 
-// One matrix product for each group.
+// One matrix product for each group, unless it is depthwise.
 Value ConvolveInIntegers(const ProductEmitter& emit) {
   const auto& [b, op, call, sides] = emit;
   const int rank = op.output().rank();
   const Shape result = Permute(op.output().shape, ToChannelsLast(rank));
   const Dims w = op.shape(sides.right.data);
-  const int64_t groups = op.attrs.Int("group");
+  const bool depthwise = IsSmallDepthwise(w, op.attrs.Int("group"));
+  const int64_t groups = depthwise ? 1 : op.attrs.Int("group");
   const int64_t pixels = NumElements(result) / w[0];
   const int64_t taps = NumElements(Spatial(w));
 
   const Value zero = emit.Zero(sides.left);
   const Value image = b.Transpose(call.input(sides.left.data), ToChannelsLast(rank));
-  Value patches = PatchesPaddedWith(b, image, zero, *WindowOver(op, Spatial(w)));
-  Shape rows = result;
-  rows.back() = taps * w[1];
+  const Window window = *WindowOver(op, Spatial(w));
+  Attributes attrs = {{"depthwise", depthwise ? 1 : 0}, {"filters", 1}};
+  Value rows = image;
   if (groups > 1) {
-    patches = b.Transpose(b.Reshape(patches, {pixels, taps, groups, w[1]}), {2, 0, 1, 3});
-    rows = {groups, pixels, rows.back()};
+    rows = b.Reshape(PatchesPaddedWith(b, image, zero, window), {pixels, taps, groups, w[1]});
+    rows = b.Reshape(b.Transpose(rows, {2, 0, 1, 3}), {groups, pixels, taps * w[1]});
+  } else if (depthwise || !IsPointwise(window)) {
+    attrs = attrs.With(AttributesOf(window));
   }
   const Shape columns = {groups, 1, w[0] / groups};
-  Values inputs = {b.Reshape(patches, rows),
-                   b.Reshape(call.input(sides.right.data), {groups, columns[2], w[1], taps}), zero,
-                   emit.Zero(sides.right, columns)};
+  Values inputs = {rows, b.Reshape(call.input(sides.right.data), {groups, columns[2], w[1], taps}),
+                   zero, emit.Zero(sides.right, columns)};
   if (sides.scaled()) {
     inputs.push_back(op.has_input(kFilterBias) ? emit.Parameter(kFilterBias, columns) : kNoValue);
     inputs.push_back(emit.Multiplier({}, columns));
   }
-  Value y = b.Op("plait.IntegerMatMul", inputs, {{"filters", 1}});
+  Value y = b.Op("plait.IntegerMatMul", inputs, attrs);
   if (sides.scaled()) y = emit.Requantized(y);
   if (groups > 1) y = b.Reshape(b.Transpose(y, {1, 0, 2}), result);
   return b.Transpose(y, ToChannelsFirst(rank));
@@ -272,44 +272,82 @@ Values DecomposeQuantizedConv(OpBuilder& b, const OpContext& op, const OpCall& c
 }
 
 Types InferIntegerMatMul(const OpContext& op) {
-  Shape left = op.shape(integer_matmul::kA);
+  using enum integer_matmul::Input;
+  Shape left = integer_matmul::LeftShape(op);
   Shape right = integer_matmul::RightShape(op);
   left.back() = right.end()[-2] = 1;
-  return {{op.has_input(integer_matmul::kScale) ? DType::kFloat32 : DType::kInt32,
-           *BroadcastShapes(left, right)}};
+  const DType unquantized = op.has_input(kScale) ? DType::kFloat32 : DType::kInt32;
+  return {{op.has_input(kYZero) ? op.dtype(kYZero) : unquantized, *BroadcastShapes(left, right)}};
+}
+
+// `(a - a_zero) (b - b_zero)`.
+Value CenteredProduct(OpBuilder& b, const OpContext& op, const OpCall& call) {
+  using enum integer_matmul::Input;
+  const auto centered = [&](Value x, Value zero) {
+    return b.Op("Sub", {b.Cast(x, DType::kInt32), b.Cast(zero, DType::kInt32)});
+  };
+  if (op.attrs.Int("depthwise") == 0) {
+    return b.Op("MatMul", {centered(call.input(kA), call.input(kAZero)),
+                           centered(call.input(kB), call.input(kBZero))});
+  }
+  const int64_t channels = op.shape(kA).back();
+  const Value taps = b.Transpose(b.Reshape(call.input(kB), {channels, -1}), {1, 0});
+  const Value seen =
+      b.Reshape(PatchesPaddedWith(b, call.input(kA), call.input(kAZero), GradientWindow(op)),
+                {-1, op.shape(kB).back(), channels});
+  const Value terms = b.Op("Mul", {centered(seen, call.input(kAZero)),
+                                   centered(taps, b.Reshape(call.input(kBZero), {-1}))});
+  return b.Reshape(b.Op("ReduceSum", {terms, b.IntList({1})}), op.output().shape);
 }
 
 Values DecomposeIntegerMatMul(OpBuilder& b, const OpContext& op, const OpCall& call) {
   using enum integer_matmul::Input;
-  if (op.attrs.Int("filters") != 0) {
+  const bool dense = op.attrs.Int("depthwise") == 0;
+  if (dense && op.attrs.Int("filters") != 0) {
     Shape order = AxisRange(0, op.type(kB).rank());
     std::reverse(order.end() - 3, order.end());
     Values inputs = call.inputs;
     inputs[kB] = b.Reshape(b.Transpose(inputs[kB], order), integer_matmul::RightShape(op));
+    return {b.Op("plait.IntegerMatMul", inputs, op.attrs.Without("filters"))};
+  }
+  if (dense && integer_matmul::HasWindow(op)) {
+    Values inputs = call.inputs;
+    inputs[kA] = b.Reshape(PatchesPaddedWith(b, inputs[kA], inputs[kAZero], GradientWindow(op)),
+                           integer_matmul::LeftShape(op));
     return {b.Op("plait.IntegerMatMul", inputs)};
   }
-  const auto wide = [&](int i) { return b.Cast(call.input(i), DType::kInt32); };
-  Value y = b.Op("MatMul",
-                 {b.Op("Sub", {wide(kA), wide(kAZero)}), b.Op("Sub", {wide(kB), wide(kBZero)})});
+  Value y = CenteredProduct(b, op, call);
   if (op.has_input(kOffset)) y = b.Op("Add", {y, call.input(kOffset)});
   if (op.has_input(kScale)) y = b.Op("Mul", {b.Cast(y, DType::kFloat32), call.input(kScale)});
   if (op.has_input(kBias)) y = b.Op("Add", {y, call.input(kBias)});
-  return {y};
+  if (!op.has_input(kYZero)) return {y};
+  return {b.Op("plait.Quantize", {y, call.input(kYScale), call.input(kYZero)})};
 }
 
 // A byte's product takes about a quarter of the time of a float's.
 Cost CostOfIntegerMatMul(const OpContext& op) {
-  const auto depth = static_cast<double>(op.shape(0).back());
-  return CostWithFlops(op, depth / 2 * static_cast<double>(op.output().elements()));
+  constexpr int64_t kFlopsPerTap = 4;
+  constexpr int64_t kFlopsToFinish = 16;
+  const int64_t flops = op.attrs.Int("depthwise") != 0 ? kFlopsPerTap * op.shape(1).back()
+                                                       : integer_matmul::LeftShape(op).back() / 2;
+  return CostWithFlops(op, static_cast<double>(flops + kFlopsToFinish) *
+                               static_cast<double>(op.output().elements()));
 }
 
 }  // namespace
+
+Shape integer_matmul::LeftShape(const OpContext& op) {
+  Shape shape = op.shape(kA);
+  std::ranges::copy(op.attrs.IntList("windows"), shape.begin() + 1);
+  shape.back() *= NumElements(op.attrs.IntList("kernel_shape"));
+  return shape;
+}
 
 Shape integer_matmul::RightShape(const OpContext& op) {
   Shape shape = op.shape(kB);
   if (op.attrs.Int("filters") == 0) return shape;
   shape.pop_back();
-  shape.back() = std::exchange(shape.end()[-2], op.shape(kA).back());
+  shape.back() = std::exchange(shape.end()[-2], LeftShape(op).back());
   return shape;
 }
 
@@ -346,7 +384,7 @@ void RegisterQuantizedProductOps(std::vector<OpDef>& ops) {
                  .stops_gradient = true});
   ops.push_back({.name = "plait.IntegerMatMul",
                  .inputs = {4, integer_matmul::kInputs},
-                 .attrs = {{"filters", 0}},
+                 .attrs = AttributesOf({}).With({{"depthwise", 0}, {"filters", 0}}),
                  .infer = InferIntegerMatMul,
                  .decompose = DecomposeIntegerMatMul,
                  .cost = CostOfIntegerMatMul});

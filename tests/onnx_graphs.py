@@ -1,5 +1,8 @@
 """Small ONNX models for tests, run by Plait and by a peer."""
 
+import os
+import subprocess
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -40,6 +43,12 @@ def one_op(op_type, inputs, outputs=1, opset=21, **attributes):
 def session_of(model, folder, **options):
     onnx.save(model, folder / "model.onnx")
     return plait.Session(folder / "model.onnx", **options)
+
+
+def plan_of(model, folder):
+    onnx.save(model, folder / "model.onnx")
+    command = [os.environ["PLAIT_CLI"], "inspect", folder / "model.onnx"]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 def run_plait(model, feeds, folder, **options):

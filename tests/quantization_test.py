@@ -1,8 +1,5 @@
 """The quantized ops, against ONNX's reference, ONNX Runtime and exact integers."""
 
-import os
-import subprocess
-
 import ml_dtypes
 import numpy as np
 import onnx.reference
@@ -11,7 +8,7 @@ from onnx import TensorProto, helper
 
 import plait
 from tests import onnx_graphs
-from tests.onnx_graphs import assert_same, model_of, one_op
+from tests.onnx_graphs import assert_same, model_of, one_op, plan_of
 
 BYTE_PAIRS = [(a, b) for a in (np.uint8, np.int8) for b in (np.uint8, np.int8)]
 INTEGERS = [np.uint8, np.int8, np.uint16, np.int16]
@@ -193,6 +190,10 @@ def test_matrix_product_of_float8(rng, tmp_path):
         ((1, 3, 9, 8), (8, 3, 3, 3), {"auto_pad": "SAME_UPPER", "strides": [2, 2]}),
         ((2, 5, 6, 6), (5, 1, 3, 3), {"group": 5, "pads": [1, 1, 1, 1]}),
         ((1, 2, 20, 20), (2, 1, 17, 17), {"group": 2}),
+        ((1, 19, 7, 23), (19, 1, 5, 3), {"group": 19, "pads": [6, 0, 0, 4], "strides": [1, 2]}),
+        ((3, 33, 11), (33, 1, 4), {"group": 33, "dilations": [3], "auto_pad": "VALID"}),
+        ((1, 4, 1, 1), (4, 1, 1, 1), {"group": 4}),
+        ((1, 3, 4, 4), (6, 1, 2, 2), {"group": 3}),
         ((0, 16, 3, 3), (2, 16, 2, 2), {}),
     ],
 )
@@ -219,8 +220,78 @@ def test_convolutions_are_exact(x_shape, w_shape, attributes, rng, tmp_path):
 
 @pytest.mark.parametrize("taps", [258, 259])
 def test_convolution_is_exact_where_float32_ends(taps, tmp_path):
-    x = np.full((1, 1, taps), 255, np.uint8)
-    assert_gives(one_op("ConvInteger", [x, x]), [np.int32([[[255 * 255 * taps]]])], tmp_path)
+    x = np.full((1, 2, taps), 255, np.uint8)
+    case = one_op("ConvInteger", [x, x.reshape(2, 1, taps)], group=2)
+    assert_gives(case, [np.full((1, 2, 1), 255 * 255 * taps, np.int32)], tmp_path)
+
+
+@pytest.mark.parametrize(("shape", "total"), [((1, 0, 3), 0), ((1, 2, 2, 2, 2, 2), 32)])
+def test_convolution_over_no_channels_or_many_axes(shape, total, tmp_path):
+    x = np.ones(shape, np.uint8)
+    assert_gives(one_op("ConvInteger", [x, x]), [np.full([1] * x.ndim, total, np.int32)], tmp_path)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_max_pool_of_bytes(dtype, rng, tmp_path):
+    x = levels(rng, dtype, (2, 19, 9, 8))
+    case = one_op("MaxPool", [x], kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4, ceil_mode=1)
+    assert_gives(case, onnx_graphs.run_onnxruntime(*case), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("op", "x_shape", "w_shape", "axis", "attributes", "in_integers"),
+    [
+        ("MatMul", (2, 5, 19), (19, 7), 1, {}, True),
+        ("MatMul", (19,), (19, 7), None, {}, True),
+        ("Gemm", (5, 19), (7, 19), -2, {"transB": 1}, True),
+        ("Conv", (2, 3, 9, 8), (7, 3, 3, 2), 0, {"pads": [1, 0, 2, 1]}, True),
+        ("Conv", (1, 7, 9), (7, 1, 3), None, {"group": 7}, True),
+        # Scales that differ within a sum cannot be taken out of it.
+        ("MatMul", (5, 7), (7, 7), 0, {}, False),
+        ("Gemm", (5, 7), (7, 7), 1, {"transB": 1}, False),
+        ("Conv", (1, 7, 4), (7, 7, 2), 1, {}, False),
+    ],
+)
+def test_product_of_dequantized_operands(
+    op, x_shape, w_shape, axis, attributes, in_integers, rng, tmp_path
+):
+    per_axis = () if axis is None else w_shape[axis]
+    biases = [] if op == "MatMul" else ["bias"]
+    nodes = [
+        helper.make_node("DequantizeLinear", ["q", "x_scale", "x_zero"], ["x"]),
+        helper.make_node("QuantizeLinear", ["real", "scale", "zero"], ["levels"], axis=axis),
+        helper.make_node("DequantizeLinear", ["levels", "scale", "zero"], ["w"], axis=axis),
+        helper.make_node("DequantizeLinear", ["steps", "x_scale"], ["bias"]),
+        helper.make_node(op, ["x", "w", *biases], ["y"], **attributes),
+    ]
+    for left, right in BYTE_PAIRS:
+        constants = {
+            "x_scale": scales(rng, size=0.01),
+            "x_zero": levels(rng, left),
+            "real": np.float32(rng.normal(size=w_shape)),
+            "scale": scales(rng, per_axis, 0.02),
+            "zero": levels(rng, right, per_axis),
+            "steps": rng.integers(-99, 99, 7, np.int32),
+        }
+        feeds = {"q": levels(rng, left, x_shape)}
+        model = model_of(nodes, feeds, ["y"], constants=constants)
+        onnx_graphs.assert_like_onnxruntime(model, feeds, tmp_path)
+    assert ("plait.IntegerMatMul" in plan_of(model, tmp_path)) == in_integers
+
+
+@pytest.mark.parametrize(("again", "quantizations"), [("scale", 0), ("other", 1)])
+def test_what_was_only_moved_is_not_quantized_again(again, quantizations, rng, tmp_path):
+    nodes = [
+        helper.make_node("DequantizeLinear", ["q", "scale", "zero"], ["x"]),
+        helper.make_node("Transpose", ["x"], ["t"]),
+        helper.make_node("QuantizeLinear", ["t", again, "zero"], ["levels"]),
+        helper.make_node("DequantizeLinear", ["levels", again, "zero"], ["y"]),
+    ]
+    constants = {"scale": scales(rng), "other": scales(rng), "zero": levels(rng, np.uint8)}
+    feeds = {"q": np.arange(256, dtype=np.uint8).reshape(8, 32)}
+    model = model_of(nodes, feeds, ["y"], constants=constants)
+    onnx_graphs.assert_like_onnxruntime(model, feeds, tmp_path, rtol=0, atol=0)
+    assert plan_of(model, tmp_path).count("= plait.Quantize(") == quantizations
 
 
 def test_constant_weights_are_dequantized_before_shapes_are_known(rng, tmp_path):
@@ -231,9 +302,7 @@ def test_constant_weights_are_dequantized_before_shapes_are_known(rng, tmp_path)
     # Too large to be folded for each shape.
     constants = {"q": levels(rng, np.int8, (1500, 1500)), "scale": scales(rng, 1500)}
     model = model_of(nodes, {"x": np.zeros((1, 1500), np.float32)}, ["y"], constants=constants)
-    onnx.save(model, tmp_path / "model.onnx")
-    command = [os.environ["PLAIT_CLI"], "inspect", tmp_path / "model.onnx"]
-    plan = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    plan = plan_of(model, tmp_path)
     assert "plait.MatMul" in plan
     assert "plait.Dequantize" not in plan
 

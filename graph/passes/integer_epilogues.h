@@ -6,7 +6,8 @@
 
 namespace plait {
 
-// Moves the cast, scale and bias that follow a "plait.IntegerMatMul" into it. It changes no bit.
+// Moves the cast, scale, bias and quantization that follow a "plait.IntegerMatMul" into it, and
+// transposes its operands before they are quantized. It changes no bit.
 absl::Status FuseIntegerEpilogues(Graph& graph);
 
 }  // namespace plait

@@ -64,6 +64,7 @@ class LayoutRule {
     }
     if (!IsTransposed(op_.inputs[0])) return {};
     if (op_.Is("Transpose")) return {Transpose(op_.inputs[0], PermutationOf(graph_, op_))};
+    if (op_.Is("DynamicQuantizeLinear")) return SinkThroughQuantization();
     if (op_.Is("Pad") && MostlyPads()) return {};
     const auto* axes = std::ranges::find(kAxesOperands, op_.def->name, &AxesOperand::type);
     return axes == std::end(kAxesOperands) ? Values() : SinkThroughAxes(*axes);
@@ -220,6 +221,13 @@ class LayoutRule {
     const Value hoisted = HoistAboveReshape(inputs);
     if (hoisted != kNoValue) return {Transpose(hoisted, permutation)};
     return Reissue(op_.def->name, inputs, {}, permutation);
+  }
+
+  Values SinkThroughQuantization() {
+    const auto [source, permutation] = Look(op_.inputs[0]);
+    Values outputs = rewriter_.Emit(*op_.def, {{source}, op_.attrs, 3});
+    outputs[0] = Transpose(outputs[0], permutation);
+    return outputs;
   }
 
   // An op on one tensor and scalars does not care for its shape, and may then join its producer.

@@ -28,10 +28,21 @@ absl::Status Fold(Graph& graph);
 // Merges ops that compute the same thing.
 absl::Status EliminateCommonSubexpressions(Graph& graph);
 
+// Where the host multiplies or convolves dequantized bytes with dequantized constants, does so on
+// the bytes and scales the result. It comes before `Fold`, which would dequantize the constants.
+absl::Status MultiplyInIntegers(Graph& graph);
+
+// Gives the host's products float32 copies of their 16-bit constants, for all plans to share.
+absl::Status WidenWeights(Graph& graph);
+
 // Moves a BatchNormalization into the constant weights of the Conv before it.
 absl::Status FoldBatchNorm(Graph& graph);
 
 // These need types. Those that make "plait." ops keep to the dtypes that are `IsFusible`.
+
+// Has the host compute 16-bit floats in float32, and not round them between such ops. A Cast, a
+// comparison and every other op get rounded values. Bytes are pooled in float32 too.
+absl::Status WidenArithmetic(Graph& graph);
 
 // Turn the forms that exporters spell out back into one op.
 absl::Status RecognizeLayerNorm(Graph& graph);
@@ -53,6 +64,9 @@ absl::Status HoistProducts(Graph& graph);
 
 // Replaces each composite op that `has_kernel` refuses with its decomposition.
 absl::Status Decompose(Graph& graph, absl::FunctionRef<bool(const OpContext&)> has_kernel);
+
+// Does not quantize and dequantize again what has only been moved since it was dequantized.
+absl::Status SkipRequantization(Graph& graph);
 
 // Gives convolution and pooling channels-last images, and sinks the transpositions that
 // this takes, and all others, until they cancel or something needs them.

@@ -1,39 +1,24 @@
 #include "ops/cpu/integer_gemm.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "device/error.h"
-#include "ops/cpu/planes.h"
+#include "ops/cpu/integer_operands.h"
+#include "ops/cpu/patches.h"
 #include "ops/quantization.h"
+#include "ops/window_gradient.h"
 
 namespace plait::cpu {
 namespace {
 
 using IntegerInput = integer_matmul::Input;
-constexpr int kResultOperand = IntegerInput::kInputs;
 
 // A block of packed rows shares a core's second cache with two panels and their results.
 constexpr int64_t kRowBlockWords = 32 << 10;
 constexpr int64_t kFewestBlockRows = 24;
-
-// Operand `i` is input `i`, and the last is the result. The offset of `b` numbers its matrices.
-Planes IntegerPlanes(const OpContext& op) {
-  const Shape& shape = op.output().shape;
-  std::vector<Strides> strides;
-  for (int i = 0; i < IntegerInput::kInputs; ++i) {
-    strides.push_back(
-        StridesOver(shape, i > IntegerInput::kB && op.has_input(i) ? op.shape(i) : Shape()));
-  }
-  strides[IntegerInput::kA] = BroadcastStrides(op.shape(IntegerInput::kA),
-                                               RowMajorStrides(op.shape(IntegerInput::kA)), shape);
-  Shape stack = integer_matmul::RightShape(op);
-  stack.back() = stack.end()[-2] = 1;
-  strides[IntegerInput::kB] = StridesOver(shape, stack);
-  strides.push_back(RowMajorStrides(shape));
-  return {shape, std::move(strides), IntegerInput::kB};
-}
 
 // The matrices of `b`, and how they are cut into panels.
 struct BytePanels {
@@ -94,25 +79,26 @@ class IntegerGemm {
  public:
   IntegerGemm(const OpContext& op, const BytePanels& panels, Buffer packed, int tasks)
       : panels_(panels),
-        planes_(IntegerPlanes(op)),
+        operands_(op),
         packed_(std::move(packed)),
         a_is_signed_(op.dtype(IntegerInput::kA) == DType::kInt8),
         tasks_(tasks),
         row_words_(panels.simd.RowWords(panels.depth)),
         block_rows_(
-            std::min(planes_.rows(), std::max(kRowBlockWords / row_words_, kFewestBlockRows))) {
-    for (int i = 0; i < IntegerInput::kInputs; ++i) {
-      if (op.has_input(i)) given_.insert(i);
-    }
+            std::min(planes().rows(), std::max(kRowBlockWords / row_words_, kFewestBlockRows))) {
     // Tasks that share out the columns each read only their own part of `b`, but all of `a`.
-    if (planes_.planes() * planes_.rows() < 2 * panels.columns) {
+    if (planes().planes() * planes().rows() < 2 * panels.columns) {
       const int64_t most = DivideUp(panels.columns, panels.simd.panel_columns);
       column_parts_ = static_cast<int>(std::min<int64_t>(tasks, most));
       while (tasks % column_parts_ != 0) --column_parts_;
     }
     const int64_t panel_bytes =
         packed_.handle ? 0 : panels.simd.PanelBytes(panels.depth, panels.simd.panel_columns);
-    task_words_ = DivideUp(block_rows_ * row_words_ + panel_bytes / 4, 16) * 16;
+    task_words_ = patches_at_ = DivideUp(block_rows_ * row_words_ + panel_bytes / 4, 16) * 16;
+    if (integer_matmul::HasWindow(op)) {
+      patches_.emplace(WithAxes(GradientWindow(op), 3), op.shape(IntegerInput::kA).back(), 1);
+      task_words_ += DivideUp(block_rows_ * panels.depth, 64) * 16;
+    }
   }
 
   int64_t scratch_bytes() const { return tasks_ * task_words_ * 4; }
@@ -122,7 +108,7 @@ class IntegerGemm {
       const Range columns =
           Share(panels_.columns, task % column_parts_, column_parts_, panels_.simd.panel_columns);
       int32_t* scratch = static_cast<int32_t*>(args.scratch) + task * task_words_;
-      planes_.ForEachInShare(
+      planes().ForEachInShare(
           task / column_parts_, tasks_ / column_parts_, [&](int64_t plane, Range rows) {
             for (int64_t i = 0, blocks = DivideUp(rows.size(), block_rows_); i < blocks; ++i) {
               const auto [begin, end] = Share(rows.size(), i, blocks);
@@ -133,27 +119,38 @@ class IntegerGemm {
   }
 
  private:
-  // Null if it is left out.
-  template <typename T>
-  Matrix<const T> InputAt(const KernelArgs& args, int i, int64_t plane, int64_t row,
-                          int64_t column) const {
-    if (!given_.contains(i)) return {};
-    return planes_.Of(i, args.input<T>(i), plane).from(row, column);
+  const Planes& planes() const { return operands_.planes(); }
+
+  // Those rows of `a`. Patches are gathered into `room`.
+  ByteSource RowsOf(const KernelArgs& args, int64_t plane, Range rows, void* room) const {
+    if (!patches_) return operands_.InputAt<uint8_t>(args, IntegerInput::kA, plane, rows.begin, 0);
+    const Matrix<uint8_t> gathered = {static_cast<uint8_t*>(room), panels_.depth, 1};
+    const ByteSource padding = {args.input<uint8_t>(IntegerInput::kAZero), 0, 0};
+    const auto* image = args.input<uint8_t>(IntegerInput::kA);
+    patches_->ForEachPiece(
+        {plane * planes().rows() + rows.begin, 1, rows.size(), {0, panels_.depth}},
+        [&](const Patches::Piece& piece) {
+          const ByteSource from =
+              piece.offset < 0 ? padding
+                               : ByteSource{image + piece.offset, patches_->pixel_stride(), 1};
+          panels_.simd.copy(from, gathered.from(piece.row, piece.column), piece.rows,
+                            piece.columns);
+        });
+    return gathered;
   }
 
   void MultiplyBlock(const KernelArgs& args, int64_t plane, Range rows, Range columns,
                      int32_t* scratch) const {
     const auto& [simd, depth, width, taps, b_is_signed] = panels_;
-    simd.pack_rows(InputAt<uint8_t>(args, IntegerInput::kA, plane, rows.begin, 0),
-                   InputAt<uint8_t>(args, IntegerInput::kAZero, plane, rows.begin, 0), a_is_signed_,
-                   rows.size(), depth, scratch, row_words_);
-    const int64_t matrix = planes_.Offset(IntegerInput::kB, plane);
+    simd.pack_rows(RowsOf(args, plane, rows, scratch + patches_at_),
+                   operands_.InputAt<uint8_t>(args, IntegerInput::kAZero, plane, rows.begin, 0),
+                   a_is_signed_, rows.size(), depth, scratch, row_words_);
+    const int64_t matrix = planes().Offset(IntegerInput::kB, plane);
     const auto packed_at = [&](int64_t column) {
       return static_cast<const int8_t*>(packed_.handle) + matrix * panels_.packed_bytes() +
              simd.PanelBytes(depth, column);
     };
     auto* own_panel = reinterpret_cast<int8_t*>(scratch + block_rows_ * row_words_);
-    const Target y = planes_.Of(kResultOperand, args.output<float>(), plane);
     panels_.ForEach(columns, [&](Range panel) {
       const int64_t first = panel.begin;
       const int8_t* b = own_panel;
@@ -171,38 +168,38 @@ class IntegerGemm {
                            .a = scratch,
                            .b = b,
                            .next_b = next,
-                           .b_zero = InputAt<uint8_t>(args, IntegerInput::kBZero, plane, 0, first),
-                           .b_is_signed = b_is_signed,
-                           .offset = InputAt<int32_t>(args, IntegerInput::kOffset, plane, 0, first),
-                           .scale = InputAt<float>(args, IntegerInput::kScale, plane, 0, first),
-                           .bias = InputAt<float>(args, IntegerInput::kBias, plane, 0, first),
-                           .y = y.from(rows.begin, first)},
+                           .finish = operands_.FinishAt(args, plane, rows.begin, first)},
                           row_words_);
     });
   }
 
   BytePanels panels_;
-  Planes planes_;
+  IntegerOperands operands_;
   Buffer packed_;  // Null if `b` is packed as it is used.
-  InputSet given_;
   bool a_is_signed_;
   int tasks_;
   int column_parts_ = 1;
   int64_t row_words_;
   int64_t block_rows_;
-  int64_t task_words_;  // Each task's scratch holds a block of rows, and perhaps a panel.
+  std::optional<Patches> patches_;
+  // Each task's scratch holds a block of packed rows, perhaps a panel, and perhaps their patches.
+  int64_t patches_at_;
+  int64_t task_words_;
 };
 
 }  // namespace
 
 bool AcceptsIntegerGemm(const OpContext& op) {
-  return op.attrs.Int("filters") == 0 || WeightCache::Keeps(*op.inputs[IntegerInput::kB]);
+  return op.attrs.IntList("image").size() <= 3 &&
+         (op.attrs.Int("filters") == op.attrs.Int("depthwise") ||
+          WeightCache::Keeps(*op.inputs[IntegerInput::kB]));
 }
 
 KernelOr CreateIntegerGemm(const OpContext& op, const Kernels& kernels) {
+  if (op.attrs.Int("depthwise") != 0) return CreateIntegerDepthwise(op, kernels);
   const ValueInfo& b = *op.inputs[IntegerInput::kB];
   const BytePanels panels = {.simd = IntegerSimdOf(kernels),
-                             .depth = op.shape(IntegerInput::kA).back(),
+                             .depth = integer_matmul::LeftShape(op).back(),
                              .columns = op.output().shape.back(),
                              .taps = op.attrs.Int("filters") != 0 ? b.type.shape.back() : 0,
                              .is_signed = b.type.dtype == DType::kInt8};

@@ -1,4 +1,4 @@
-// Conversions between f32 and bytes or i32.
+// Conversions between f32 and bytes, i32 or the 16-bit floats.
 
 #include "ops/quantization.h"
 
@@ -74,24 +74,36 @@ KernelOr CreateDynamicQuantize(const OpContext& op, const Kernels& kernels) {
   });
 }
 
-KernelOr CreateWordCast(const OpContext& op, const Kernels& kernels) {
-  const IntegerSimd simd = IntegerSimdOf(kernels);
-  const KernelTraits traits = kernels.TraitsFor(op);
-  return MakeKernel(traits, [cast = IsFloat32(op) ? simd.to_integer : simd.to_float,
-                             count = op.output().elements(),
-                             tasks = traits.tasks](const KernelArgs& args) {
-    RunTasks(args, tasks, [&](int task) {
-      const Range share = FlatShare(count, task, tasks);
-      cast(args.input<float>(0) + share.begin, args.output<float>() + share.begin, share.size());
-    });
-  });
+// Null if there is none.
+CastLoop IntegerSimd::* CastLoopOf(const OpContext& op) {
+  const auto between = [&](DType other, auto from, auto to) {
+    if (op.dtype(0) == other && op.output().dtype == DType::kFloat32) return from;
+    return op.dtype(0) == DType::kFloat32 && op.output().dtype == other ? to : nullptr;
+  };
+  for (const auto loop :
+       {between(DType::kInt32, &IntegerSimd::from_i32, &IntegerSimd::to_i32),
+        between(DType::kFloat16, &IntegerSimd::from_f16, &IntegerSimd::to_f16),
+        between(DType::kBFloat16, &IntegerSimd::from_bf16, &IntegerSimd::to_bf16)}) {
+    if (loop != nullptr) return loop;
+  }
+  return nullptr;
 }
 
-bool IsWordCast(const OpContext& op) {
-  const std::pair dtypes = {op.dtype(0), op.output().dtype};
-  return dtypes == std::pair(DType::kInt32, DType::kFloat32) ||
-         dtypes == std::pair(DType::kFloat32, DType::kInt32);
+KernelOr CreateCast(const OpContext& op, const Kernels& kernels) {
+  const KernelTraits traits = kernels.TraitsFor(op);
+  return MakeKernel(traits,
+                    [cast = IntegerSimdOf(kernels).*CastLoopOf(op), from_size = SizeOf(op.dtype(0)),
+                     to_size = SizeOf(op.output().dtype), count = op.output().elements(),
+                     tasks = traits.tasks](const KernelArgs& args) {
+                      RunTasks(args, tasks, [&](int task) {
+                        const Range share = FlatShare(count, task, tasks);
+                        cast(args.input<uint8_t>(0) + share.begin * from_size,
+                             args.output<uint8_t>() + share.begin * to_size, share.size());
+                      });
+                    });
 }
+
+bool HasCastLoop(const OpContext& op) { return CastLoopOf(op) != nullptr; }
 
 }  // namespace
 
@@ -101,7 +113,7 @@ void AddQuantization(std::vector<TunedKernel>& table) {
   table.push_back({"plait.Dequantize", CreateConversion<uint8_t, float, &IntegerSimd::dequantize>,
                    ConvertsBytes});
   table.push_back({"DynamicQuantizeLinear", CreateDynamicQuantize});
-  table.push_back({"Cast", CreateWordCast, IsWordCast});
+  table.push_back({"Cast", CreateCast, HasCastLoop});
   table.push_back({"plait.IntegerMatMul", CreateIntegerGemm, AcceptsIntegerGemm});
 }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 #include <memory>
+#include <numeric>
 #include <optional>
 #include <random>
 #include <vector>
@@ -14,9 +15,11 @@
 #include "device/cpu/test_thread_pool.h"
 #include "gtest/gtest.h"
 #include "hwy/targets.h"
+#include "ops/convolution.h"
 #include "ops/cpu/integer_gemm.h"
 #include "ops/reference/evaluate.h"
 #include "ops/registry.h"
+#include "ops/window_gradient.h"
 
 namespace plait::cpu {
 namespace {
@@ -48,6 +51,13 @@ class QuantizedKernel : public testing::TestWithParam<int64_t> {
     const Tensor tensor = *Tensor::Allocate({DType::kFloat32, std::move(shape)});
     for (float& x : tensor.span<float>()) x = static_cast<float>(random_() % (8 * most)) / 4 - most;
     return tensor;
+  }
+
+  // Gives a scaled product the inputs that quantize it, so that few results saturate.
+  void Requantize(Inputs& inputs, DType dtype) {
+    inputs.resize(integer_matmul::kYScale);
+    inputs[integer_matmul::kOffset].reset();
+    inputs.insert(inputs.end(), {Tensor::Scalar(3001.0F), Bits(dtype, {})});
   }
 
   // With the inputs known to the kernel's maker, and not, unless it then `declines`.
@@ -87,12 +97,17 @@ class QuantizedKernel : public testing::TestWithParam<int64_t> {
     const Tensor scratch = Bits(DType::kUint8, {kernel.traits().scratch_bytes});
     ASSERT_TRUE(kernel.Run({inputs.data(), outputs.data(), scratch.data(), pool_.get()}).ok());
     for (size_t i = 0; i < results.size(); ++i) {
-      EXPECT_TRUE(Identical(results[i], expected[i]) || (IsNan(results[i]) && IsNan(expected[i])))
+      EXPECT_TRUE(AreSame(results[i], expected[i]))
           << "output " << i << ", " << expected[i].type().ToString();
     }
   }
 
-  static bool IsNan(const Tensor& x) { return x.rank() == 0 && std::isnan(x.ToDoubles()[0]); }
+  // But for the payloads of NaNs.
+  static bool AreSame(const Tensor& a, const Tensor& b) {
+    return std::ranges::equal(a.ToDoubles(), b.ToDoubles(), [](double x, double y) {
+      return std::isnan(x) ? std::isnan(y) : x == y && std::signbit(x) == std::signbit(y);
+    });
+  }
 
   std::mt19937 random_{1};
   std::shared_ptr<ThreadPool> pool_ = ShufflingThreadPool(kThreads);
@@ -114,6 +129,7 @@ TEST_P(QuantizedKernel, MultipliesEverySizeOfTile) {
                      Reals(per_column, 9),
                      Reals(per_column, 1000)};
     inputs.resize(4 + i / 4 % 4);
+    if (i % 3 == 1 && inputs.size() > 5) Requantize(inputs, b);
     if (inputs.size() > 5 && i % 7 < 3) inputs[integer_matmul::kOffset].reset();
     SCOPED_TRACE(i);
     ExpectExact("plait.IntegerMatMul", inputs);
@@ -137,6 +153,36 @@ TEST_P(QuantizedKernel, MultipliesByFiltersThatItCanPack) {
               {Bits(DType::kInt8, {2, 7, 15}), Bits(DType::kUint8, {2, 19, 5, 3}),
                Bits(DType::kInt8, {}), Bits(DType::kUint8, {2, 1, 19})},
               {{"filters", 1}}, /*declines=*/true);
+}
+
+TEST_P(QuantizedKernel, SlidesAWindowOverAnImage) {
+  for (int64_t i = 0; i < 48; ++i) {
+    const bool depthwise = i % 3 != 0;
+    const int64_t channels = 2 + i * 13 % 75;
+    const int64_t columns = depthwise ? channels : 1 + i * 11 % 83;
+    const Shape image = {1 + i % 2, 5 + i % 7, 6 + i * 5 % 23, channels};
+    const Shape kernel = {1 + i % 3, 1 + i / 3 % 3};
+    const Attributes sliding = WindowAttributes().With({{"strides", Ints{1 + i / 4 % 2, 1 + i % 2}},
+                                                        {"dilations", Ints{1, 1 + i % 5 / 4}},
+                                                        {"pads", Ints{i % 4, i % 3, 1, i % 5}}});
+    const Window window = *ResolveWindow(sliding, {image[1], image[2]}, kernel);
+    const DType a = kByteTypes[i % 2];
+    const DType b = kByteTypes[i / 2 % 2];
+    const Shape per_column = i % 5 == 0 ? Shape() : Shape{1, 1, columns};
+    Inputs inputs = {Bits(a, image),
+                     Bits(b, {1, columns, depthwise ? 1 : channels, NumElements(kernel)}),
+                     Bits(a, {}),
+                     Bits(b, per_column),
+                     Bits(DType::kInt32, per_column),
+                     Reals(per_column, 9),
+                     Reals(per_column, 1000)};
+    inputs.resize(4 + i / 4 % 4);
+    if (i % 7 < 4 && inputs.size() > 5) Requantize(inputs, b);
+    SCOPED_TRACE(i);
+    ExpectExact("plait.IntegerMatMul", inputs,
+                AttributesOf(window).With({{"filters", 1}, {"depthwise", depthwise ? 1 : 0}}),
+                /*declines=*/!depthwise);
+  }
 }
 
 TEST_P(QuantizedKernel, NeverSaturatesAndWrapsAt32Bits) {
@@ -171,6 +217,26 @@ TEST_P(QuantizedKernel, ConvertsAnyBits) {
   ExpectExact("Cast", {any}, {{"to", static_cast<int64_t>(DType::kInt32)}});
   ExpectExact("Cast", {Bits(DType::kInt32, {40001})},
               {{"to", static_cast<int64_t>(DType::kFloat32)}});
+}
+
+TEST_P(QuantizedKernel, CastsEverySixteenBitFloatAndEveryTie) {
+  const auto to = [](DType dtype) { return Attributes{{"to", static_cast<int64_t>(dtype)}}; };
+  for (const DType half : {DType::kFloat16, DType::kBFloat16}) {
+    const Tensor all = *Tensor::Allocate({half, {1 << 16}});
+    std::iota(all.data<uint16_t>(), all.data<uint16_t>() + all.elements(), 0);
+    ExpectExact("Cast", {all}, to(DType::kFloat32));
+
+    const std::vector<double> numbers = all.ToDoubles();
+    std::vector<float> near;
+    for (size_t i = 0; i + 1 < numbers.size(); ++i) {
+      const auto tie = static_cast<float>(std::midpoint(numbers[i], numbers[i + 1]));
+      near.insert(near.end(), {static_cast<float>(numbers[i]), tie, std::nextafter(tie, 0.0F),
+                               std::nextafter(tie, 2 * tie)});
+    }
+    near.insert(near.end(), {65519.0F, 65520.0F, Limits::max()});
+    ExpectExact("Cast", {Tensor::Vector<float>(near)}, to(half));
+    ExpectExact("Cast", {Bits(DType::kFloat32, {40001})}, to(half));
+  }
 }
 
 TEST_P(QuantizedKernel, FindsItsOwnScale) {

@@ -41,6 +41,15 @@ HWY_INLINE auto LoadAs(Tag tag, const hn::TFromD<Tag>* from, Partial access) {
   return hn::LoadN(tag, from, access.lanes);
 }
 
+template <typename Tag>
+HWY_INLINE void StoreAs(hn::VFromD<Tag> v, Tag tag, hn::TFromD<Tag>* to, Whole /*access*/) {
+  hn::StoreU(v, tag, to);
+}
+template <typename Tag>
+HWY_INLINE void StoreAs(hn::VFromD<Tag> v, Tag tag, hn::TFromD<Tag>* to, Partial access) {
+  hn::StoreN(v, tag, to, access.lanes);
+}
+
 // One vector of the first row of `m`.
 template <typename T, typename Access>
 HWY_INLINE auto LoadColumns(Matrix<const T> m, int64_t column, Access access) {
@@ -60,6 +69,40 @@ HWY_INLINE Words Signed(Bytes bytes, bool is_signed) {
 template <typename Bytes>
 HWY_INLINE Vector Real(Bytes bytes, bool is_signed) {
   return hn::ConvertTo(kFloats, hn::Sub(Unsigned(bytes, is_signed), SplatWord(Flip(is_signed))));
+}
+
+HWY_INLINE Vector ZeroIfNan(Vector x) { return hn::IfThenZeroElse(hn::IsNaN(x), x); }
+
+class Quantizer {
+ public:
+  PLAIT_INLINE explicit Quantizer(bool is_signed)
+      : lowest_(Splat(is_signed ? -128 : 0)), highest_(Splat(is_signed ? 127 : 255)) {}
+
+  template <typename Access>
+  PLAIT_INLINE void Store(Vector x, Vector scale, Vector zero, uint8_t* to, Access access) const {
+    const Vector level = ZeroIfNan(hn::Add(hn::Round(hn::Div(x, scale)), zero));
+    const Words word = hn::ConvertInRangeTo(kWords, hn::Clamp(level, lowest_, highest_));
+    StoreAs(hn::TruncateTo(kByteForEachWord, hn::BitCast(kBits, word)), kByteForEachWord, to,
+            access);
+  }
+
+ private:
+  Vector lowest_, highest_;
+};
+
+void CopyBytes(ByteSource from, Matrix<uint8_t> to, int64_t rows, int64_t columns) {
+  constexpr hn::ScalableTag<uint8_t> kBytes;
+  constexpr int64_t kWidth = hn::MaxLanes(kBytes);
+  const auto copy = [&](int64_t column, auto access) PLAIT_INLINE {
+    for (int64_t row = 0; row < rows; ++row) {
+      const auto bytes = from.column_stride == 0 ? hn::Set(kBytes, *from.data)
+                                                 : LoadAs(kBytes, from.at(row, 0) + column, access);
+      StoreAs(bytes, kBytes, to.at(row, 0) + column, access);
+    }
+  };
+  int64_t column = 0;
+  for (; column + kWidth <= columns; column += kWidth) copy(column, Whole());
+  if (column < columns) copy(column, Partial{columns - column});
 }
 
 // A word of a packed row holds one step of the depth, and so does each lane of a panel.
@@ -192,34 +235,63 @@ void MultiplyTile(Tile& tile) {
 
 // What the results in one vector of columns need besides their sums.
 struct ColumnTerms {
-  Words sum, zero, offset;
+  Words zero, offset;
   Vector scale, bias;
 };
 
-HWY_INLINE ColumnTerms TermsAt(const IntegerPanelProduct& p, int64_t column, Partial access) {
-  return {hn::LoadU(kWords, reinterpret_cast<const int32_t*>(p.b) + column),
-          Signed(LoadColumns(p.b_zero, column, access), p.b_is_signed),
-          p.offset.data != nullptr ? LoadColumns(p.offset, column, access) : SplatWord(0),
-          p.scale.data != nullptr ? LoadColumns(p.scale, column, access) : Splat(1),
+template <typename Access>
+HWY_INLINE ColumnTerms TermsAt(const IntegerFinish& f, int64_t column, Access access) {
+  return {Signed(LoadColumns(f.b_zero, column, access), f.b_is_signed),
+          f.offset.data != nullptr ? LoadColumns(f.offset, column, access) : SplatWord(0),
+          f.scale.data != nullptr ? LoadColumns(f.scale, column, access) : Splat(1),
           // Adding -0 changes no float.
-          p.bias.data != nullptr ? LoadColumns(p.bias, column, access) : Splat(-0.0F)};
+          f.bias.data != nullptr ? LoadColumns(f.bias, column, access) : Splat(-0.0F)};
 }
 
-void FinishTile(const Tile& tile, const ColumnTerms* terms, bool scaled, Target y, int64_t rows,
-                int64_t columns) {
-  for (int64_t r = 0; r < rows; ++r) {
-    const int32_t* header = tile.a + r * tile.row_words - kLanes;
-    const Words zero = SplatWord(header[kRowZero]);
-    const Words sum = SplatWord(header[kRowSum]);
-    ForEachVector(columns, [&](int64_t column, auto access) PLAIT_INLINE {
-      const ColumnTerms& t = terms[column / kLanes];
-      const Words excess = hn::Add(hn::Mul(zero, t.sum), hn::Mul(sum, t.zero));
-      const Words exact = hn::Sub(hn::Add(tile.sums[r][column / kLanes], t.offset), excess);
-      access.Store(scaled ? hn::Add(hn::Mul(hn::ConvertTo(kFloats, exact), t.scale), t.bias)
-                          : hn::BitCast(kFloats, exact),
-                   y.data + r * y.row_stride + column);
+// Calls `body(store)`, where `store(sums, terms, row, column, access)` finishes one vector.
+template <typename Body>
+HWY_INLINE void WithStore(const IntegerFinish& f, Body body) {
+  const int64_t stride = f.y_row_stride;
+  const auto scaled = [](Words sums, const ColumnTerms& t) PLAIT_INLINE {
+    return hn::Add(hn::Mul(hn::ConvertTo(kFloats, hn::Add(sums, t.offset)), t.scale), t.bias);
+  };
+  if (f.y_scale != nullptr) {
+    const Quantizer quantizer(f.y_is_signed);
+    const Vector scale = Splat(*f.y_scale);
+    const Vector zero = Real(hn::Set(kByteForEachWord, *f.y_zero), f.y_is_signed);
+    auto* y = static_cast<uint8_t*>(f.y);
+    body([&](Words sums, const ColumnTerms& t, int64_t row, int64_t column, auto access)
+             PLAIT_INLINE {
+               quantizer.Store(scaled(sums, t), scale, zero, y + row * stride + column, access);
+             });
+  } else {
+    const bool has_scale = f.scale.data != nullptr;
+    auto* y = static_cast<float*>(f.y);
+    body([&](Words sums, const ColumnTerms& t, int64_t row, int64_t column,
+             auto access) PLAIT_INLINE {
+      access.Store(has_scale ? scaled(sums, t) : hn::BitCast(kFloats, hn::Add(sums, t.offset)),
+                   y + row * stride + column);
     });
   }
+}
+
+// The tile's rows are `rows` of the block's, from `first` on.
+void FinishTile(const Tile& tile, const ColumnTerms* terms, const IntegerPanelProduct& p,
+                int64_t first, int64_t rows) {
+  const auto* column_sums = reinterpret_cast<const int32_t*>(p.b);
+  WithStore(p.finish, [&, columns = p.columns](auto store) PLAIT_INLINE {
+    for (int64_t r = 0; r < rows; ++r) {
+      const int32_t* header = tile.a + r * tile.row_words - kLanes;
+      const Words zero = SplatWord(header[kRowZero]);
+      const Words sum = SplatWord(header[kRowSum]);
+      ForEachVector(columns, [&](int64_t column, auto access) PLAIT_INLINE {
+        const auto v = static_cast<uint64_t>(column) / kLanes;
+        const Words excess = hn::Add(hn::Mul(zero, hn::LoadU(kWords, column_sums + column)),
+                                     hn::Mul(sum, terms[v].zero));
+        store(hn::Sub(tile.sums[r][v], excess), terms[v], first + r, column, access);
+      });
+    }
+  });
 }
 
 void MultiplyPanel(const IntegerPanelProduct& p, int64_t row_words) {
@@ -230,7 +302,7 @@ void MultiplyPanel(const IntegerPanelProduct& p, int64_t row_words) {
   const int64_t vectors = (p.columns + kLanes - 1) / kLanes;
   ColumnTerms terms[kPanelVectors];
   for (int64_t v = 0; v < vectors; ++v) {
-    terms[v] = TermsAt(p, v * kLanes, {std::min(kLanes, p.columns - v * kLanes)});
+    terms[v] = TermsAt(p.finish, v * kLanes, Partial{std::min(kLanes, p.columns - v * kLanes)});
   }
   Tile tile;
   tile.row_words = row_words;
@@ -245,9 +317,61 @@ void MultiplyPanel(const IntegerPanelProduct& p, int64_t row_words) {
     tile.a = p.a + row * row_words + kLanes;
     tile.ahead = i < vectors ? p.next_b + i * tile.steps * kStepBytes : p.b;
     kTiles[(vectors - 1) * kTileRows + rows - 1](tile);
-    FinishTile(tile, terms, p.scale.data != nullptr, p.y.from(row, 0), rows, p.columns);
+    FinishTile(tile, terms, p, row, rows);
     row += rows;
   }
+}
+
+// Adds the products of numbers that fit 16 bits. The upper half of each `weights` is 0.
+HWY_INLINE Words AddProducts(Words x, Words weights, Words sums) {
+  constexpr hn::Repartition<int16_t, decltype(kWords)> kShorts;
+  return hn::Add(sums, hn::WidenMulPairwiseAdd(kWords, hn::BitCast(kShorts, x),
+                                               hn::BitCast(kShorts, weights)));
+}
+
+// `Byte` is the dtype of the image.
+template <typename Byte>
+void DepthwiseOn(const IntegerDepthwiseRun& run) {
+  constexpr hn::Rebind<Byte, decltype(kWords)> kImage;
+  const int64_t pixels = run.pixels;
+  const int64_t stride = run.pixel_stride;
+  const int taps = run.num_taps;
+  const Words negated_zero = SplatWord(-static_cast<Byte>(run.x_zero));
+  WithStore(run.finish, [&](auto store) PLAIT_INLINE {
+    ForEachVector(run.channels, [&](int64_t column, auto access) PLAIT_INLINE {
+      const ColumnTerms terms = TermsAt(run.finish, column, access);
+      Words weights[IntegerDepthwiseRun::kMostTaps];
+      Words start = SplatWord(0);
+      for (int t = 0; t < taps; ++t) {
+        const auto bytes = LoadAs(kByteForEachWord, run.taps[t].weights + column, access);
+        weights[t] =
+            hn::And(hn::Sub(Signed(bytes, run.finish.b_is_signed), terms.zero), SplatWord(0xFFFF));
+        start = AddProducts(negated_zero, weights[t], start);
+      }
+      const auto convolve = [&]<int kPixels>(int64_t first) PLAIT_INLINE {
+        Words sums[kPixels];
+        PLAIT_UNROLL
+        for (int i = 0; i < kPixels; ++i) sums[i] = start;
+        for (int t = 0; t < taps; ++t) {
+          const auto* x = reinterpret_cast<const Byte*>(run.taps[t].x) + first * stride + column;
+          PLAIT_UNROLL
+          for (int i = 0; i < kPixels; ++i) {
+            const Words seen = hn::PromoteTo(kWords, LoadAs(kImage, x + i * stride, access));
+            sums[i] = AddProducts(seen, weights[t], sums[i]);
+          }
+        }
+        PLAIT_UNROLL
+        for (int i = 0; i < kPixels; ++i) store(sums[i], terms, first + i, column, access);
+      };
+      int64_t pixel = 0;
+      for (; pixel + 4 <= pixels; pixel += 4) convolve.template operator()<4>(pixel);
+      for (; pixel < pixels; ++pixel) convolve.template operator()<1>(pixel);
+    });
+  });
+}
+
+void Depthwise(const IntegerDepthwiseRun& run) {
+  run.x_is_signed ? DepthwiseOn<int8_t>(run) : DepthwiseOn<uint8_t>(run);
 }
 
 // Calls `body(row, column, access, scale, zero)` for each vector.
@@ -265,24 +389,13 @@ HWY_INLINE void ForEachScale(const Conversion& c, Body body) {
   }
 }
 
-HWY_INLINE Vector ZeroIfNan(Vector x) { return hn::IfThenZeroElse(hn::IsNaN(x), x); }
-
 void Quantize(Conversion shared, Source x, Matrix<uint8_t> y) {
   const Conversion c = shared;  // A copy, which no store can alias.
-  const Vector lowest = Splat(c.is_signed ? -128 : 0);
-  const Vector highest = Splat(c.is_signed ? 127 : 255);
-  ForEachScale(
-      c, [=](int64_t row, int64_t column, auto access, Vector scale, Vector zero) PLAIT_INLINE {
-        const Vector ratio = hn::Div(access.Load(x.at(row, 0) + column), scale);
-        const Vector level = hn::Clamp(ZeroIfNan(hn::Add(hn::Round(ratio), zero)), lowest, highest);
-        const auto bytes = hn::TruncateTo(kByteForEachWord,
-                                          hn::BitCast(kBits, hn::ConvertInRangeTo(kWords, level)));
-        if constexpr (std::is_same_v<decltype(access), Whole>) {
-          hn::StoreU(bytes, kByteForEachWord, y.at(row, 0) + column);
-        } else {
-          hn::StoreN(bytes, kByteForEachWord, y.at(row, 0) + column, access.lanes);
-        }
-      });
+  const Quantizer quantizer(c.is_signed);
+  ForEachScale(c, [=](int64_t row, int64_t column, auto access, Vector scale,
+                      Vector zero) PLAIT_INLINE {
+    quantizer.Store(access.Load(x.at(row, 0) + column), scale, zero, y.at(row, 0) + column, access);
+  });
 }
 
 void Dequantize(Conversion shared, ByteSource x, Target y) {
@@ -309,16 +422,39 @@ Extremes FindExtremes(const float* x, int64_t count) {
   return {hn::ReduceMin(kFloats, low), hn::ReduceMax(kFloats, high)};
 }
 
-void ToFloat(const float* x, float* y, int64_t count) {
-  ForEachVector(count, [&](int64_t i, auto access) PLAIT_INLINE {
-    access.Store(hn::ConvertTo(kFloats, hn::BitCast(kWords, access.Load(x + i))), y + i);
-  });
+constexpr hn::Rebind<uint16_t, decltype(kWords)> kHalfBits;
+constexpr hn::Rebind<hwy::float16_t, decltype(kWords)> kHalves;
+using HalfBits = hn::VFromD<decltype(kHalfBits)>;
+
+HWY_INLINE Vector FromI32(Words x) { return hn::ConvertTo(kFloats, x); }
+HWY_INLINE Words ToI32(Vector x) { return hn::ConvertTo(kWords, ZeroIfNan(x)); }
+
+HWY_INLINE Vector FromF16(HalfBits x) {
+  const Vector y = hn::PromoteTo(kFloats, hn::BitCast(kHalves, x));
+#if HWY_TARGET == HWY_SSE2
+  // Without F16C, Highway takes infinities and NaNs for numbers past the largest.
+  const Vector infinity = Splat(std::numeric_limits<float>::infinity());
+  return hn::Or(y, hn::IfThenElseZero(hn::Ge(hn::Abs(y), Splat(0x1p16F)), infinity));
+#else
+  return y;
+#endif
+}
+HWY_INLINE HalfBits ToF16(Vector x) { return hn::BitCast(kHalfBits, hn::DemoteTo(kHalves, x)); }
+
+HWY_INLINE Vector FromBf16(HalfBits x) {
+  return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kBits, x)));
+}
+HWY_INLINE HalfBits ToBf16(Vector x) {
+  constexpr hn::Rebind<hwy::bfloat16_t, decltype(kWords)> kBrainHalves;
+  return hn::BitCast(kHalfBits, hn::DemoteTo(kBrainHalves, x));
 }
 
-void ToInteger(const float* x, float* y, int64_t count) {
+template <typename From, typename To, auto kCast>
+void Cast(const void* x, void* y, int64_t count) {
   ForEachVector(count, [&](int64_t i, auto access) PLAIT_INLINE {
-    const Words saturated = hn::ConvertTo(kWords, ZeroIfNan(access.Load(x + i)));
-    access.Store(hn::BitCast(kFloats, saturated), y + i);
+    const auto from =
+        LoadAs(hn::Rebind<From, decltype(kWords)>(), static_cast<const From*>(x) + i, access);
+    StoreAs(kCast(from), hn::Rebind<To, decltype(kWords)>(), static_cast<To*>(y) + i, access);
   });
 }
 
@@ -327,13 +463,19 @@ void FillIntegers(IntegerSimd& simd) {
           .step_depth = kStepDepth,
           .panel_columns = kPanelVectors * kLanes,
           .pack_rows = PackRows,
+          .copy = CopyBytes,
           .pack_panel = PackPanel,
           .multiply_panel = MultiplyPanel,
+          .depthwise = Depthwise,
           .quantize = Quantize,
           .dequantize = Dequantize,
           .extremes = FindExtremes,
-          .to_float = ToFloat,
-          .to_integer = ToInteger};
+          .from_i32 = Cast<int32_t, float, FromI32>,
+          .from_f16 = Cast<uint16_t, float, FromF16>,
+          .from_bf16 = Cast<uint16_t, float, FromBf16>,
+          .to_i32 = Cast<float, int32_t, ToI32>,
+          .to_f16 = Cast<float, uint16_t, ToF16>,
+          .to_bf16 = Cast<float, uint16_t, ToBf16>};
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
-// The vector loops of quantized ops, on the terms of simd.h. They have a table of their own because
-// they gain from one more instruction set, VNNI. All sets give the bits of the reference tier.
+// The vector loops of quantized ops and casts, on the terms of simd.h. They have a table of their
+// own because they gain from one more instruction set, VNNI. All sets give the reference tier's
+// bits.
 
 #ifndef PLAIT_OPS_CPU_SIMD_INTEGERS_H_
 #define PLAIT_OPS_CPU_SIMD_INTEGERS_H_
@@ -20,23 +21,51 @@ struct Conversion {
   bool is_signed;
 };
 
+// Of `count` elements. `y` may be `x` if their elements are of one size.
+using CastLoop = void (*)(const void* x, void* y, int64_t count);
+
 // Both are NaN if any number is.
 struct Extremes {
   float low, high;
 };
 
-// A block of the result of a "plait.IntegerMatMul".
-struct IntegerPanelProduct {
-  int64_t rows, columns, depth;
-  const int32_t* a;      // From `pack_rows`.
-  const int8_t* b;       // From `pack_panel`.
-  const int8_t* next_b;  // The panel that comes next, to fetch while this one is used.
+// What turns the sums of a block of a "plait.IntegerMatMul" into its results.
+struct IntegerFinish {
   // One row each. The `data` of the last three may be null.
   ByteSource b_zero;
   bool b_is_signed;
   Matrix<const int32_t> offset;
   Source scale, bias;
-  Target y;  // Without a scale, it gets the bits of i32.
+  // Null unless the result is quantized.
+  const float* y_scale;
+  const uint8_t* y_zero;
+  bool y_is_signed;
+  void* y;  // Of bytes if it is quantized, or else of f32 if it has a scale, or else of i32.
+  int64_t y_row_stride;
+};
+
+struct IntegerPanelProduct {
+  int64_t rows, columns, depth;
+  const int32_t* a;      // From `pack_rows`.
+  const int8_t* b;       // From `pack_panel`.
+  const int8_t* next_b;  // The panel that comes next, to fetch while this one is used.
+  IntegerFinish finish;
+};
+
+// Neighbouring pixels of a depthwise convolution, whose windows have the same taps in the image.
+struct IntegerDepthwiseRun {
+  static constexpr int kMostTaps = 64;
+  struct Tap {
+    const uint8_t* x;  // The channels that the first pixel sees there.
+    const uint8_t* weights;
+  };
+
+  int64_t pixels, channels, pixel_stride;
+  uint8_t x_zero;
+  bool x_is_signed;
+  int num_taps;
+  Tap taps[kMostTaps];
+  IntegerFinish finish;
 };
 
 struct IntegerSimd {
@@ -56,16 +85,19 @@ struct IntegerSimd {
   int64_t panel_columns;
   void (*pack_rows)(ByteSource a, ByteSource zero, bool is_signed, int64_t rows, int64_t depth,
                     int32_t* to, int64_t row_words);
+  // With a column stride of 0, `from` is one byte.
+  void (*copy)(ByteSource from, Matrix<uint8_t> to, int64_t rows, int64_t columns);
   void (*pack_panel)(ByteSource b, bool is_signed, int64_t depth, int64_t columns, int8_t* to);
   void (*multiply_panel)(const IntegerPanelProduct&, int64_t row_words);
+  void (*depthwise)(const IntegerDepthwiseRun&);
 
   void (*quantize)(Conversion, Source x, Matrix<uint8_t> y);
   void (*dequantize)(Conversion, ByteSource x, Target y);
   // Of 0 and all of `x`.
   Extremes (*extremes)(const float* x, int64_t count);
-  // Casts between i32 and f32, both seen as words. `y` may be `x`.
-  void (*to_float)(const float* x, float* y, int64_t count);
-  void (*to_integer)(const float* x, float* y, int64_t count);
+  // To f32, and from it.
+  CastLoop from_i32, from_f16, from_bf16;
+  CastLoop to_i32, to_f16, to_bf16;
 };
 
 }  // namespace plait::cpu

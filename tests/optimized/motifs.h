@@ -34,6 +34,8 @@ Var Reduction(Sketch& s, Var x);
 
 // quantized_motifs.cc
 Var QuantizedProduct(Sketch& s, Var x);
+Var DequantizedProduct(Sketch& s, Var x);
+Var HalfProduct(Sketch& s, Var x);
 
 // movement_motifs.cc
 Var Transpose(Sketch& s, Var x);

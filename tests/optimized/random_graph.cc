@@ -14,19 +14,34 @@ struct WeightedMotif {
   int weight;
 };
 
-constexpr WeightedMotif kMotifs[] = {{motif::Convolution, 10},  {motif::Pool, 4},
-                                     {motif::Product, 8},       {motif::SpelledAttention, 4},
-                                     {motif::Normalization, 2}, {motif::Softmax, 3},
-                                     {motif::Reduction, 4},     {motif::SpelledLayerNorm, 2},
-                                     {motif::Activation, 5},    {motif::Arithmetic, 5},
-                                     {motif::Selection, 3},     {motif::LongChain, 1},
-                                     {motif::SpelledGelu, 2},   {motif::Redundancy, 1},
-                                     {motif::Cast, 2},          {motif::Transpose, 6},
-                                     {motif::Reshape, 4},       {motif::Shuffle, 2},
-                                     {motif::Concat, 3},        {motif::Split, 2},
-                                     {motif::Slice, 3},         {motif::Pad, 2},
-                                     {motif::Expand, 2},        {motif::QuantizedProduct, 3},
-                                     {motif::PrunedProduct, 2}, {motif::Recurrence, 4}};
+constexpr WeightedMotif kMotifs[] = {{motif::Convolution, 10},
+                                     {motif::Pool, 4},
+                                     {motif::Product, 8},
+                                     {motif::SpelledAttention, 4},
+                                     {motif::Normalization, 2},
+                                     {motif::Softmax, 3},
+                                     {motif::Reduction, 4},
+                                     {motif::SpelledLayerNorm, 2},
+                                     {motif::Activation, 5},
+                                     {motif::Arithmetic, 5},
+                                     {motif::Selection, 3},
+                                     {motif::LongChain, 1},
+                                     {motif::SpelledGelu, 2},
+                                     {motif::Redundancy, 1},
+                                     {motif::Cast, 2},
+                                     {motif::Transpose, 6},
+                                     {motif::Reshape, 4},
+                                     {motif::Shuffle, 2},
+                                     {motif::Concat, 3},
+                                     {motif::Split, 2},
+                                     {motif::Slice, 3},
+                                     {motif::Pad, 2},
+                                     {motif::Expand, 2},
+                                     {motif::QuantizedProduct, 3},
+                                     {motif::PrunedProduct, 2},
+                                     {motif::Recurrence, 4},
+                                     {motif::DequantizedProduct, 3},
+                                     {motif::HalfProduct, 2}};
 
 Var AddAnyMotif(Sketch& s, const Var& x) {
   while (true) {

@@ -57,6 +57,15 @@ bool IsModest(const Tensor& tensor) {
                               [](float x) { return std::abs(x) > 1e4F && std::isfinite(x); });
 }
 
+bool IsSixteenBitFloat(const Tensor& tensor) {
+  return IsFloat(tensor.dtype()) && SizeOf(tensor.dtype()) == 2;
+}
+
+Tensor WithoutHalves(const Tensor& tensor) {
+  if (!IsSixteenBitFloat(tensor)) return tensor;
+  return reference::Evaluate(*FindOp("Cast"), {tensor}, {{"to", 1}}, 1)->front();
+}
+
 }  // namespace
 
 Sketch::Sketch(uint64_t seed, int64_t budget, bool specials)
@@ -132,6 +141,13 @@ std::optional<std::vector<Var>> Sketch::Compute(const Op& op, const std::vector<
   };
   const auto values = evaluate([](const Var& input) { return input.value; });
   if (!values.ok() || !std::ranges::all_of(*values, IsModest)) return std::nullopt;
+  // Only a cast is sure to round to 16 bits.
+  if (IsSixteenBitFloat(values->front()) && !op.type.starts_with("Cast")) {
+    const auto unrounded = evaluate([](const Var& input) { return WithoutHalves(input.value); });
+    if (!unrounded.ok() || !Identical(unrounded->front(), WithoutHalves(values->front()))) {
+      return std::nullopt;
+    }
+  }
   std::vector<Var> results;
   for (const Tensor& value : *values) results.push_back({.value = value});
 
