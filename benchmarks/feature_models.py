@@ -45,7 +45,7 @@ def _from_text(text: str, path: Path) -> Arrays:
 def _loop(steps: int, batch: int, width: int) -> str:
     return f"""g (float[{batch},{width}] x, float[{width},{width}] W) => (float[?,?] y) {{
         trips = Constant<value_int = {steps}>()
-        y = Loop(trips, "", x) <body = b (int64 i, bool go, float[?,?] h) => (bool on, float[?,?] t) {{
+        y = Loop(trips, "", x) <body = b (int64 i, bool go, float[?,?] h) => (on, t) {{
             on = Identity(go)
             product = MatMul(h, W)
             sum = Add(product, x)
@@ -91,7 +91,7 @@ def _recurrent(op: str, steps: int, batch: int, width: int, directions: int) -> 
     }}"""
 
 
-class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+class _Calibration(quantization.CalibrationDataReader):
     def __init__(self, feeds: Arrays) -> None:
         self._left = [feeds]
 

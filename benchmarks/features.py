@@ -66,8 +66,8 @@ def _bind(engine: Engine, model: Path, feeds: Arrays) -> tuple[Work, Outputs]:
 def _cli(model: Path, steps: int) -> tuple[float, Outputs]:
     """The inputs lie beside the model."""
     folder = model.with_name("outputs")
-    options = f"--threads={THREADS}", f"--steps={steps}", f"--output-dir={folder}", "--json"
-    command = [os.environ["PLAIT_CLI"], "bench", model, f"--input-dir={model.parent}", *options]
+    command = [os.environ["PLAIT_CLI"], "bench", str(model), "--json", f"--threads={THREADS}"]
+    command += [f"--steps={steps}", f"--input-dir={model.parent}", f"--output-dir={folder}"]
     time.sleep(REST_SECONDS)
     ms = json.loads(subprocess.check_output(command))["median_ms"]
     return ms, [np.load(folder / f"{name}.npy") for name in plait.Session(model).output_names]
