@@ -255,7 +255,7 @@ constexpr std::string_view kSeparable = R"(
 TEST(FuseConvChains, JoinsConvolutionsThatFeedOnlyEachOther) {
   kChains.Turn(kSeparable, R"(
     %0: f32[1,4,4,2] = Transpose(x) {perm=[0,2,3,1]}
-    %1: f32[1,4,4,3] = plait.ConvChain(plait.Conv(%0, f32[2,1,3,3]) {dilations=[1,1], group=2, pads=[1,1,1,1], strides=[1,1]} then Relu($) | plait.Conv($, f32[3,2,1,1]) {dilations=[1,1], pads=[0,0,0,0], strides=[1,1]})
+    %1: f32[1,4,4,3] = plait.ConvChain(plait.Conv(%0, c0) {dilations=[1,1], group=2, pads=[1,1,1,1], strides=[1,1]} then Relu($) | plait.Conv($, c1) {dilations=[1,1], pads=[0,0,0,0], strides=[1,1]})
     y: f32[1,3,4,4] = Transpose(%1) {perm=[0,3,1,2]}
     return y)");
   kChains.Keep(Edit(kSeparable, "return y", "return y, u"));
