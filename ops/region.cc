@@ -44,6 +44,7 @@ std::optional<ScalarOp> AsScalarOp(const OpContext& op) {
   const std::optional<ScalarOp> found = FindScalarOp(op.def->name);
   if (!found || ArityOf(*found) != op.num_inputs()) return std::nullopt;
   if (found == ScalarOp::kGelu && op.attrs.String("approximate") != "none") return std::nullopt;
+  if (found == ScalarOp::kPow && op.dtype(0) != op.dtype(1)) return std::nullopt;
   return found;
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ops/axes.h"
@@ -89,8 +90,11 @@ absl::StatusOr<std::vector<ResizedAxis>> ResolveResize(const OpContext& op) {
     resized.back().roi_end = roi[axes.size() + i];
     if (!std::isfinite(roi[i] + roi[axes.size() + i])) return Invalid("the roi is not finite");
   }
-  // Axes that shrink go first.
-  std::ranges::stable_sort(resized, {}, &ResizedAxis::scale);
+  // Axes that shrink go first. Of equals, the inner one, whose pieces are the smaller, goes when
+  // there are fewer of them.
+  std::ranges::sort(resized, {}, [](const ResizedAxis& a) {
+    return std::pair(a.scale, a.scale > 1 ? -a.axis : a.axis);
+  });
   return resized;
 }
 
@@ -166,6 +170,23 @@ Shape WorkingOrder(Dims shape, absl::Span<const ResizedAxis> axes) {
   return is_image && shape[1] >= kLeastChannels ? ToChannelsLast(rank) : AxisRange(0, rank);
 }
 
+// plait.Resample(x, indices, weights) sums weighted positions along `axis`. Both tables are
+// [results, taps], and each index is within the axis.
+Types InferResample(const OpContext& op) {
+  Types types = {op.type(0)};
+  types[0].shape[*AxisOf(op)] = op.shape(1)[0];
+  return types;
+}
+
+Values DecomposeResample(OpBuilder& b, const OpContext& op, const OpCall& call) {
+  const int64_t axis = *AxisOf(op);
+  Shape along = op.shape(2);
+  along.resize(op.type(0).rank() - axis + 1, 1);
+  const Value taps = b.Op("Gather", {call.input(0), call.input(1)}, {{"axis", axis}});
+  const Value terms = b.Op("Mul", {taps, b.Reshape(call.input(2), along)});
+  return {b.Op("ReduceSum", {terms, b.IntList({axis + 1})}, {{"keepdims", 0}})};
+}
+
 Values DecomposeResize(OpBuilder& b, const OpContext& op, const OpCall& call) {
   if (op.output().elements() == 0) return {Filled(b, op.output(), 0)};
   const std::vector<ResizedAxis> axes = *ResolveResize(op);
@@ -189,13 +210,14 @@ Values DecomposeResize(OpBuilder& b, const OpContext& op, const OpCall& call) {
       outside = outside == kNoValue ? here : b.Op("Or", {outside, here});
     }
     const Shape table = filter.taps == 1 ? Shape{a.output} : Shape{a.output, filter.taps};
-    x = b.Op("Gather", {x, b.Constant(Tensor::Of<int64_t>(table, filter.indices))},
-             {{"axis", axis}});
-    if (filter.taps == 1) continue;
-    along.insert(along.begin() + 1, filter.taps);
-    const Value weights = b.Cast(b.Constant(Tensor::Of<double>(along, filter.weights)),
+    const Value indices = b.Constant(Tensor::Of<int64_t>(table, filter.indices));
+    if (filter.taps == 1) {
+      x = b.Op("Gather", {x, indices}, {{"axis", axis}});
+      continue;
+    }
+    const Value weights = b.Cast(b.Constant(Tensor::Of<double>(table, filter.weights)),
                                  rounds ? blended : op.dtype(0));
-    x = b.Op("ReduceSum", {b.Op("Mul", {x, weights}), b.IntList({axis + 1})}, {{"keepdims", 0}});
+    x = b.Op("plait.Resample", {x, indices, weights}, {{"axis", axis}});
   }
   if (rounds) x = b.Cast(b.Op("Round", {x}), op.dtype(0));
   if (outside != kNoValue) {
@@ -263,6 +285,11 @@ void RegisterResizeOps(std::vector<OpDef>& ops) {
                                OpCall call) { return b.Emit("Upsample", std::move(call)); },
                  .infer = InferResize,
                  .decompose = DecomposeResize});
+  ops.push_back({.name = "plait.Resample",
+                 .inputs = {3},
+                 .attrs = {{"axis", 0}},
+                 .infer = InferResample,
+                 .decompose = DecomposeResample});
   ops.push_back({.name = "Upsample",
                  .inputs = {1, 2},
                  .attrs = {{"mode", "nearest"}, {"scales", Floats()}},

@@ -15,17 +15,24 @@ namespace plait {
   X(Sub, 2, 4)                      \
   X(Mul, 2, 4)                      \
   X(Div, 2, 16)                     \
+  X(Pow, 2, 300)                    \
   X(Max, 2, 4)                      \
   X(Min, 2, 4)                      \
   X(Neg, 1, 4)                      \
   X(Abs, 1, 4)                      \
+  X(Sign, 1, 4)                     \
   X(Relu, 1, 4)                     \
   X(Floor, 1, 4)                    \
   X(Ceil, 1, 4)                     \
+  X(Round, 1, 4)                    \
   X(Sqrt, 1, 24)                    \
   X(Reciprocal, 1, 16)              \
   X(Exp, 1, 40)                     \
   X(Log, 1, 60)                     \
+  X(Sin, 1, 50)                     \
+  X(Cos, 1, 50)                     \
+  X(Atan, 1, 60)                    \
+  X(Softplus, 1, 120)               \
   X(Tanh, 1, 50)                    \
   X(Sigmoid, 1, 50)                 \
   X(Erf, 1, 40)                     \

@@ -4,7 +4,10 @@ cc_library(
     name = "simd",
     srcs = glob(
         ["simd_*.cc"],
-        exclude = ["simd_integers.cc"],
+        exclude = [
+            "simd_integers.cc",
+            "simd_typed.cc",
+        ],
     ) + ["region_code.cc"],
     hdrs = [
         "region_code.h",
@@ -37,6 +40,22 @@ cc_library(
 )
 
 cc_library(
+    name = "simd_typed",
+    srcs = ["simd_typed.cc"],
+    hdrs = ["simd_typed.h"],
+    # The last two let the compiler make vectors of its loops. Neither changes a result.
+    copts = [
+        "-DHWY_DISABLED_TARGETS='~(HWY_SSE2|HWY_AVX2|HWY_AVX3)'",
+        "-fno-trapping-math",
+        "-fopenmp-simd",
+    ],
+    deps = [
+        ":simd",
+        "@libraries//:highway",
+    ],
+)
+
+cc_library(
     name = "cpu",
     srcs = glob(
         ["*.cc"],
@@ -53,6 +72,7 @@ cc_library(
     deps = [
         ":simd",
         ":simd_integers",
+        ":simd_typed",
         "//device/cpu:thread_pool",
         "//ops",
         "//ops/reference",

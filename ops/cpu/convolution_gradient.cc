@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "ops/cpu/families.h"
 #include "ops/cpu/panel.h"
@@ -23,8 +24,8 @@ void InPieces(Range whole, int64_t most, Body body) {
 
 // For each group, dy is [pixels, filters], and the weights are [filters, columns].
 struct Convolution {
-  Convolution(const OpContext& op, const Simd& simd, const TensorType& x, const TensorType& dy,
-              const TensorType& weights)
+  Convolution(const OpContext& op, const Simd& simd, const Window& window, const TensorType& x,
+              const TensorType& dy, const TensorType& weights)
       : simd(simd),
         groups(op.attrs.Int("group")),
         channels(x.shape.back()),
@@ -35,7 +36,7 @@ struct Convolution {
         columns(weights.elements() / weights.shape[0]),
         panel_columns(PanelColumns(simd, columns)),
         depthwise(groups == channels && filters == 1),
-        patches(WithAxes(GradientWindow(op), 3), channels, depthwise ? 1 : groups) {}
+        patches(WithAxes(window, 3), channels, depthwise ? 1 : groups) {}
 
   Source Dy(const float* dy, int64_t group) const {
     return {dy + group * filters, groups * filters, 1};
@@ -64,35 +65,71 @@ struct Convolution {
   Patches patches;
 };
 
-// Each task takes whole images, since windows overlap.
+// The windows along `axis` that reach into `pixels`.
+Range WindowsOver(const WindowAxis& axis, Range pixels) {
+  const int64_t first_end = PositionOf(axis, 0, axis.kernel - 1);
+  const int64_t end = std::min(DivideUp(pixels.end + axis.pad_begin, axis.stride), axis.output);
+  return {std::min(DivideUp(std::max<int64_t>(pixels.begin - first_end, 0), axis.stride), end),
+          end};
+}
+
+// Windows overlap, so no two tasks may add to one pixel. Each takes whole images or, if there are
+// too few, one band of every image. A window that straddles two bands is then computed for both.
 class InputGradient {
  public:
-  InputGradient(const OpContext& op, const Simd& simd, KernelTraits& traits)
-      : c_(op, simd, op.output(), op.type(0), op.type(1)),
-        tasks_(static_cast<int>(std::min<int64_t>(traits.tasks, c_.images))),
-        block_depth_(EvenPiece(c_.filters, 512)),
-        task_floats_(c_.depthwise ? c_.columns * c_.channels
-                                  : (kBlockRows + block_depth_) * c_.panel_columns) {
+  InputGradient(const OpContext& op, const Simd& simd, KernelTraits& traits) {
+    const Window window = GradientWindow(op);
+    const WindowAxis& axis = window[0];
+    const int64_t images = op.shape(0)[0];
+    const int64_t bands = images < traits.tasks ? std::min<int64_t>(traits.tasks, axis.input) : 1;
+    const auto scaled = [](Range range, int64_t by) {
+      return Range{range.begin * by, range.end * by};
+    };
+    for (int64_t band = 0; band < bands; ++band) {
+      const Range pixels = Share(axis.input, band, bands);
+      const Range windows = bands == 1 ? Range{0, axis.output} : WindowsOver(axis, pixels);
+      Window part = window;
+      part[0].input = pixels.size();
+      part[0].output = windows.size();
+      part[0].pad_begin = pixels.begin - PositionOf(axis, windows.begin, 0);
+      const Convolution c(op, simd, part, op.output(), op.type(0), op.type(1));
+      bands_.push_back({c, scaled(windows, c.pixels / images / axis.output),
+                        scaled(pixels, c.image_floats / axis.input)});
+    }
+    const Convolution& c = bands_[0].c;
+    tasks_ = static_cast<int>(bands > 1 ? bands : std::min<int64_t>(traits.tasks, images));
+    block_depth_ = EvenPiece(c.filters, 512);
+    task_floats_ =
+        c.depthwise ? c.columns * c.channels : (kBlockRows + block_depth_) * c.panel_columns;
     traits.tasks = tasks_;
     traits.scratch_bytes = tasks_ * task_floats_ * kFloatBytes;
   }
 
   void operator()(const KernelArgs& args) const {
+    const bool banded = bands_.size() > 1;
     RunTasks(args, tasks_, [&](int task) {
+      const Band& band = bands_[banded ? task : 0];
+      const Convolution& c = band.c;
+      const auto* weights = args.input<float>(1);
       float* scratch = static_cast<float*>(args.scratch) + task * task_floats_;
-      if (c_.depthwise) {
-        c_.simd.copy({args.input<float>(1), 1, c_.columns}, {scratch, c_.channels, 1}, c_.columns,
-                     c_.channels);
+      if (c.depthwise) {
+        c.simd.copy({weights, 1, c.columns}, {scratch, c.channels, 1}, c.columns, c.channels);
       }
       // A few images at a time, so that they are still in the cache once they have been zeroed.
-      const int64_t windows = c_.pixels / c_.images;
-      InPieces(Share(c_.images, task, tasks_), DivideUp(kBlockRows, windows), [&](Range images) {
-        c_.simd.Zero({args.output<float>() + images.begin * c_.image_floats, 0, 1}, 1,
-                     images.size() * c_.image_floats);
-        const Range rows = {images.begin * windows, images.end * windows};
-        if (c_.depthwise) return AddDepthwise(args, rows, scratch);
+      const int64_t windows = c.pixels / c.images;
+      const int64_t together = banded ? 1 : DivideUp(kBlockRows, windows);
+      InPieces(Share(c.images, task, banded ? 1 : tasks_), together, [&](Range images) {
+        const float* dy =
+            c.Dy(args.input<float>(0), 0).at(images.begin * windows + band.windows.begin, 0);
+        float* dx = args.output<float>() + images.begin * c.image_floats + band.floats.begin;
+        c.simd.Zero({dx, 0, 1}, 1, images.size() * band.floats.size());
+        const Range rows = {0, images.size() * band.windows.size()};
+        if (rows.size() == 0) return;
+        if (c.depthwise) return AddDepthwise(c, dy, scratch, rows, dx);
         InPieces(rows, EvenPiece(rows.size(), kBlockRows), [&](Range block) {
-          for (int64_t group = 0; group < c_.groups; ++group) AddBlock(args, group, block, scratch);
+          for (int64_t group = 0; group < c.groups; ++group) {
+            AddBlock(c, dy, weights, group, block, scratch, dx);
+          }
         });
       });
     });
@@ -101,21 +138,27 @@ class InputGradient {
  private:
   static constexpr int64_t kBlockRows = 128;
 
-  void AddDepthwise(const KernelArgs& args, Range rows, const float* weights) const {
-    c_.ForEachTap(rows, [&](int64_t image, int64_t dy, int64_t tap, int64_t count) {
-      c_.simd.multiply_add({args.input<float>(0) + dy, c_.channels, 1}, {weights + tap, 0, 1},
-                           {args.output<float>() + image, c_.patches.pixel_stride(), 1}, count,
-                           c_.channels);
+  // Part of an image, with patches as if that were the whole.
+  struct Band {
+    Convolution c;
+    Range windows, floats;
+  };
+
+  static void AddDepthwise(const Convolution& c, const float* dy, const float* weights, Range rows,
+                           float* dx) {
+    c.ForEachTap(rows, [&](int64_t in_dx, int64_t in_dy, int64_t tap, int64_t count) {
+      c.simd.multiply_add({dy + in_dy, c.channels, 1}, {weights + tap, 0, 1},
+                          {dx + in_dx, c.patches.pixel_stride(), 1}, count, c.channels);
     });
   }
 
-  void AddBlock(const KernelArgs& args, int64_t group, Range rows, float* scratch) const {
-    const Simd& simd = c_.simd;
-    const Source dy = c_.Dy(args.input<float>(0), group);
-    const Source weights = {args.input<float>(1) + group * c_.filters * c_.columns, c_.columns, 1};
-    const Target tile = {scratch, c_.panel_columns, 1};
-    InPieces({0, c_.columns}, c_.panel_columns, [&](Range panel) {
-      InPieces({0, c_.filters}, block_depth_, [&](Range depth) {
+  void AddBlock(const Convolution& c, const float* dy, const float* all_weights, int64_t group,
+                Range rows, float* scratch, float* dx) const {
+    const Simd& simd = c.simd;
+    const Source weights = {all_weights + group * c.filters * c.columns, c.columns, 1};
+    const Target tile = {scratch, c.panel_columns, 1};
+    InPieces({0, c.columns}, c.panel_columns, [&](Range panel) {
+      InPieces({0, c.filters}, block_depth_, [&](Range depth) {
         Source b = weights.from(depth.begin, panel.begin);
         if (!ReadsInPlace(simd, b, rows.size(), panel.size())) {
           const Target copy = EmptyPanel(simd, tile.at(kBlockRows, 0), depth.size(), panel.size());
@@ -123,14 +166,14 @@ class InputGradient {
           b = copy;
         }
         simd.multiply_panel({rows.size(), panel.size(), depth.size(),
-                             dy.from(rows.begin, depth.begin), b, tile, depth.begin > 0, nullptr,
-                             b.data});
+                             c.Dy(dy, group).from(rows.begin, depth.begin), b, tile,
+                             depth.begin > 0, nullptr, b.data});
       });
-      c_.patches.Scatter(simd, tile, c_.BlockOf(group, rows, panel), args.output<float>());
+      c.patches.Scatter(simd, tile, c.BlockOf(group, rows, panel), dx);
     });
   }
 
-  Convolution c_;
+  std::vector<Band> bands_;
   int tasks_;
   int64_t block_depth_;
   int64_t task_floats_;
@@ -141,7 +184,7 @@ class InputGradient {
 class WeightGradient {
  public:
   WeightGradient(const OpContext& op, const Simd& simd, KernelTraits& traits)
-      : c_(op, simd, op.type(0), op.type(1), op.output()),
+      : c_(op, simd, GradientWindow(op), op.type(0), op.type(1), op.output()),
         tasks_(static_cast<int>(std::min<int64_t>(traits.tasks, c_.pixels))),
         floats_(op.output().elements()),
         by_pixels_(c_.depthwise || floats_ <= kCacheFloats),

@@ -1,9 +1,7 @@
 // Every float32 elementwise op runs as a Region, even one that is alone.
 
-#include <utility>
-
+#include "ops/cpu/broadcast.h"
 #include "ops/cpu/families.h"
-#include "ops/cpu/planes.h"
 #include "ops/region.h"
 
 namespace plait::cpu {
@@ -13,7 +11,6 @@ KernelOr CreateElementwise(const OpContext& op, const Kernels& kernels) {
   const Region region = *AsRegion(op);
   const RegionCode code = AssignTiles(region.inputs, region.code.data(), region.code.size());
   const auto run = kernels.simd().run_region;
-  Shape shape = op.output().shape;
 
   KernelTraits traits = kernels.TraitsFor(op);
   bool flat = true;  // Every input is whole, or a scalar.
@@ -33,11 +30,7 @@ KernelOr CreateElementwise(const OpContext& op, const Kernels& kernels) {
     });
   }
 
-  std::vector<Strides> strides;
-  for (int i = 0; i < op.num_inputs(); ++i) strides.push_back(StridesOver(shape, op.shape(i)));
-  strides.push_back(RowMajorStrides(shape));
-  CollapseAxes(shape, absl::MakeSpan(strides));
-  return MakeKernel(traits, [code, run, planes = Planes(shape, std::move(strides)),
+  return MakeKernel(traits, [code, run, planes = BroadcastPlanes(op),
                              tasks = traits.tasks](const KernelArgs& args) {
     RunTasks(args, tasks, [&](int task) {
       planes.ForEachBlockInShare(task, tasks, [&](int64_t plane, Range rows, Range columns) {

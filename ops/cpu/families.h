@@ -10,6 +10,7 @@
 
 namespace plait::cpu {
 
+// Of several for one op, the first that accepts it is used.
 struct TunedKernel {
   std::string_view op;
   KernelOr (*create)(const OpContext&, const Kernels&);
@@ -20,19 +21,23 @@ struct TunedKernel {
 inline bool IsFloat32(const OpContext& op) { return op.dtype(0) == DType::kFloat32; }
 
 void AddAttention(std::vector<TunedKernel>& table);
+void AddColumns(std::vector<TunedKernel>& table);
 void AddConvolution(std::vector<TunedKernel>& table);
 void AddConvolutionGradients(std::vector<TunedKernel>& table);
 void AddElementwise(std::vector<TunedKernel>& table);
+void AddGathers(std::vector<TunedKernel>& table);
 void AddMatMul(std::vector<TunedKernel>& table);
 void AddMovement(std::vector<TunedKernel>& table);
 void AddNormalization(std::vector<TunedKernel>& table);
 void AddPooling(std::vector<TunedKernel>& table);
 void AddQuantization(std::vector<TunedKernel>& table);
 void AddRandom(std::vector<TunedKernel>& table);
+void AddRanking(std::vector<TunedKernel>& table);
 void AddRecurrent(std::vector<TunedKernel>& table);
 void AddReduction(std::vector<TunedKernel>& table);
 void AddRegionSum(std::vector<TunedKernel>& table);
 void AddSparse(std::vector<TunedKernel>& table);
+void AddTyped(std::vector<TunedKernel>& table);
 void AddUpdates(std::vector<TunedKernel>& table);
 
 }  // namespace plait::cpu

@@ -13,20 +13,23 @@ namespace {
 const TunedKernel* FindTuned(const OpContext& op) {
   static const absl::NoDestructor kTable([] {
     std::vector<TunedKernel> kernels;
-    for (auto add : {AddAttention, AddConvolution, AddConvolutionGradients, AddElementwise,
-                     AddMatMul, AddMovement, AddNormalization, AddPooling, AddQuantization,
-                     AddRandom, AddRecurrent, AddReduction, AddRegionSum, AddSparse, AddUpdates}) {
+    for (auto add : {AddAttention, AddColumns, AddConvolution, AddConvolutionGradients,
+                     AddElementwise, AddGathers, AddMatMul, AddMovement, AddNormalization,
+                     AddPooling, AddQuantization, AddRandom, AddRanking, AddRecurrent, AddReduction,
+                     AddRegionSum, AddSparse, AddTyped, AddUpdates}) {
       add(kernels);
     }
-    absl::flat_hash_map<const OpDef*, TunedKernel> table;
-    for (const TunedKernel& kernel : kernels) table[FindOp(kernel.op)] = kernel;
+    absl::flat_hash_map<const OpDef*, std::vector<TunedKernel>> table;
+    for (const TunedKernel& kernel : kernels) table[FindOp(kernel.op)].push_back(kernel);
     return table;
   }());
   const auto found = kTable->find(op.def);
   if (found == kTable->end() || op.type(0).elements() == 0) return nullptr;
   if (!IsPlain(op.dtype(0)) || !IsPlain(op.output().dtype)) return nullptr;
-  const TunedKernel& kernel = found->second;
-  return kernel.accepts == nullptr || kernel.accepts(op) ? &kernel : nullptr;
+  for (const TunedKernel& kernel : found->second) {
+    if (kernel.accepts == nullptr || kernel.accepts(op)) return &kernel;
+  }
+  return nullptr;
 }
 
 }  // namespace

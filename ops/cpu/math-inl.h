@@ -8,6 +8,7 @@
 #define PLAIT_OPS_CPU_MATH_INL_H_
 #endif
 
+#include <cmath>
 #include <numbers>
 
 #include "hwy/contrib/math/math-inl.h"
@@ -72,6 +73,57 @@ HWY_INLINE Vector Log(Vector x) {
                      hn::IfThenElse(hn::Eq(x, infinity), infinity, hn::NaN(kFloats)));
   return hn::IfThenElse(hn::And(hn::Gt(x, Splat(0)), hn::Lt(x, infinity)), hn::Log(kFloats, x),
                         outside);
+}
+
+// In float64, since the error of the logarithm grows with the exponent. The rest is C's table of
+// special cases.
+HWY_INLINE Vector Pow(Vector base, Vector exponent) {
+  const hn::Repartition<double, decltype(kFloats)> doubles;
+  const hn::Half<decltype(kFloats)> half;
+  const auto raise = [&](auto x, auto y) PLAIT_INLINE {
+    const auto power = hn::PromoteTo(doubles, y) * hn::Log(doubles, hn::PromoteTo(doubles, x));
+    const auto limit = hn::Set(doubles, 128);
+    return hn::DemoteTo(half, hn::Exp(doubles, hn::Clamp(power, hn::Neg(limit), limit)));
+  };
+  const Vector size = hn::Abs(base);
+  const Vector infinity = hn::Inf(kFloats);
+  Vector y = hn::Combine(kFloats, raise(hn::UpperHalf(half, size), hn::UpperHalf(half, exponent)),
+                         raise(hn::LowerHalf(half, size), hn::LowerHalf(half, exponent)));
+  const auto extreme = hn::Or(hn::Eq(size, Splat(0)), hn::Eq(size, infinity));
+  const auto vanishes = hn::Xor(hn::Eq(size, Splat(0)), hn::Lt(exponent, Splat(0)));
+  y = hn::IfThenElse(extreme, hn::IfThenZeroElse(vanishes, infinity), y);
+  y = hn::IfThenElse(hn::Eq(size, Splat(1)), Splat(1), y);
+
+  const auto is_whole = [](Vector x) PLAIT_INLINE { return hn::Eq(hn::Floor(x), x); };
+  const auto odd = hn::AndNot(is_whole(exponent * Splat(0.5F)), is_whole(exponent));
+  y = hn::IfThenElse(odd, hn::CopySignToAbs(y, base), y);
+  const auto complex = hn::AndNot(hn::Or(extreme, is_whole(exponent)), hn::Lt(base, Splat(0)));
+  y = hn::IfThenElse(hn::Or(complex, hn::IsEitherNaN(base, exponent)), hn::NaN(kFloats), y);
+  return hn::IfThenElse(hn::Or(hn::Eq(base, Splat(1)), hn::Eq(exponent, Splat(0))), Splat(1), y);
+}
+
+// `near`, but for the lanes that are too large for Highway to reduce, which go to `exact`.
+HWY_INLINE Vector Periodic(Vector x, Vector near, double (*exact)(double)) {
+  constexpr float kLargest = 39000;
+  if (hn::AllTrue(kFloats, hn::Le(hn::Abs(x), Splat(kLargest)))) return near;
+  float angles[kLanes], results[kLanes];
+  Whole::Store(x, angles);
+  Whole::Store(near, results);
+  for (int64_t i = 0; i < kLanes; ++i) {
+    if (!(std::abs(angles[i]) <= kLargest)) results[i] = static_cast<float>(exact(angles[i]));
+  }
+  return Whole::Load(results);
+}
+
+// Highway's loses the sign of zero.
+HWY_INLINE Vector Sin(Vector x) {
+  return Periodic(x, hn::IfThenElse(hn::Eq(x, Splat(0)), x, hn::Sin(kFloats, x)), ::sin);
+}
+
+HWY_INLINE Vector Cos(Vector x) { return Periodic(x, hn::Cos(kFloats, x), ::cos); }
+
+HWY_INLINE Vector Softplus(Vector x) {
+  return AtLeast(x, Splat(0)) + hn::Log1p(kFloats, Exp(hn::Neg(hn::Abs(x))));
 }
 
 // (e^2x - 1) / (e^2x + 1), up to where that rounds to 1.

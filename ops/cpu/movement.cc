@@ -52,9 +52,10 @@ class Move {
       shape.push_back(1);
       for (Strides& operand : strides) operand.push_back(1);
     }
-    // A transposition takes its rows along the axis that is dense in the source. Planes that would
-    // be tiny take them along the longest.
+    // A transposition takes its rows along the axis that is dense in the source, unless that is too
+    // short to fill a vector. Planes that would be tiny take them along the longest.
     auto down = std::ranges::find(strides[0], 1) - strides[0].begin();
+    if (down < std::ssize(shape) && shape[down] < 4) down = std::ssize(shape);
     if (down + 1 >= std::ssize(shape) && shape.size() > 2 &&
         NumElements(Dims(shape).last(2)) < 16) {
       down = std::max_element(shape.begin(), shape.end() - 1) - shape.begin();
@@ -85,23 +86,29 @@ KernelOr RunMoves(const OpContext& op, const Kernels& kernels, std::vector<Move>
 }
 
 // The whole output is this view of input 0.
-KernelOr CopyView(const OpContext& op, const Kernels& kernels, int64_t offset, Strides strides) {
-  const Shape& shape = op.output().shape;
-  const View whole = {0, 0, RowMajorStrides(shape)};
-  return RunMoves(op, kernels, {Move(op.dtype(0), shape, {0, offset, std::move(strides)}, whole)});
+KernelOr CopyView(const OpContext& op, const Kernels& kernels, const SliceView& view) {
+  const View whole = {0, 0, RowMajorStrides(view.shape)};
+  return RunMoves(op, kernels,
+                  {Move(op.dtype(0), view.shape, {0, view.offset, view.strides}, whole)});
 }
 
 KernelOr CreateTranspose(const OpContext& op, const Kernels& kernels) {
-  return CopyView(op, kernels, 0, Permute(RowMajorStrides(op.shape(0)), *PermutationOf(op)));
+  return CopyView(
+      op, kernels,
+      {0, op.output().shape, Permute(RowMajorStrides(op.shape(0)), *PermutationOf(op))});
 }
 
 KernelOr CreateSlice(const OpContext& op, const Kernels& kernels) {
-  const SliceView view = *ResolveSliceView(op);
-  return CopyView(op, kernels, view.offset, view.strides);
+  return CopyView(op, kernels, *ResolveSliceView(op));
 }
 
 KernelOr CreateExpand(const OpContext& op, const Kernels& kernels) {
-  return CopyView(op, kernels, 0, StridesOver(op.output().shape, op.shape(0)));
+  const Shape& shape = op.output().shape;
+  return CopyView(op, kernels, {0, shape, StridesOver(shape, op.shape(0))});
+}
+
+KernelOr CreateTile(const OpContext& op, const Kernels& kernels) {
+  return CopyView(op, kernels, TileView(op));
 }
 
 // Concat and Split are one another's mirror: pieces that lie side by side in a whole.
@@ -166,6 +173,7 @@ void AddMovement(std::vector<TunedKernel>& table) {
   table.push_back({"Transpose", CreateTranspose, IsInWords});
   table.push_back({"Slice", CreateSlice, IsInWords});
   table.push_back({"Expand", CreateExpand, IsInWords});
+  table.push_back({"Tile", CreateTile, IsInWords});
   table.push_back({"Pad", CreateZeroPad, IsZeroPad});
   table.push_back({"Concat", CreatePieces<true>, IsInWords});
   table.push_back({"Split", CreatePieces<false>, IsInWords});

@@ -44,10 +44,33 @@ KernelOr CreateDropout(const OpContext& op, const Kernels& kernels) {
                     });
 }
 
+bool AcceptsNormal(const OpContext& op) {
+  return op.output().dtype == DType::kFloat32 &&
+         op.attrs.Int("offset") <= UINT32_MAX - op.output().elements();
+}
+
+KernelOr CreateNormal(const OpContext& op, const Kernels& kernels) {
+  const KernelTraits traits = kernels.TraitsFor(op);
+  return MakeKernel(
+      traits, [normal = kernels.simd().normal, source = reference::DrawSource(op),
+               mean = op.attrs.Float("mean"), scale = op.attrs.Float("scale"),
+               count = op.output().elements(), tasks = traits.tasks](const KernelArgs& args) {
+        const auto [stream, offset] = source(args);
+        const NormalRun run = {args.output<float>(), stream[0], stream[1], offset, mean, scale};
+        RunTasks(args, tasks, [&](int task) {
+          const Range share = Share(count, task, tasks, 16);
+          normal(run, share.begin, share.end);
+        });
+      });
+}
+
 }  // namespace
 
 void AddRandom(std::vector<TunedKernel>& table) {
   table.push_back({"plait.Dropout", CreateDropout, AcceptsDropout});
+  for (const char* op : {"RandomNormal", "RandomNormalLike"}) {
+    table.push_back({op, CreateNormal, AcceptsNormal});
+  }
 }
 
 }  // namespace plait::cpu

@@ -16,6 +16,8 @@ struct RegionCode {
   std::array<Instruction, kMaxRegionInstructions> code;
   // By instruction. A tile is used again once its value is dead, to stay within the first cache.
   std::array<uint8_t, kMaxRegionInstructions> tiles;
+  // Whether it has a Pow, Sin, Cos, Atan or Softplus.
+  bool has_long_formula = false;
 };
 
 RegionCode AssignTiles(int inputs, const Instruction* code, int size);

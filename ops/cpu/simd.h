@@ -69,6 +69,26 @@ struct WindowRun {
   Finish finish;  // For a convolution.
 };
 
+// Each row of `y` is the weighted sum of `taps` rows of `x`. Both are dense.
+struct BlendRun {
+  const float* x;
+  const int64_t* indices;  // [rows, taps], as are the weights.
+  const float* weights;
+  float* y;
+  int64_t rows, columns, taps;
+};
+
+// Turns the first `pairs` pairs of `count` elements, each by its own angle. A pair is two
+// neighbours if `interleaved`, and otherwise `pairs` apart. `y` may be `x`.
+struct RotationRun {
+  const float* x;
+  const float* cosines;
+  const float* sines;
+  float* y;
+  int64_t count, pairs;
+  bool interleaved;
+};
+
 // Neighbouring elements of the tensors that an op of ops/update.h updates.
 struct UpdateRun {
   const float* before[3];
@@ -86,6 +106,14 @@ struct DropoutRun {
   int64_t offset;         // Of the first element's word among all the draws.
   uint32_t threshold;
   float scale;
+};
+
+// Normal numbers, each from a draw of its own.
+struct NormalRun {
+  float* y;
+  uint64_t counter, key;  // As for dropout.
+  int64_t offset;         // Of the first element's draw.
+  double mean, scale;
 };
 
 struct Simd {
@@ -116,6 +144,14 @@ struct Simd {
   // `y[row] = scale * reduction(x[row, :])`, and `y[column] = scale * reduction(x[:, column])`.
   void (*reduce_rows)(Reduction, float scale, Source x, float* y, int64_t rows, int64_t columns);
   void (*reduce_columns)(Reduction, float scale, Source x, float* y, int64_t rows, int64_t columns);
+  // The first row with the greatest or least element of each column, or with a NaN. There are
+  // under 2^31.
+  void (*locate_in_columns)(Reduction, Source x, int64_t* y, int64_t rows, int64_t columns);
+  // The first element that is neither below `low` nor above `high`, as no NaN is; or else `count`.
+  int64_t (*find)(const float* x, int64_t count, float low, float high);
+
+  void (*blend)(const BlendRun&);
+  void (*rotate)(const RotationRun&);
 
   void (*depthwise)(const WindowRun&);
   void (*max_pool)(const WindowRun&);
@@ -134,6 +170,8 @@ struct Simd {
   bool (*all_finite)(const float* x, int64_t count);
   // `begin` is a multiple of 4, and `end` is below 2^32.
   void (*dropout)(const DropoutRun&, int64_t begin, int64_t end);
+  // `offset + end` is below 2^32.
+  void (*normal)(const NormalRun&, int64_t begin, int64_t end);
 
   // Copies bits from any strides. It is quick when one of them is 0 or 1.
   void (*copy)(Source x, Target y, int64_t rows, int64_t columns);
@@ -147,6 +185,7 @@ struct Simd {
 void SelectGemm(Simd& simd, bool portable);
 void SelectRegion(Simd& simd, bool portable);
 void SelectRows(Simd& simd, bool portable);
+void SelectBlend(Simd& simd, bool portable);
 void SelectWindow(Simd& simd, bool portable);
 void SelectCopy(Simd& simd, bool portable);
 void SelectUpdate(Simd& simd, bool portable);
@@ -154,8 +193,8 @@ void SelectRandom(Simd& simd, bool portable);
 
 inline Simd Simd::Select(bool portable) {
   Simd simd{};
-  for (auto select : {SelectGemm, SelectRegion, SelectRows, SelectWindow, SelectCopy, SelectUpdate,
-                      SelectRandom}) {
+  for (auto select : {SelectGemm, SelectRegion, SelectRows, SelectBlend, SelectWindow, SelectCopy,
+                      SelectUpdate, SelectRandom}) {
     select(simd, portable);
   }
   return simd;

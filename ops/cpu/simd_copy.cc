@@ -23,6 +23,13 @@ void CopyWords(Source x, Target y, int64_t rows, int64_t columns) {
   }
 }
 
+void CopyColumn(Source x, Target y, int64_t rows) {
+  PLAIT_UNROLL
+  for (int64_t row = 0; row < rows; ++row) {
+    std::memcpy(y.data + row * y.row_stride, x.data + row * x.row_stride, sizeof(float));
+  }
+}
+
 void CopyRows(Source x, Target y, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row, x.data += x.row_stride, y.data += y.row_stride) {
     ForEachVector(columns, [&](int64_t i, auto access)
@@ -42,6 +49,18 @@ void RepeatColumn(Source x, Target y, int64_t rows, int64_t columns) {
 template <typename Body>
 HWY_INLINE void ForEachBlock(int64_t count, int64_t size, Body body) {
   for (int64_t i = 0; i < count; i += size) body(std::min(i, count - size));
+}
+
+// The last column is never part of a vector, since the word after it may not exist.
+void CopyEveryOther(Source x, Target y, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    ForEachBlock(columns - 1, kLanes, [&](int64_t i) PLAIT_INLINE {
+      const float* from = x.at(row, i);
+      Whole::Store(hn::ConcatEven(kFloats, Whole::Load(from + kLanes), Whole::Load(from)),
+                   y.data + row * y.row_stride + i);
+    });
+  }
+  CopyColumn(x.from(0, columns - 1), {y.data + columns - 1, y.row_stride, 1}, rows);
 }
 
 // A few long columns become short, dense rows, as in a channel shuffle or an RGB image.
@@ -94,13 +113,15 @@ HWY_INLINE void Transpose(D d, Source x, Target y, int64_t rows, int64_t columns
 }
 
 void Copy(Source x, Target y, int64_t rows, int64_t columns) {
-  if (columns > 1 && x.column_stride == 1) return CopyRows(x, y, rows, columns);
-  if (columns > 1 && x.column_stride == 0) return RepeatColumn(x, y, rows, columns);
+  if (columns == 1) return CopyColumn(x, y, rows);
+  if (x.column_stride == 1) return CopyRows(x, y, rows, columns);
+  if (x.column_stride == 2 && columns > kLanes) return CopyEveryOther(x, y, rows, columns);
+  if (x.column_stride == 0) return RepeatColumn(x, y, rows, columns);
   if (x.row_stride == 1 && rows >= 4 && columns >= 4) {
     if (columns >= kLanes) return Transpose(kFloats, x, y, rows, columns);
     return Transpose(hn::Full128<float>(), x, y, rows, columns);
   }
-  if (x.row_stride == 1 && rows >= kLanes && columns > 1 && y.row_stride == columns) {
+  if (x.row_stride == 1 && rows >= kLanes && y.row_stride == columns) {
     return Interleave(x, y, rows, columns);
   }
   CopyWords(x, y, rows, columns);

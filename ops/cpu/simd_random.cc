@@ -1,6 +1,7 @@
-// Dropout, with a Philox counter in each lane.
+// Dropout and normal numbers, with a Philox counter in each lane.
 
 #include <algorithm>
+#include <numbers>
 
 #include "ops/cpu/simd.h"
 
@@ -8,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "ops/cpu/simd_random.cc"
 #include "hwy/foreach_target.h"
 // Must follow foreach_target.h.
-#include "ops/cpu/vectors-inl.h"
+#include "ops/cpu/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
@@ -17,7 +18,8 @@ namespace {
 constexpr hn::ScalableTag<uint32_t> kWords;
 
 // Writes the four words of each of the `kLanes` counters from `first` on.
-HWY_INLINE void Draw(const DropoutRun& run, uint32_t first, uint32_t* words) {
+template <typename Run>
+HWY_INLINE void Draw(const Run& run, uint32_t first, uint32_t* words) {
   const auto all = [](uint64_t word)
                        PLAIT_INLINE { return hn::Set(kWords, static_cast<uint32_t>(word)); };
   auto c0 = hn::Iota(kWords, first);
@@ -56,7 +58,35 @@ void Dropout(const DropoutRun& run, int64_t begin, int64_t end) {
   }
 }
 
-void FillRandom(Simd& simd) { simd.dropout = Dropout; }
+// The Box-Muller transform, in float64 as in the reference tier.
+void Normal(const NormalRun& run, int64_t begin, int64_t end) {
+  const hn::ScalableTag<double> doubles;
+  const hn::RebindToUnsigned<decltype(doubles)> longs;
+  const hn::RebindToSigned<decltype(doubles)> wholes;
+  const hn::Rebind<float, decltype(doubles)> floats;
+  const auto all = [&](double x) PLAIT_INLINE { return hn::Set(doubles, x); };
+  const auto unit = [&](auto bits) PLAIT_INLINE {
+    return hn::ConvertTo(doubles, hn::BitCast(wholes, hn::ShiftRight<11>(bits))) * all(0x1p-53);
+  };
+  HWY_ALIGN uint32_t words[4 * kLanes];
+  for (; begin < end; begin += kLanes) {
+    Draw(run, run.offset + begin, words);
+    for (int64_t i = 0; i < kLanes && begin + i < end; i += kLanes / 2) {
+      const auto first = hn::BitCast(longs, hn::Load(kWords, words + 4 * i));
+      const auto second = hn::BitCast(longs, hn::Load(kWords, words + 4 * i + kLanes));
+      const auto rest = all(1) - unit(hn::ConcatEven(longs, second, first));
+      const auto angle = all(2 * std::numbers::pi) * unit(hn::ConcatOdd(longs, second, first));
+      const auto radius = hn::Sqrt(all(-2) * hn::Log(doubles, rest));
+      const auto y = all(run.mean) + all(run.scale) * radius * hn::Cos(doubles, angle);
+      hn::StoreN(hn::DemoteTo(floats, y), floats, run.y + begin + i, end - begin - i);
+    }
+  }
+}
+
+void FillRandom(Simd& simd) {
+  simd.dropout = Dropout;
+  simd.normal = Normal;
+}
 
 }  // namespace
 }  // namespace plait::cpu::HWY_NAMESPACE

@@ -41,8 +41,6 @@ HWY_INLINE Vector Truth(hn::MFromD<hn::ScalableTag<float>> mask) {
   return hn::IfThenElseZero(mask, Splat(1));
 }
 
-HWY_INLINE void Execute(Instruction instruction, const Rows* registers, Extent extent, Rows y) {
-  const auto operand = [&](int i) PLAIT_INLINE { return registers[instruction.operands[i]]; };
 #define PLAIT_UNARY(name, formula) \
   case ScalarOp::k##name:          \
     return Map(extent, y, [](Vector x) PLAIT_INLINE { return formula; }, operand(0))
@@ -51,6 +49,10 @@ HWY_INLINE void Execute(Instruction instruction, const Rows* registers, Extent e
     return Map(                                                                         \
         extent, y, [](Vector a, Vector b) PLAIT_INLINE { return formula; }, operand(0), \
         operand(1))
+
+HWY_INLINE void ExecuteShort(Instruction instruction, const Rows* registers, Extent extent,
+                             Rows y) {
+  const auto operand = [&](int i) PLAIT_INLINE { return registers[instruction.operands[i]]; };
   switch (instruction.op) {
     PLAIT_BINARY(Add, hn::Add(a, b));
     PLAIT_BINARY(Sub, hn::Sub(a, b));
@@ -60,10 +62,12 @@ HWY_INLINE void Execute(Instruction instruction, const Rows* registers, Extent e
     PLAIT_BINARY(Min, Minimum(a, b));
     PLAIT_UNARY(Neg, hn::Neg(x));
     PLAIT_UNARY(Abs, hn::Abs(x));
+    PLAIT_UNARY(Sign, hn::IfThenElse(hn::Gt(hn::Abs(x), Splat(0)), hn::CopySign(Splat(1), x), x));
     PLAIT_UNARY(Relu, AtLeast(x, Splat(0)));
     // SSE2 rounds through integers, which lose the sign of zero.
     PLAIT_UNARY(Floor, hn::CopySign(hn::Floor(x), x));
     PLAIT_UNARY(Ceil, hn::CopySign(hn::Ceil(x), x));
+    PLAIT_UNARY(Round, hn::CopySign(hn::Round(x), x));
     PLAIT_UNARY(Sqrt, hn::Sqrt(x));
     PLAIT_UNARY(Reciprocal, hn::Div(Splat(1), x));
     PLAIT_UNARY(Exp, math::Exp(x));
@@ -78,18 +82,37 @@ HWY_INLINE void Execute(Instruction instruction, const Rows* registers, Extent e
     PLAIT_BINARY(LessOrEqual, Truth(hn::Le(a, b)));
     PLAIT_BINARY(Greater, Truth(hn::Gt(a, b)));
     PLAIT_BINARY(GreaterOrEqual, Truth(hn::Ge(a, b)));
-    case ScalarOp::kWhere:
+    case ScalarOp::kWhere: {
       const auto choose = [](Vector condition, Vector a, Vector b) PLAIT_INLINE {
         return hn::IfThenElse(hn::Eq(condition, Splat(0)), b, a);
       };
       return Map(extent, y, choose, operand(0), operand(1), operand(2));
+    }
+    default:
+      __builtin_trap();
   }
-#undef PLAIT_UNARY
-#undef PLAIT_BINARY
 }
 
-void RunRegion(const RegionCode& code, const Source* inputs, Target y, int64_t rows,
-               int64_t columns) {
+HWY_NOINLINE void ExecuteAny(Instruction instruction, const Rows* registers, Extent extent,
+                             Rows y) {
+  const auto operand = [&](int i) PLAIT_INLINE { return registers[instruction.operands[i]]; };
+  switch (instruction.op) {
+    PLAIT_BINARY(Pow, math::Pow(a, b));
+    PLAIT_UNARY(Sin, math::Sin(x));
+    PLAIT_UNARY(Cos, math::Cos(x));
+    PLAIT_UNARY(Atan, hn::Atan(kFloats, x));
+    PLAIT_UNARY(Softplus, math::Softplus(x));
+    default:
+      return ExecuteShort(instruction, registers, extent, y);
+  }
+}
+
+#undef PLAIT_UNARY
+#undef PLAIT_BINARY
+
+template <auto kExecute>
+HWY_NOINLINE void RunTiles(const RegionCode& code, const Source* inputs, Target y, int64_t rows,
+                           int64_t columns) {
   HWY_ALIGN float results[kMaxRegionInstructions][kTileFloats];
   // An input that repeats along a row is written out, so that every instruction has one form.
   HWY_ALIGN float repeated[kMaxRegionInputs][kTileFloats];
@@ -118,10 +141,17 @@ void RunRegion(const RegionCode& code, const Source* inputs, Target y, int64_t r
                                 ? Rows{results[code.tiles[i]], width}
                                 : Rows{y.data + row * y.row_stride + column, y.row_stride};
         registers[code.inputs + i] = result;
-        Execute(code.code[i], registers, extent, result);
+        kExecute(code.code[i], registers, extent, result);
       }
     }
   }
+}
+
+// An interpreter that makes no calls keeps its constants in registers, which small regions notice.
+void RunRegion(const RegionCode& code, const Source* inputs, Target y, int64_t rows,
+               int64_t columns) {
+  if (code.has_long_formula) return RunTiles<ExecuteAny>(code, inputs, y, rows, columns);
+  RunTiles<ExecuteShort>(code, inputs, y, rows, columns);
 }
 
 void FillRegion(Simd& simd) { simd.run_region = RunRegion; }

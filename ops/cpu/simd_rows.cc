@@ -1,5 +1,5 @@
 // Loops that reduce: softmax and layer normalisation with their gradients, and sums, maxima and
-// minima.
+// minima, with where they lie.
 
 #include <algorithm>
 #include <cmath>
@@ -196,6 +196,36 @@ void ReduceColumns(Reduction reduction, float scale, Source x, float* y, int64_t
   });
 }
 
+void LocateInColumns(Reduction extreme, Source x, int64_t* y, int64_t rows, int64_t columns) {
+  const hn::RebindToSigned<decltype(kFloats)> integers;
+  const Vector sign = Splat(extreme == Reduction::kMax ? 1 : -1);
+  ForEachVector(columns, [&](int64_t column, auto access) PLAIT_INLINE {
+    Vector best = Splat(-kInfinity);
+    auto places = hn::Zero(integers);
+    for (int32_t row = 0; row < rows; ++row) {
+      const Vector value = sign * access.Load(x.data + row * x.row_stride + column);
+      const auto stays = hn::Or(hn::Le(value, best), hn::IsNaN(best));
+      best = hn::IfThenElse(stays, best, value);
+      places = hn::IfThenElse(hn::RebindMask(integers, stays), places, hn::Set(integers, row));
+    }
+    int32_t narrow[kLanes];
+    hn::StoreU(places, integers, narrow);
+    std::copy_n(narrow, std::min(kLanes, columns - column), y + column);
+  });
+}
+
+int64_t Find(const float* x, int64_t count, float low, float high) {
+  const auto first_in = [&](Vector v) PLAIT_INLINE {
+    return hn::FindFirstTrue(kFloats,
+                             hn::Not(hn::Or(hn::Lt(v, Splat(low)), hn::Gt(v, Splat(high)))));
+  };
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    if (const int64_t lane = first_in(Whole::Load(x + i)); lane >= 0) return i + lane;
+  }
+  return i + first_in(Partial{count - i}.LoadOr(hn::NaN(kFloats), x + i));
+}
+
 // Adds `term(row, column, access)` to each element of `y`.
 template <typename Term>
 HWY_INLINE void AddTerms(Target y, int64_t rows, int64_t columns, Term term) {
@@ -236,6 +266,8 @@ void FillRows(Simd& simd) {
   simd.multiply_add = MultiplyAddRows;
   simd.reduce_rows = ReduceRows;
   simd.reduce_columns = ReduceColumns;
+  simd.locate_in_columns = LocateInColumns;
+  simd.find = Find;
 }
 
 }  // namespace

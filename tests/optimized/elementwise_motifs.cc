@@ -60,8 +60,9 @@ Var Activation(Sketch& s, Var x) {
       if (!s.OneIn(4)) x = s.Apply("Add", {s.Apply("Abs", {x}), s.Number(0.5)});
       return s.Apply(s.Of({"Sqrt", "Log", "Reciprocal"}), {x});
     default:
-      return s.Apply(s.Of({"Relu", "Neg", "Abs", "Floor", "Ceil", "Exp", "Tanh", "Sigmoid", "Erf",
-                           "LeakyRelu", "Elu", "HardSwish", "Swish", "Mish", "Softsign", "Sin"}),
+      return s.Apply(s.Of({"Relu",     "Neg", "Abs",       "Floor", "Ceil",      "Exp",   "Tanh",
+                           "Sigmoid",  "Erf", "LeakyRelu", "Elu",   "HardSwish", "Swish", "Mish",
+                           "Softsign", "Sin", "Cos",       "Atan",  "Round",     "Sign"}),
                      {x});
   }
 }

@@ -31,6 +31,11 @@ struct Accuracy {
 constexpr Accuracy kApproximations[] = {
     {"Exp", 2},
     {"Log", 3},
+    {"Pow", 1},
+    {"Sin", 3},
+    {"Cos", 3},
+    {"Atan", 3},
+    {"Softplus", 4},
     {"Tanh", 4},
     // 1 / (1 + exp(-x)) is zero once exp(-x) overflows.
     {"Sigmoid", 4, Limits::min()},
@@ -45,7 +50,8 @@ std::vector<float> Landmarks() {
   for (const float x : {0.0F,          Limits::denorm_min(),
                         Limits::min(), Limits::epsilon(),
                         0.5F,          1.0F,
-                        2.0F,          3.92F,
+                        2.0F,          3.0F,
+                        3.92F,         39000.0F,
                         9.0F,          87.33654F,
                         88.72284F,     103.97208F,
                         0x1p22F,       0x1p23F,

@@ -33,8 +33,9 @@ constexpr std::string_view kReordered[] = {"AveragePool",
                                            "ReduceProd",
                                            "ReduceSum",
                                            "Softmax"};
-constexpr std::string_view kApproximated[] = {"Elu",  "Erf", "Exp",  "Gelu",    "Log",
-                                              "Mish", "Pow", "Tanh", "Sigmoid", "Swish"};
+constexpr std::string_view kApproximated[] = {"Atan",    "Cos", "Elu",  "Erf", "Exp",
+                                              "Gelu",    "Log", "Mish", "Pow", "Tanh",
+                                              "Sigmoid", "Sin", "Swish"};
 
 // Moves each float32 by some thirty times its rounding error, or that of `floor`. Sides 0 and 1
 // move it in opposite directions, and so do 2 and 3: in any one pattern, the errors of a sum may
