@@ -107,7 +107,7 @@ class IntegerGemm {
     RunTasks(args, tasks_, [&](int task) {
       const Range columns =
           Share(panels_.columns, task % column_parts_, column_parts_, panels_.simd.panel_columns);
-      int32_t* scratch = static_cast<int32_t*>(args.scratch) + task * task_words_;
+      int32_t* scratch = TaskScratch<int32_t>(args, task, tasks_, task_words_);
       planes().ForEachInShare(
           task / column_parts_, tasks_ / column_parts_, [&](int64_t plane, Range rows) {
             for (int64_t i = 0, blocks = DivideUp(rows.size(), block_rows_); i < blocks; ++i) {

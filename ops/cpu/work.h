@@ -67,12 +67,13 @@ void RunTasks(const KernelArgs& args, int tasks, Body body) {
   args.pool->ParallelFor(tasks, body);
 }
 
-// `floats` that one of `RunTasks` uses only while it runs: its thread's own if there are any, or
-// else its share of the kernel's scratch. Another core may have been the last to write those, and
-// taking them from its cache can cost more than the work.
-inline float* TaskScratch(const KernelArgs& args, int task, int tasks, int64_t floats) {
-  void* own = tasks > 1 ? args.pool->ThreadMemory(floats * sizeof(float)) : nullptr;
-  return own ? static_cast<float*>(own) : static_cast<float*>(args.scratch) + task * floats;
+// `count` elements that one of `RunTasks` uses only while it runs: its thread's own if there are
+// any, or else its share of the kernel's scratch. Another core may have been the last to write
+// those, and taking them from its cache can cost more than the work.
+template <typename T = float>
+T* TaskScratch(const KernelArgs& args, int task, int tasks, int64_t count) {
+  void* own = tasks > 1 ? args.pool->ThreadMemory(count * sizeof(T)) : nullptr;
+  return own ? static_cast<T*>(own) : static_cast<T*>(args.scratch) + task * count;
 }
 
 }  // namespace plait::cpu
