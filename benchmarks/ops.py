@@ -19,8 +19,8 @@ from benchmarks import accuracy
 from benchmarks.engines import Engine, OnnxRuntime, Outputs, Plait
 from benchmarks.model_cache import Arrays
 from benchmarks.op_cases import SIZES, Case, Weight, cases
-from benchmarks.report import _number, _ratio, _table
-from benchmarks.worker import _median_ms
+from benchmarks.report import number_text, ratio_text, table
+from benchmarks.worker import median_ms
 
 IR_VERSION = 11
 TURNS = 2
@@ -65,7 +65,7 @@ def _turn(engine: Engine, model: Path, feeds: Arrays) -> tuple[float, Outputs]:
     """The session ends with its turn, so that its threads do not spin through the next."""
     run = engine.load(model)
     outputs = engine.outputs(run(feeds))
-    return _median_ms(run, itertools.repeat(feeds), TURN_SECONDS), outputs
+    return median_ms(run, itertools.repeat(feeds), TURN_SECONDS), outputs
 
 
 def _measure(case: Case, model: Path, threads: int) -> tuple[float, float]:
@@ -87,12 +87,18 @@ def _measure(case: Case, model: Path, threads: int) -> tuple[float, float]:
 
 def _markdown(rows: list[Row]) -> str:
     cells = [
-        [r.title, r.size, _number(1e3 * r.plait_ms), _number(1e3 * r.peer_ms), _ratio(r.speedup)]
+        [
+            r.title,
+            r.size,
+            number_text(1e3 * r.plait_ms),
+            number_text(1e3 * r.peer_ms),
+            ratio_text(r.speedup),
+        ]
         for r in sorted(rows, key=lambda row: row.speedup)
     ]
     mean = statistics.geometric_mean(row.speedup for row in rows)
-    cells.append([f"**geometric mean, {len(rows)} calls**", "", "", "", _ratio(mean)])
-    return _table(["µs per call", "size", Plait.TITLE, OnnxRuntime.TITLE, "speed-up"], cells)
+    cells.append([f"**geometric mean, {len(rows)} calls**", "", "", "", ratio_text(mean)])
+    return table(["µs per call", "size", Plait.TITLE, OnnxRuntime.TITLE, "speed-up"], cells)
 
 
 def main() -> None:

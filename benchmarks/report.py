@@ -24,17 +24,17 @@ class Run:
     results: list[Result]
 
 
-def _number(value: float | None) -> str:
+def number_text(value: float | None) -> str:
     if not value:
         return ABSENT
     return f"{value:.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
 
 
-def _ratio(value: float | None) -> str:
+def ratio_text(value: float | None) -> str:
     return f"{value:.2f}x" if value else ABSENT
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, *rows]
     first, *rest = (max(map(len, column)) for column in zip(*lines, strict=True))
     lines.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in rest)])
@@ -83,19 +83,19 @@ def _times(results: list[Result], peak_gflops: float) -> str:
         rows += [
             [
                 f"`{result.workload}`",
-                *(_number(e.best_turn.median_ms if e else None) for e in _best_entries(result)),
-                *(_ratio(speedup(result, names)) for names in rivals.values()),
-                _number(result.flops / peak_gflops / 1e6),
-                _number(result.bandwidth_floor_ms),
+                *(number_text(e.best_turn.median_ms if e else None) for e in _best_entries(result)),
+                *(ratio_text(speedup(result, names)) for names in rivals.values()),
+                number_text(result.flops / peak_gflops / 1e6),
+                number_text(result.bandwidth_floor_ms),
                 _latencies(result),
             ]
             for result in members
         ]
         if len(members) > 1:
-            means = [_ratio(_mean_speedup(members, names)) for names in rivals.values()]
+            means = [ratio_text(_mean_speedup(members, names)) for names in rivals.values()]
             label = f"**geometric mean, {len(members)} {group}**"
             rows.append([label, *[""] * len(engines), *means, "", "", ""])
-    return _table(header, rows)
+    return table(header, rows)
 
 
 def _details_row(result: Result) -> list[str]:
@@ -103,7 +103,7 @@ def _details_row(result: Result) -> list[str]:
     memory = result.memory
     return [
         f"`{result.workload}`",
-        *(_number(e.load_ms if e else None) for e in _best_entries(result)),
+        *(number_text(e.load_ms if e else None) for e in _best_entries(result)),
         " / ".join(f"{e.peak_mib:.0f}" if e else ABSENT for e in _best_entries(result)),
         peer.setting if peer else ABSENT,
         f"{plait.error:.1e}" if plait else ABSENT,
@@ -117,7 +117,7 @@ def _details(results: list[Result]) -> str:
     header = ["ms to load", *(engine.TITLE for engine in engines)]
     header += ["peak MiB", f"{engines[1].TITLE} setting", "Plait's error"]
     header += ["arena bytes", "live bytes"]
-    return _table(header, map(_details_row, results))
+    return table(header, map(_details_row, results))
 
 
 def _failures(results: list[Result]) -> str:

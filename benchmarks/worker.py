@@ -35,7 +35,7 @@ class WorkerError(Exception):
     pass
 
 
-def _median_ms(run: Callable[[Arrays], Any], batches: Iterator[Arrays], seconds: float) -> float:
+def median_ms(run: Callable[[Arrays], Any], batches: Iterator[Arrays], seconds: float) -> float:
     times: list[float] = []
     end = time.perf_counter() + seconds
     inputs = next(batches)
@@ -63,7 +63,7 @@ def _serve(parent: Connection, engine: Engine, name: str, memory_bytes: int) -> 
             checked = [run(next(batches))]
         parent.send((load_ms, [output for result in checked for output in engine.outputs(result)]))
         while True:
-            parent.send(_median_ms(run, batches, parent.recv()))
+            parent.send(median_ms(run, batches, parent.recv()))
     except EOFError:
         return
     except Exception as error:

@@ -67,7 +67,10 @@ cc_library(
     ),
     hdrs = glob(
         ["*.h"],
-        exclude = ["*-inl.h"],
+        exclude = [
+            "*-inl.h",
+            "*_testing.h",
+        ],
     ),
     deps = [
         ":simd",
@@ -83,7 +86,10 @@ cc_library(
 cc_test(
     name = "quantization_test",
     size = "small",
-    srcs = ["quantization_test.cc"],
+    srcs = [
+        "instruction_set_testing.h",
+        "quantization_test.cc",
+    ],
     deps = [
         ":cpu",
         ":simd_integers",
@@ -98,7 +104,10 @@ cc_test(
 cc_test(
     name = "sparse_test",
     size = "small",
-    srcs = ["sparse_test.cc"],
+    srcs = [
+        "instruction_set_testing.h",
+        "sparse_test.cc",
+    ],
     deps = [
         ":cpu",
         "//device/cpu",

@@ -81,8 +81,7 @@ CastLoop IntegerSimd::* CastLoopOf(const OpContext& op) {
     return op.dtype(0) == DType::kFloat32 && op.output().dtype == other ? to : nullptr;
   };
   for (const auto loop :
-       {between(DType::kInt32, &IntegerSimd::from_i32, &IntegerSimd::to_i32),
-        between(DType::kFloat16, &IntegerSimd::from_f16, &IntegerSimd::to_f16),
+       {between(DType::kFloat16, &IntegerSimd::from_f16, &IntegerSimd::to_f16),
         between(DType::kBFloat16, &IntegerSimd::from_bf16, &IntegerSimd::to_bf16)}) {
     if (loop != nullptr) return loop;
   }

@@ -14,8 +14,8 @@
 #include "device/cpu/cpu_platform.h"
 #include "device/cpu/test_thread_pool.h"
 #include "gtest/gtest.h"
-#include "hwy/targets.h"
 #include "ops/convolution.h"
+#include "ops/cpu/instruction_set_testing.h"
 #include "ops/cpu/integer_gemm.h"
 #include "ops/reference/evaluate.h"
 #include "ops/registry.h"
@@ -29,16 +29,15 @@ using Limits = std::numeric_limits<float>;
 
 constexpr DType kByteTypes[] = {DType::kUint8, DType::kInt8};
 
-class QuantizedKernel : public testing::TestWithParam<int64_t> {
+class QuantizedKernel : public OnInstructionSet {
  protected:
   void SetUp() override {
-    if ((hwy::SupportedTargets() & GetParam()) == 0) GTEST_SKIP() << "the processor lacks it";
-    hwy::SetSupportedTargetsForTest(GetParam());
+    OnInstructionSet::SetUp();
+    if (IsSkipped()) return;
     const IntegerSimd simd = IntegerSimd::Select(/*portable=*/false);
     ASSERT_EQ(simd.step_depth, GetParam() == HWY_AVX3_DL ? 4 : 2);
     ASSERT_EQ(simd.lanes, GetParam() == HWY_SSE2 ? 4 : GetParam() == HWY_AVX2 ? 8 : 16);
   }
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
 
   Tensor Bits(DType dtype, Shape shape) {
     const Tensor tensor = *Tensor::Allocate({dtype, std::move(shape)});
@@ -252,7 +251,7 @@ TEST_P(QuantizedKernel, FindsItsOwnScale) {
 
 INSTANTIATE_TEST_SUITE_P(On, QuantizedKernel,
                          testing::Values(HWY_SSE2, HWY_AVX2, HWY_AVX3, HWY_AVX3_DL),
-                         [](const auto& info) { return hwy::TargetName(info.param); });
+                         OnInstructionSet::NameOfTarget);
 
 }  // namespace
 }  // namespace plait::cpu

@@ -426,9 +426,6 @@ constexpr hn::Rebind<uint16_t, decltype(kWords)> kHalfBits;
 constexpr hn::Rebind<hwy::float16_t, decltype(kWords)> kHalves;
 using HalfBits = hn::VFromD<decltype(kHalfBits)>;
 
-HWY_INLINE Vector FromI32(Words x) { return hn::ConvertTo(kFloats, x); }
-HWY_INLINE Words ToI32(Vector x) { return hn::ConvertTo(kWords, ZeroIfNan(x)); }
-
 HWY_INLINE Vector FromF16(HalfBits x) {
   const Vector y = hn::PromoteTo(kFloats, hn::BitCast(kHalves, x));
 #if HWY_TARGET == HWY_SSE2
@@ -470,10 +467,8 @@ void FillIntegers(IntegerSimd& simd) {
           .quantize = Quantize,
           .dequantize = Dequantize,
           .extremes = FindExtremes,
-          .from_i32 = Cast<int32_t, float, FromI32>,
           .from_f16 = Cast<uint16_t, float, FromF16>,
           .from_bf16 = Cast<uint16_t, float, FromBf16>,
-          .to_i32 = Cast<float, int32_t, ToI32>,
           .to_f16 = Cast<float, uint16_t, ToF16>,
           .to_bf16 = Cast<float, uint16_t, ToBf16>};
 }

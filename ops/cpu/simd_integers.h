@@ -96,8 +96,8 @@ struct IntegerSimd {
   // Of 0 and all of `x`.
   Extremes (*extremes)(const float* x, int64_t count);
   // To f32, and from it.
-  CastLoop from_i32, from_f16, from_bf16;
-  CastLoop to_i32, to_f16, to_bf16;
+  CastLoop from_f16, from_bf16;
+  CastLoop to_f16, to_bf16;
 };
 
 }  // namespace plait::cpu

@@ -13,7 +13,7 @@
 #include "device/cpu/test_thread_pool.h"
 #include "device/error.h"
 #include "gtest/gtest.h"
-#include "hwy/targets.h"
+#include "ops/cpu/instruction_set_testing.h"
 #include "ops/cpu/kernels.h"
 #include "ops/reference/evaluate.h"
 #include "ops/registry.h"
@@ -35,14 +35,8 @@ Tensor CastTo(DType dtype, const Tensor& x) {
 
 enum class Order : uint8_t { kShuffled, kSortedCoo, kCsr, kCsc };
 
-class SparseKernel : public testing::TestWithParam<int64_t> {
+class SparseKernel : public OnInstructionSet {
  protected:
-  void SetUp() override {
-    if ((hwy::SupportedTargets() & GetParam()) == 0) GTEST_SKIP() << "the processor lacks it";
-    hwy::SetSupportedTargetsForTest(GetParam());
-  }
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
-
   // Small whole numbers have the same sum in any order. Divided by 7, they do not.
   Tensor Numbers(DType dtype, const Shape& shape) {
     std::vector<double> numbers(NumElements(shape));
@@ -184,7 +178,7 @@ TEST_P(SparseKernel, RefusesAnIndexOutOfRangeWhereverItIs) {
 }
 
 INSTANTIATE_TEST_SUITE_P(On, SparseKernel, testing::Values(HWY_SSE2, HWY_AVX2, HWY_AVX3),
-                         [](const auto& info) { return hwy::TargetName(info.param); });
+                         OnInstructionSet::NameOfTarget);
 
 }  // namespace
 }  // namespace plait::cpu
