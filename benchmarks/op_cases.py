@@ -192,7 +192,7 @@ def _images(size: Size) -> Iterator[Case]:
     _, c, height, width = size.image
     x, signal = _normal(*size.image), _normal(1, c, height * width)
     same: dict[str, Any] = {"pads": [1] * 4}
-    halved = same | {"strides": [2, 2]}
+    halved: dict[str, Any] = same | {"strides": [2, 2]}
     yield Case("Conv, 1x1", x, _weight(c + 3, c, 1, 1), _weight(c + 3))
     yield Case("Conv, 3x3", x, _weight(c + 3, c, 3, 3), _weight(c + 3), **same)
     yield Case("Conv, stride 2", x, _weight(c + 3, c, 3, 3), **halved)

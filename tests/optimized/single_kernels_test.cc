@@ -20,16 +20,16 @@
 namespace plait {
 namespace {
 
-using Operands = std::vector<Tensor>;
+using Arguments = std::vector<Tensor>;
 
 constexpr double kRounding = 1e-6;
 
 class SingleKernel : public testing::Test {
  protected:
   // Whole numbers from `least` to `most`.
-  Tensor Whole(std::string_view type, int least, int most) {
+  Tensor Whole(std::string_view type, int64_t least, int64_t most) {
     return Generated(type, [&]<typename T>() {
-      return static_cast<T>(least + static_cast<int>(random_() % (most - least + 1)));
+      return static_cast<T>(least + static_cast<int64_t>(random_() % (most - least + 1)));
     });
   }
 
@@ -58,7 +58,7 @@ class SingleKernel : public testing::Test {
 
   // `statement` reads a, b, c and d, and defines `outputs`. `kernel` must be a tuned one.
   void ExpectAgreement(std::string_view kernel, std::string_view statement,
-                       const Operands& operands, double tolerance = 0,
+                       const Arguments& operands, double tolerance = 0,
                        std::string_view outputs = "y") {
     std::vector<std::string> inputs;
     for (char name = 'a'; const Tensor& operand : operands) {
@@ -88,7 +88,7 @@ class SingleKernel : public testing::Test {
     });
   }
 
-  void ExpectExact(std::string_view op, std::string_view call, const Operands& operands) {
+  void ExpectExact(std::string_view op, std::string_view call, const Arguments& operands) {
     ExpectAgreement(op, absl::StrCat(op, call), operands);
   }
 
@@ -113,7 +113,7 @@ class SingleKernel : public testing::Test {
 
 TEST_F(SingleKernel, IntegersWrapAndCompare) {
   for (const std::string dtype : {"i32", "i64"}) {
-    const Operands pair = {Wild(dtype + "[7,83]"), Wild(dtype + "[7,83]")};
+    const Arguments pair = {Wild(dtype + "[7,83]"), Wild(dtype + "[7,83]")};
     for (const char* op :
          {"Add", "Sub", "Mul", "Max", "Min", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Equal",
           "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}) {
@@ -136,7 +136,7 @@ TEST_F(SingleKernel, FloatsCompareAndAnyByteIsABool) {
   for (const char* op : {"Add", "Sub", "Mul", "Div", "Equal", "Less"}) {
     ExpectExact(op, "(a, b)", {Wild("f64[583]"), Ordinary("f64[583]")});
   }
-  const Operands bools = {Wild("bool[583]"), Wild("bool[583]"), Wild("bool[583]")};
+  const Arguments bools = {Wild("bool[583]"), Wild("bool[583]"), Wild("bool[583]")};
   for (const char* op : {"And", "Or", "Xor", "Equal"})
     ExpectExact(op, "(a, b)", {bools[0], bools[1]});
   ExpectExact("Not", "(a)", {bools[0]});
@@ -249,7 +249,7 @@ TEST_F(SingleKernel, ResizeBlendsInEitherLayout) {
 TEST_F(SingleKernel, HeadsTurnByTheirPositions) {
   for (const char* x : {"f32[2,3,1150,44]", "f32[2,1150,132]"}) {
     for (const int interleaved : {0, 1}) {
-      const auto expect = [&](std::string_view inputs, const Operands& operands) {
+      const auto expect = [&](std::string_view inputs, const Arguments& operands) {
         ExpectAgreement("RotaryEmbedding",
                         absl::StrCat("RotaryEmbedding(", inputs, ") {num_heads=3, interleaved=",
                                      interleaved, ", rotary_embedding_dim=38}"),
@@ -258,8 +258,8 @@ TEST_F(SingleKernel, HeadsTurnByTheirPositions) {
       expect("a, b, c", {Ordinary(x), Ordinary("f32[2,1150,19]"), Ordinary("f32[2,1150,19]")});
       for (const Tensor& positions :
            {Whole("i64[2,1150]", 0, 8), Whole("i64[1,1150]", -9, 8), Whole("i64[2,1150]", 0, 9)}) {
-        const Operands operands = {Ordinary(x), Ordinary("f32[9,19]"), Ordinary("f32[9,19]"),
-                                   positions};
+        const Arguments operands = {Ordinary(x), Ordinary("f32[9,19]"), Ordinary("f32[9,19]"),
+                                    positions};
         expect("a, b, c, d", operands);
       }
     }
