@@ -9,10 +9,12 @@
 namespace plait {
 namespace {
 
-// Stands for a tier that has kernels for the fused ops but attention, and for no other composite.
+// Stands for a tier that has kernels for the fused ops but attention and chains, and for no other
+// composite.
 absl::Status LowerFused(Graph& graph) {
   return Lower(graph, /*fuse=*/true, [](const OpContext& op) {
-    return op.def->name.starts_with("plait.") && op.def->name != "plait.Attention";
+    return op.def->name.starts_with("plait.") && op.def->name != "plait.Attention" &&
+           op.def->name != "plait.ConvChain";
   });
 }
 
