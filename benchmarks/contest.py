@@ -111,9 +111,9 @@ def _load_again(name: str, engines: list[Engine], entries: list[Entry], limits: 
     for _ in range(TURNS - 1):
         for engine, entry in zip(engines, entries, strict=True):
             if entry.load_ms is not None and not entry.failure:
-                with contextlib.closing(Worker(engine, name, limits)) as worker:
-                    with _recording_failure(entry):
-                        entry.load_ms = min(entry.load_ms, worker.load()[0])
+                worker = Worker(engine, name, limits)
+                with contextlib.closing(worker), _recording_failure(entry):
+                    entry.load_ms = min(entry.load_ms, worker.load()[0])
 
 
 def measure(name: str, options: Options, probe: Probe) -> Result:

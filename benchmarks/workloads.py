@@ -65,6 +65,8 @@ _ALL = [
     _cnn("efficientnet_b0", Group.HELD_OUT, "efficientnet_b0"),
     _cnn("squeezenet", Group.HELD_OUT, "squeezenet1_1", size=227),
     _cnn("densenet121", Group.HELD_OUT, "densenet121"),
+    _cnn("regnet_x_800mf", Group.HELD_OUT, "regnet_x_800mf", size=190),
+    _cnn("mobilenet_v3_2x171", Group.HELD_OUT, "mobilenet_v3_small", batch=2, size=171),
     _bert("bert_3x37", Group.HELD_OUT, layers=3, width=312, heads=12, batch=3, tokens=37),
     Workload("odd_mlp", Group.HELD_OUT, "small_models:odd_mlp"),
     _step("mlp", Group.TRAINING, batch=64),

@@ -18,7 +18,7 @@ MODELS = {
         """c = Conv<pads = [1, 1, 1, 1]>(x, w, b)
            r = Clip(c, "", hi)
            e = Conv<group = 7, pads = [1, 1, 1, 1]>(r, d)
-           h = LeakyRelu<alpha = 0.25>(e)
+           h = Softsign(e)
            j = Concat<axis = 1>(h, r)
            p = MaxPool<kernel_shape = [2, 2]>(j)
            y = GlobalAveragePool(p)""",
@@ -74,6 +74,28 @@ def test_casts_comparisons_and_steps_see_rounded_values(kernels, tmp_path):
     model = parsed(ops, feeds, constants, ["cast", "equal", "floor"])
     results = onnx_graphs.run_plait(model, feeds, tmp_path, kernels=kernels)
     assert [result.tolist() for result in results] == [[2048, 1], [True, True], [2048, 1]]
+
+
+@pytest.mark.parametrize(
+    "ops",
+    [
+        "f = Floor(s) d = Sub(s, f) y = Sqrt(d)",
+        "t = Transpose(s) g = LessOrEqual(t, one) d = Sub(one, s) r = Sqrt(d) y = Where(g, r, nil)",
+        "m = MatMul(x, w) f = Floor(m) d = Sub(m, f) y = Sqrt(d)",
+    ],
+)
+def test_a_guard_and_what_it_guards_see_one_value(ops, tmp_path):
+    feeds = {"x": np.float16([1, 3])}
+    constants = {"b": np.float16([2e-4, -2e-4]), "w": np.float16([[1, -2e-4], [1e-4, 1]])}
+    constants |= {"one": np.float16(1), "nil": np.float16(0)}
+    [y] = onnx_graphs.run_plait(parsed(f"s = Add(x, b) {ops}", feeds, constants), feeds, tmp_path)
+    assert y.tolist() == [0, 0]
+
+
+def test_a_long_cache_is_not_widened_for_one_new_row(tmp_path):
+    feeds = {"past": np.ones((99, 4), np.float16), "x": np.ones((1, 4), np.float16)}
+    plan = plan_of(parsed("e = Exp(x) y = Concat<axis = 0>(past, e)", feeds, {}), tmp_path)
+    assert "f32[100,4]" not in plan
 
 
 def test_a_cast_to_float16_rounds(tmp_path):

@@ -307,6 +307,26 @@ def test_constant_weights_are_dequantized_before_shapes_are_known(rng, tmp_path)
     assert "plait.Dequantize" not in plan
 
 
+def test_shared_weights_are_packed_once(rng, tmp_path):
+    def bytes_held(products):
+        nodes = [helper.make_node("DequantizeLinear", ["q", "scale"], ["w"])]
+        for i in range(products):
+            nodes += [
+                helper.make_node("QuantizeLinear", [f"x{i}", "scale", "zero"], [f"l{i}"]),
+                helper.make_node("DequantizeLinear", [f"l{i}", "scale", "zero"], [f"d{i}"]),
+                helper.make_node("Gemm", [f"d{i}", "w"], [f"x{i + 1}"], transB=1),
+            ]
+        constants = {"q": levels(rng, np.int8, (256, 256)), "scale": ONE, "zero": ZERO}
+        feeds = {"x0": np.zeros((1, 256), np.float32)}
+        model = model_of(nodes, feeds, [f"x{products}"], constants=constants)
+        assert plan_of(model, tmp_path).count("= plait.IntegerMatMul(") == products
+        session = plait.Session(plait.Program.from_onnx(model))
+        session.run(feeds)
+        return sum(session.memory().values())
+
+    assert bytes_held(8) < 1.5 * bytes_held(1)
+
+
 F, U, S = (np.ones((2, 3), dtype) for dtype in (np.float32, np.uint8, np.int8))
 ONE, ZERO = np.float32(1), np.uint8(0)
 

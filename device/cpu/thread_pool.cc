@@ -3,7 +3,6 @@
 #include <map>
 #include <mutex>
 #include <new>
-#include <vector>
 
 #include "absl/base/no_destructor.h"
 #include "oneapi/tbb/info.h"
@@ -40,7 +39,7 @@ class TbbPool final : public ThreadPool {
   explicit TbbPool(int threads)
       : threads_(threads),
         arena_(std::min(threads, tbb::info::default_concurrency())),
-        memory_(threads) {}
+        memory_(threads > 1 ? new(std::nothrow) Memory[arena_.max_concurrency()] : nullptr) {}
 
   int threads() const override { return threads_; }
 
@@ -51,10 +50,10 @@ class TbbPool final : public ThreadPool {
   void Enter(absl::FunctionRef<void()> body) override { arena_.execute(body); }
 
   void* ThreadMemory(size_t bytes) override {
-    const size_t slot = tbb::this_task_arena::current_thread_index();
-    if (bytes > sizeof(Memory) || slot >= memory_.size()) return nullptr;
-    if (memory_[slot] == nullptr) memory_[slot].reset(new (std::nothrow) Memory);
-    return memory_[slot].get();
+    const int slot = tbb::this_task_arena::current_thread_index();
+    const bool has =
+        memory_ && bytes <= sizeof(Memory) && 0 <= slot && slot < arena_.max_concurrency();
+    return has ? &memory_[slot] : nullptr;
   }
 
  private:
@@ -73,7 +72,7 @@ class TbbPool final : public ThreadPool {
 
   int threads_;
   tbb::task_arena arena_;
-  std::vector<std::unique_ptr<Memory>> memory_;  // By slot of the arena.
+  std::unique_ptr<Memory[]> memory_;  // By slot of the arena.
 };
 
 }  // namespace

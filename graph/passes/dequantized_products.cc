@@ -5,6 +5,7 @@
 #include <cmath>
 #include <optional>
 
+#include "absl/container/flat_hash_map.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 #include "graph/rewriter.h"
@@ -61,7 +62,11 @@ Value ScaledProduct(Rewriter& rewriter, std::string_view type, const Dequantized
   return rewriter.Op("Mul", {rewriter.Cast(sums, DType::kFloat32), scale});
 }
 
-Values MultiplyLevels(Rewriter& rewriter, const OpHandle& op, const Dequantized& x) {
+// Weights that many products share are transposed once.
+using Transposed = absl::flat_hash_map<Value, Value>;
+
+Values MultiplyLevels(Rewriter& rewriter, const OpHandle& op, const Dequantized& x,
+                      Transposed& transposed) {
   const OpHandle* transpose = rewriter.Producer(op.inputs[1], "Transpose");
   if (transpose != nullptr && transpose->attrs.IntList("perm") != Dims{1, 0}) return {};
   const int columns = transpose != nullptr ? 0 : 1;
@@ -71,7 +76,11 @@ Values MultiplyLevels(Rewriter& rewriter, const OpHandle& op, const Dequantized&
   if (levels == nullptr || levels->rank() != 2 || levels->shape()[1 - columns] > kMostTerms) {
     return {};
   }
-  if (transpose != nullptr) w->levels = rewriter.Transpose(w->levels, {1, 0});
+  if (transpose != nullptr) {
+    const auto [known, is_new] = transposed.try_emplace(w->levels);
+    if (is_new) known->second = rewriter.Transpose(w->levels, {1, 0});
+    w->levels = known->second;
+  }
   return {ScaledProduct(rewriter, "MatMulInteger", x, *w, {}, {-1})};
 }
 
@@ -94,12 +103,13 @@ Values ConvolveLevels(Rewriter& rewriter, const OpHandle& op, const Dequantized&
   return {biased ? rewriter.Op("Add", {y, rewriter.Reshape(op.inputs[2], per_filter)}) : y};
 }
 
-Values UseLevels(Rewriter& rewriter, const OpHandle& op) {
+Values UseLevels(Rewriter& rewriter, const OpHandle& op, Transposed& transposed) {
   const Graph& graph = rewriter.graph();
   if (op.place.is_host() && (op.Is("MatMul") || op.Is("Conv"))) {
     const std::optional<Dequantized> x = AsDequantized(rewriter, op.inputs[0]);
     if (!x) return {};
-    return op.Is("Conv") ? ConvolveLevels(rewriter, op, *x) : MultiplyLevels(rewriter, op, *x);
+    return op.Is("Conv") ? ConvolveLevels(rewriter, op, *x)
+                         : MultiplyLevels(rewriter, op, *x, transposed);
   }
   // Weights may be quantized by the graph itself, and a bias is dequantized from 32 bits.
   const bool keeps_bytes = op.Is("DequantizeLinear") && IsByte(graph.type(op.inputs[0]).dtype);
@@ -110,7 +120,10 @@ Values UseLevels(Rewriter& rewriter, const OpHandle& op) {
 
 absl::Status MultiplyInIntegers(Graph& graph) {
   if (!HasOp(graph, "DequantizeLinear")) return absl::OkStatus();
-  return Rewriter::Run(graph, UseLevels);
+  Transposed transposed;
+  return Rewriter::Run(graph, [&](Rewriter& rewriter, const OpHandle& op) {
+    return UseLevels(rewriter, op, transposed);
+  });
 }
 
 }  // namespace plait

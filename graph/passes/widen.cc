@@ -2,7 +2,10 @@
 // one that narrows and one that widens again may cancel.
 
 #include <algorithm>
+#include <functional>
+#include <ranges>
 #include <string_view>
+#include <vector>
 
 #include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_map.h"
@@ -68,31 +71,56 @@ Value PoolInFloat32(Rewriter& rewriter, const OpHandle& op) {
   return rewriter.Op("plait.Quantize", {rewriter.Op("MaxPool", {x}, op.attrs), one, zero});
 }
 
-Values WidenOp(Rewriter& rewriter, const OpHandle& op) {
+// By value: whether a cast or a step reads it, perhaps after a move. Then all its readers must get
+// it rounded, or a comparison would not hold for the arithmetic that it guards.
+std::vector<bool> FindRounded(const Graph& graph) {
+  std::vector<bool> rounded(graph.vars.size());
+  for (const OpHandle& op : std::views::reverse(graph.ops)) {
+    const bool passes_on = absl::c_linear_search(kMoving, op.def->name) &&
+                           std::ranges::any_of(op.outputs, [&](Value v) { return rounded[v]; });
+    if (!passes_on && !op.Is("Cast") && !absl::c_linear_search(kStepping, op.def->name)) continue;
+    for (Value input : op.inputs) {
+      if (input != kNoValue) rounded[input] = true;
+    }
+  }
+  return rounded;
+}
+
+// Whether most of the halves that `op` moves were computed in float32.
+bool MovesUnrounded(const Rewriter& rewriter, const OpHandle& op) {
+  if (!absl::c_linear_search(kMoving, op.def->name)) return false;
+  int64_t balance = 0;
+  for (Value input : op.inputs) {
+    if (input == kNoValue || !IsHalf(rewriter.graph().type(input).dtype)) continue;
+    const int64_t elements = rewriter.graph().type(input).elements();
+    balance += Unrounded(rewriter, input) != kNoValue ? elements : -elements;
+  }
+  return balance > 0;
+}
+
+Values WidenOp(const std::vector<bool>& rounded, Rewriter& rewriter, const OpHandle& op) {
   const Graph& graph = rewriter.graph();
   if (!op.place.is_host()) return {};
   if (PoolsBytes(graph, op)) return {PoolInFloat32(rewriter, op)};
+  if (op.Is("plait.Convert") && rounded[op.outputs[0]] && IsHalf(graph.type(op.outputs[0]).dtype))
+    return {rewriter.Cast(op.inputs[0], graph.type(op.outputs[0]).dtype)};
   const auto half = [&](Value v) { return v != kNoValue && IsHalf(graph.type(v).dtype); };
   if (std::ranges::none_of(op.inputs, half)) return {};
   if (op.Is("plait.Convert")) return {InFloat32(rewriter, op.inputs[0])};
 
-  const auto narrowed = [&](Value v) { return half(v) && Unrounded(rewriter, v) != kNoValue; };
-  const bool follows =
-      absl::c_linear_search(kMoving, op.def->name) && std::ranges::any_of(op.inputs, narrowed);
   const bool steps = absl::c_linear_search(kStepping, op.def->name);
-  if (!follows && !steps && !Computes(*op.def)) return {};
+  if (!steps && !Computes(*op.def) && !MovesUnrounded(rewriter, op)) return {};
 
   Values inputs = op.inputs;
   for (Value& input : inputs) {
-    if (!half(input)) continue;
-    input = steps ? rewriter.Cast(input, DType::kFloat32) : InFloat32(rewriter, input);
+    if (half(input)) input = InFloat32(rewriter, input);
   }
   Values outputs = rewriter.Emit(*op.def, {inputs, op.attrs, static_cast<int>(op.outputs.size())});
   for (size_t i = 0; i < outputs.size() && rewriter.status().ok(); ++i) {
     const DType wanted = graph.type(op.outputs[i]).dtype;
-    if (graph.type(outputs[i]).dtype != wanted) {
-      outputs[i] = Convert(rewriter, outputs[i], DType::kFloat32, wanted);
-    }
+    if (graph.type(outputs[i]).dtype == wanted) continue;
+    outputs[i] = rounded[op.outputs[i]] ? rewriter.Cast(outputs[i], wanted)
+                                        : Convert(rewriter, outputs[i], DType::kFloat32, wanted);
   }
   return outputs;
 }
@@ -130,7 +158,7 @@ absl::Status WidenWeights(Graph& graph) {
 absl::Status WidenArithmetic(Graph& graph) {
   const auto pools_bytes = [&](const OpHandle& op) { return PoolsBytes(graph, op); };
   if (!HasHalves(graph) && std::ranges::none_of(graph.ops, pools_bytes)) return absl::OkStatus();
-  RETURN_IF_ERROR(Rewriter::Run(graph, WidenOp));
+  RETURN_IF_ERROR(Rewriter::Run(graph, std::bind_front(WidenOp, FindRounded(graph))));
   // Patterns must find one cast of each value, and the forms that only float32 is folded into.
   RETURN_IF_ERROR(EliminateCommonSubexpressions(graph));
   return Fold(graph);

@@ -70,7 +70,9 @@ bool MixesSamples(const OpHandle& op, const Survey& survey) {
     return along.empty() || data.Counted(along[0]) == data.axis;
   }
   if (IsOneOf(op, {"LSTM", "GRU", "RNN"})) return op.attrs.Int("layout") == data.axis;
-  if (IsOneOf(op, {"Conv", "ConvTranspose", "MaxPool", "AveragePool"})) return data.axis > 0;
+  if (IsOneOf(op,
+              {"Conv", "ConvInteger", "ConvTranspose", "QLinearConv", "MaxPool", "AveragePool"}))
+    return data.axis > 0;
   return op.Is("Slice") && data.IsSlicedBackwards();
 }
 

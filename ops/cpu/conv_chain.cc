@@ -238,6 +238,8 @@ std::optional<int> MiddleOf(const std::vector<OpContext>& stages) {
   const int after = static_cast<int>(stages.size()) - middle - 1;
   if (middle > 1 || after > 1 || (after == 1 && !IsPointwise(ConvWindow(stages.back()))))
     return std::nullopt;
+  // One column is taken as one line, which cannot be cut into bands.
+  if (stages[middle].shape(0)[2] == 1) return std::nullopt;
   const OpContext& first = stages[0];
   if (middle == 1 && !IsPointwise(ConvWindow(first)) &&
       first.type(1).elements() > kDeepestPatch * first.shape(1)[0]) {

@@ -8,6 +8,16 @@
 #include "ops/cpu/taps.h"
 
 namespace plait::cpu {
+namespace {
+
+// An image of one column lies in memory as one of one line does, and the loops run along lines.
+Window WindowOverLines(const OpContext& op) {
+  Window window = WithAxes(ConvWindow(op), 2);
+  if (window[1].input == 1 && IsPointwise({window[1]})) std::swap(window[0], window[1]);
+  return window;
+}
+
+}  // namespace
 
 bool IsDepthwise(const OpContext& op, int64_t lanes) {
   const int64_t channels = op.shape(0).back(), size = channels / op.attrs.Int("group");
@@ -40,7 +50,7 @@ KernelOr CreateDepthwise(const OpContext& op, const Kernels& kernels) {
 
 Depthwise::Depthwise(const OpContext& op, const Simd& simd)
     : simd_(&simd),
-      window_(WithAxes(ConvWindow(op), 2)),
+      window_(WindowOverLines(op)),
       images_(op.shape(0)[0]),
       channels_(op.shape(0).back()),
       group_size_(channels_ / op.attrs.Int("group")),

@@ -72,10 +72,14 @@ class RowRanking {
       for (int64_t i = 0; i < length_; ++i) *end++ = Entry(x, i);
     } else {
       const float bar = Bar(x, scratch);
-      const float low = largest_ ? bar : -kUnbounded;
-      const float high = largest_ ? kUnbounded : bar;
-      for (int64_t i = 0; (i += simd_.find(x + i, length_ - i, low, high)) < length_; ++i) {
+      float low = largest_ ? bar : -kUnbounded;
+      float high = largest_ ? kUnbounded : bar;
+      for (int64_t i = 0, passed = 0; (i += simd_.find(x + i, length_ - i, low, high)) < length_;
+           ++i) {
         *end++ = Entry(x, i);
+        if (std::isnan(x[i]) || ++passed != k_) continue;
+        // From here on, a tie with the bar loses to k earlier elements.
+        (largest_ ? low : high) = std::nextafter(bar, largest_ ? kUnbounded : -kUnbounded);
       }
     }
     if (end - scratch > k_ + kSpare) {

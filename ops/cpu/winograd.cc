@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cmath>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -247,6 +248,10 @@ int WinogradTileSize(const OpContext& op, const Window& window) {
       std::min(channels, op.output().shape.back()) < kFewestChannels || channels > kMostChannels) {
     return 0;
   }
+  // Whole weights count, as over a mask, and a count must be exact.
+  const auto is_whole = [](float weight) { return weight == std::trunc(weight); };
+  if (op.constant(1) && std::ranges::all_of(op.constant(1)->span<const float>(), is_whole))
+    return 0;
   // Each step up in size costs memory and some accuracy, so it must be clearly quicker.
   constexpr double kClearly = 0.87;
   double least = static_cast<double>(op.output().elements() * channels) * 9 / 32;

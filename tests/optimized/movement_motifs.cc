@@ -94,7 +94,7 @@ Var ColumnShuffle(Sketch& s, Var x) {
   Shape cut = x.shape(), permutation = AxisRange(0, x.rank() + 1);
   cut.insert(cut.end() - (s.OneIn(4) ? 0 : 1), groups);
   std::swap(permutation[x.rank() - 1], permutation[x.rank()]);
-  const Var y = Reshaped(s, Permuted(s, Reshaped(s, whole, cut), permutation), whole.shape());
+  Var y = Reshaped(s, Permuted(s, Reshaped(s, whole, cut), permutation), whole.shape());
   const int64_t first = s.Between(0, width);
   if (s.OneIn(3)) return y;
   if (s.OneIn(2)) return s.Apply("Slice", {y, s.List({first}), s.List({-1}), s.List({-1})});

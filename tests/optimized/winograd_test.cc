@@ -58,6 +58,14 @@ TEST(Winograd, IsRightForAnySizesPaddingAndEpilogue) {
   EXPECT_GE(tiled, 25);
 }
 
+TEST(Winograd, LeavesACountOverAMaskExact) {
+  Sketch s(1, 1 << 20, /*specials=*/false);
+  const Var mask =
+      s.Apply("Floor", {s.Input(s.Uniform({DType::kFloat32, {1, 32, 24, 24}}, 0, 1.01F))});
+  s.Apply("Conv", {mask, s.Constant(*Tensor::Scalar(1.0F).Broadcast({32, 32, 3, 3}).Clone())});
+  ExpectOracle(std::move(s).Finish(), 0);
+}
+
 // Such as marks a pixel that has no data.
 TEST(Winograd, KeepsAnExtremeValueWithinItsWindow) {
   using Limits = std::numeric_limits<float>;
