@@ -17,9 +17,10 @@ import numpy as np
 import onnx.parser
 
 from benchmarks import accuracy
-from benchmarks.contest import REST_SECONDS, TURNS
+from benchmarks.contest import TURNS
 from benchmarks.engines import Engine, OnnxRuntime, Plait
 from benchmarks.model_cache import Arrays
+from benchmarks.worker import REST_SECONDS
 from tests.pretrained import decoding, export
 
 ENGINES = Plait(2), OnnxRuntime(2), OnnxRuntime(1)

@@ -9,12 +9,10 @@ from dataclasses import dataclass, field
 from benchmarks import accuracy, floors, memory, model_cache
 from benchmarks.engines import Engine, Outputs, Plait, peer_settings
 from benchmarks.machine import Probe
-from benchmarks.worker import Limits, Worker, WorkerError
+from benchmarks.worker import REST_SECONDS, Limits, Worker, WorkerError
 from benchmarks.workloads import WORKLOADS
 
 TURNS = 3
-# Long enough for the last engine's spinning threads to park.
-REST_SECONDS = 0.15
 
 
 @dataclass(frozen=True)

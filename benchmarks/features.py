@@ -5,11 +5,12 @@
 
 import argparse
 import functools
+import itertools
 import json
 import math
+import operator
 import os
 import re
-import statistics
 import subprocess
 import tempfile
 import time
@@ -21,10 +22,10 @@ import safetensors.numpy
 
 import plait
 from benchmarks import accuracy, c_api, model_cache
-from benchmarks.contest import REST_SECONDS
 from benchmarks.engines import Engine, OnnxRuntime, Outputs, Plait
 from benchmarks.feature_models import CASES, Case
 from benchmarks.model_cache import Arrays
+from benchmarks.worker import REST_SECONDS, median_ms
 from devtools import bazel
 
 THREADS = 2
@@ -38,12 +39,7 @@ Work = Callable[[], object]
 
 def _turn_ms(work: Work) -> float:
     time.sleep(REST_SECONDS)
-    times: list[float] = []
-    end = time.perf_counter() + TURN_SECONDS
-    while (start := time.perf_counter()) < end or len(times) < 3:
-        work()
-        times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times)
+    return median_ms(operator.call, itertools.repeat(work), TURN_SECONDS)
 
 
 def _best_ms(*works: Work) -> list[float]:

@@ -14,14 +14,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from benchmarks import accuracy, model_cache
 from benchmarks.engines import Engine, Outputs
-from benchmarks.model_cache import Arrays
 from benchmarks.workloads import WORKLOADS
 
+T = TypeVar("T")
+
 MIN_CALLS = 3
+# Long enough for spinning threads to park: the last engine's, or those that an import starts.
+REST_SECONDS = 0.15
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class WorkerError(Exception):
     pass
 
 
-def median_ms(run: Callable[[Arrays], Any], batches: Iterator[Arrays], seconds: float) -> float:
+def median_ms(run: Callable[[T], Any], batches: Iterator[T], seconds: float) -> float:
     times: list[float] = []
     end = time.perf_counter() + seconds
     inputs = next(batches)
@@ -51,6 +54,7 @@ def _serve(parent: Connection, engine: Engine, name: str, memory_bytes: int) -> 
     try:
         engine.library()
         model, batches = model_cache.model(name), itertools.cycle(model_cache.batches(name))
+        time.sleep(REST_SECONDS)
         start = time.perf_counter()
         run = engine.load(model)
         # Engines differ in how much they leave to the first call.

@@ -1,5 +1,6 @@
 // Chooses between the ways to convolve: depthwise, Winograd's, by oneDNN, or as a matrix product.
 
+#include <algorithm>
 #include <utility>
 
 #include "device/error.h"
@@ -55,7 +56,10 @@ KernelOr CreateUnpackedProduct(OpContext op, const Kernels& kernels) {
 }
 
 KernelOr CreateConv(const OpContext& op, const Kernels& kernels) {
-  if (IsDepthwise(op, kernels.simd().lanes)) return CreateDepthwise(op, kernels);
+  // oneDNN is a little quicker on wider groups.
+  constexpr int64_t kWidestGroup = 8;
+  if (IsDepthwise(op, std::min(kernels.simd().lanes, kWidestGroup)))
+    return CreateDepthwise(op, kernels);
   const Window window = ConvWindow(op);
   if (const int tile_size = WinogradTileSize(op, window); tile_size > 0) {
     ASSIGN_OR_RETURN(std::unique_ptr<Kernel> direct, CreateUnpackedProduct(op, kernels));
