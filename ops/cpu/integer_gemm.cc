@@ -196,7 +196,6 @@ bool AcceptsIntegerGemm(const OpContext& op) {
 }
 
 KernelOr CreateIntegerGemm(const OpContext& op, const Kernels& kernels) {
-  if (op.attrs.Int("depthwise") != 0) return CreateIntegerDepthwise(op, kernels);
   const ValueInfo& b = *op.inputs[IntegerInput::kB];
   const BytePanels panels = {.simd = IntegerSimdOf(kernels),
                              .depth = integer_matmul::LeftShape(op).back(),

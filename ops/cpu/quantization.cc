@@ -104,6 +104,11 @@ KernelOr CreateCast(const OpContext& op, const Kernels& kernels) {
 
 bool HasCastLoop(const OpContext& op) { return CastLoopOf(op) != nullptr; }
 
+KernelOr CreateIntegerProduct(const OpContext& op, const Kernels& kernels) {
+  if (op.attrs.Int("depthwise") != 0) return CreateIntegerDepthwise(op, kernels);
+  return CreateIntegerGemm(op, kernels);
+}
+
 }  // namespace
 
 void AddQuantization(std::vector<TunedKernel>& table) {
@@ -113,7 +118,7 @@ void AddQuantization(std::vector<TunedKernel>& table) {
                    ConvertsBytes});
   table.push_back({"DynamicQuantizeLinear", CreateDynamicQuantize});
   table.push_back({"Cast", CreateCast, HasCastLoop});
-  table.push_back({"plait.IntegerMatMul", CreateIntegerGemm, AcceptsIntegerGemm});
+  table.push_back({"plait.IntegerMatMul", CreateIntegerProduct, AcceptsIntegerGemm});
 }
 
 }  // namespace plait::cpu
