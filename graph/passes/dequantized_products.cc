@@ -63,10 +63,10 @@ Value ScaledProduct(Rewriter& rewriter, std::string_view type, const Dequantized
 }
 
 // Weights that many products share are transposed once.
-using Transposed = absl::flat_hash_map<Value, Value>;
+using Transposes = absl::flat_hash_map<Value, Value>;
 
 Values MultiplyLevels(Rewriter& rewriter, const OpHandle& op, const Dequantized& x,
-                      Transposed& transposed) {
+                      Transposes& transposed) {
   const OpHandle* transpose = rewriter.Producer(op.inputs[1], "Transpose");
   if (transpose != nullptr && transpose->attrs.IntList("perm") != Dims{1, 0}) return {};
   const int columns = transpose != nullptr ? 0 : 1;
@@ -103,7 +103,7 @@ Values ConvolveLevels(Rewriter& rewriter, const OpHandle& op, const Dequantized&
   return {biased ? rewriter.Op("Add", {y, rewriter.Reshape(op.inputs[2], per_filter)}) : y};
 }
 
-Values UseLevels(Rewriter& rewriter, const OpHandle& op, Transposed& transposed) {
+Values UseLevels(Rewriter& rewriter, const OpHandle& op, Transposes& transposed) {
   const Graph& graph = rewriter.graph();
   if (op.place.is_host() && (op.Is("MatMul") || op.Is("Conv"))) {
     const std::optional<Dequantized> x = AsDequantized(rewriter, op.inputs[0]);
@@ -120,7 +120,7 @@ Values UseLevels(Rewriter& rewriter, const OpHandle& op, Transposed& transposed)
 
 absl::Status MultiplyInIntegers(Graph& graph) {
   if (!HasOp(graph, "DequantizeLinear")) return absl::OkStatus();
-  Transposed transposed;
+  Transposes transposed;
   return Rewriter::Run(graph, [&](Rewriter& rewriter, const OpHandle& op) {
     return UseLevels(rewriter, op, transposed);
   });
