@@ -1,6 +1,7 @@
 #include <optional>
 #include <vector>
 
+#include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 #include "graph/rewriter.h"
 #include "ops/conv_chain.h"
@@ -9,6 +10,7 @@
 namespace plait {
 
 absl::Status FuseConvChains(Graph& graph, absl::FunctionRef<bool(const OpContext&)> has_kernel) {
+  if (!HasOp(graph, "plait.Conv")) return absl::OkStatus();
   const auto can_join = [](const OpHandle& op) {
     return op.Is("plait.Conv") && op.attrs.Int("weights_last") == 0;
   };

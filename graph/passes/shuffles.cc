@@ -103,6 +103,7 @@ class ShuffleFuser {
 }  // namespace
 
 absl::Status FuseShuffles(Graph& graph, absl::FunctionRef<bool(const OpContext&)> has_kernel) {
+  if (!HasOp(graph, "Transpose")) return absl::OkStatus();
   return Rewriter::Run(graph, ShuffleFuser(has_kernel));
 }
 
