@@ -1,6 +1,7 @@
 workspace(name = "plait")
 
 load("//third_party:cuda.bzl", "cuda")
+load("//third_party:layout.bzl", "layout")
 load("//third_party:libraries.bzl", "libraries")
 load("//third_party:python.bzl", "python")
 
@@ -21,6 +22,8 @@ local_repository(
 )
 
 cuda(name = "cuda")
+
+layout(name = "layout")
 
 libraries(name = "libraries")
 

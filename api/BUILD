@@ -1,33 +1,42 @@
+load("//devtools:joined.bzl", "joined")
+
 package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "session",
-    srcs = [
-        "caller_memory.cc",
-        "caller_memory.h",
-        "checksum.cc",
-        "define_custom_ops.cc",
-        "define_custom_ops.h",
-        "form_team.cc",
-        "form_team.h",
-        "gate.h",
-        "named_state.cc",
-        "named_state.h",
-        "open_devices.cc",
-        "open_devices.h",
-        "plan_reports.cc",
-        "plan_reports.h",
-        "planned_function.cc",
-        "planned_function.h",
-        "rank_step.cc",
-        "rank_step.h",
-        "run_queue.cc",
-        "run_queue.h",
-        "session.cc",
-        "session_core.h",
-        "team_state.cc",
-        "team_state.h",
-    ],
+    srcs = joined(
+        "session",
+        [
+            "caller_memory.cc",
+            "caller_memory.h",
+            "check_report.cc",
+            "check_report.h",
+            "checksum.cc",
+            "define_custom_ops.cc",
+            "define_custom_ops.h",
+            "form_team.cc",
+            "form_team.h",
+            "gate.h",
+            "named_state.cc",
+            "named_state.h",
+            "open_devices.cc",
+            "open_devices.h",
+            "plan_reports.cc",
+            "plan_reports.h",
+            "planned_function.cc",
+            "planned_function.h",
+            "rank_step.cc",
+            "rank_step.h",
+            "rehearsal.cc",
+            "rehearsal.h",
+            "run_queue.cc",
+            "run_queue.h",
+            "session.cc",
+            "session_core.h",
+            "team_state.cc",
+            "team_state.h",
+        ],
+    ),
     hdrs = [
         "catching.h",
         "checksum.h",
@@ -43,6 +52,17 @@ cc_library(
         "//formats:program_file",
         "//ops/gpu:open_device",
         "//report",
+    ],
+)
+
+cc_library(
+    name = "made_up_inputs",
+    srcs = ["made_up_inputs.cc"],
+    hdrs = ["made_up_inputs.h"],
+    deps = [
+        "//device/cpu",
+        "//formats:program",
+        "//tensor:stored_types",
     ],
 )
 
@@ -73,13 +93,17 @@ cc_library(
 
 cc_test(
     name = "embedding_test",
-    srcs = [
-        "custom_op_test.cc",
-        "dynamic_test.cc",
-        "memory_test.cc",
-        "named_state_test.cc",
-        "runs_test.cc",
-    ],
+    srcs = joined(
+        "embedding_test",
+        [
+            "custom_op_test.cc",
+            "dynamic_test.cc",
+            "inspection_test.cc",
+            "memory_test.cc",
+            "named_state_test.cc",
+            "runs_test.cc",
+        ],
+    ),
     # Optimising these takes longer than running them.
     copts = ["-O0"],
     tags = ["tsan"],

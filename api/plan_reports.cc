@@ -1,16 +1,48 @@
 #include "api/plan_reports.h"
 
 #include <algorithm>
+#include <chrono>
 #include <map>
+#include <optional>
 #include <vector>
 
-#include "absl/strings/str_format.h"
+#include "absl/strings/str_cat.h"
 #include "device/error.h"
-#include "executor/check.h"
 #include "graph/dump.h"
 #include "report/plan_text.h"
+#include "report/plan_view.h"
+#include "report/profiler.h"
 
 namespace plait {
+namespace {
+
+std::string SegmentName(PlanUses plans, size_t i) {
+  const Graph& graph = plans[i].executor->graph();
+  return absl::StrCat("segment ", i + 1, " of ", plans.size(), ", in block ",
+                      graph.block - graph.program->blocks.data());
+}
+
+absl::StatusOr<Profiler> ProfileOf(PlanUses plans, int runs,
+                                   absl::FunctionRef<absl::Status(Recorder&)> run) {
+  constexpr int kMostDefaultRuns = 200;
+  constexpr std::chrono::milliseconds kDefaultTime{500};
+  Profiler warm_up({});
+  warm_up.BeginRun();
+  RETURN_IF_ERROR(run(warm_up));
+
+  std::vector<const Plan*> shown;
+  for (const PlanUse& plan : plans) shown.push_back(&plan.executor->plan());
+  Profiler profiler(shown);
+  const auto end = Timeline::Clock::now() + kDefaultTime;
+  do {
+    profiler.BeginRun();
+    RETURN_IF_ERROR(run(profiler));
+  } while (runs > 0 ? profiler.runs() < runs
+                    : profiler.runs() < kMostDefaultRuns && Timeline::Clock::now() < end);
+  return profiler;
+}
+
+}  // namespace
 
 PlanStats StatsOf(const Executor& executor) {
   const Plan& plan = executor.plan();
@@ -43,31 +75,30 @@ std::string ExplanationOf(PlanUses plans) {
   std::string text;
   for (size_t i = 0; i < plans.size(); ++i) {
     const Graph& graph = plans[i].executor->graph();
-    if (plans.size() > 1) {
-      absl::StrAppend(&text, i > 0 ? "\n" : "", "segment ", i + 1, " of ", plans.size(),
-                      ", in block ", graph.block - graph.program->blocks.data(), "\n");
-    }
+    if (plans.size() > 1) absl::StrAppend(&text, i > 0 ? "\n" : "", SegmentName(plans, i), "\n");
     absl::StrAppend(&text, Dump(graph, /*origins=*/true), "\n",
                     PlanText(graph, plans[i].executor->plan()));
   }
   return text;
 }
 
-absl::StatusOr<CheckReport> CheckOf(PlanUses plans) {
-  CheckReport report;
-  for (const auto& [executor, inputs] : plans) {
-    ASSIGN_OR_RETURN(const std::vector<KernelError> errors, CheckKernels(*executor, inputs));
-    report.kernels += std::ssize(errors);
-    for (const auto& [index, error, tolerance] : errors) {
-      report.worst_error = std::max(report.worst_error, error);
-      if (error <= tolerance) continue;
-      const OpHandle& op = executor->graph().ops[index];
-      report.failures.push_back(absl::StrFormat("%s: %s is off by %.3g, where %.3g is allowed",
-                                                executor->graph().Describe(op.origins),
-                                                op.def->name, error, tolerance));
-    }
+absl::StatusOr<Inspection> InspectionOf(PlanUses plans, absl::Span<const std::string> output_names,
+                                        const InspectOptions& options,
+                                        absl::FunctionRef<absl::Status(Recorder&)> run) {
+  Inspection inspection = {.text = ExplanationOf(plans)};
+  std::optional<Profiler> profiler;
+  if (options.timed) {
+    ASSIGN_OR_RETURN(profiler, ProfileOf(plans, options.runs, run));
+    inspection.runs = profiler->runs();
+    inspection.times = profiler->Times();
   }
-  return report;
+  for (size_t i = 0; i < plans.size(); ++i) {
+    const Executor& executor = *plans[i].executor;
+    inspection.plans.push_back(
+        ViewOf(executor.graph(), executor.plan(), output_names, profiler ? &*profiler : nullptr));
+    inspection.plans.back().name = SegmentName(plans, i);
+  }
+  return inspection;
 }
 
 std::string FallbacksOf(const Executor& executor, Place device) {

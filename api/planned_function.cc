@@ -6,14 +6,15 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "api/caller_memory.h"
 #include "api/catching.h"
+#include "api/check_report.h"
 #include "api/rank_step.h"
 #include "device/error.h"
 #include "graph/segments.h"
+#include "report/printable.h"
 #include "tensor/transfer.h"
 
 namespace plait {
@@ -202,16 +203,8 @@ RunResult PlannedFunction::RunAfter(const Event* mark, absl::Span<const Tensor> 
 
 RunResult PlannedFunction::RunRoutine(absl::Span<const Tensor> inputs,
                                       absl::Span<const Tensor> dense, GivenOutputs outputs,
-                                      const Interrupt& interrupt,
-                                      std::vector<PlanUse>* used) const {
-  Routine::Hooks hooks = {.commits = used == nullptr};
-  absl::flat_hash_set<const PlanCache*> seen;
-  hooks.on_plan = [&](const PlanCache& segment, const auto& executor, auto operands,
-                      std::optional<double> millis) {
-    if (millis) LogPlan(*executor, operands, *millis);
-    if (used != nullptr && seen.insert(&segment).second)
-      used->push_back({executor, {operands.begin(), operands.end()}});
-  };
+                                      const Interrupt& interrupt) const {
+  Routine::Hooks hooks = {.on_plan = PlanLogger()};
   const auto deliver = [&](std::vector<Tensor>& results) -> absl::Status {
     RETURN_IF_ERROR(CheckOutputs(inputs, outputs, TypesOf(results)));
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -227,6 +220,12 @@ RunResult PlannedFunction::RunRoutine(absl::Span<const Tensor> inputs,
   return routine_->Run({dense.begin(), dense.end()}, interrupt, hooks);
 }
 
+decltype(Routine::Hooks::on_plan) PlannedFunction::PlanLogger() const {
+  return [this](const PlanCache&, const auto& executor, auto inputs, std::optional<double> millis) {
+    if (millis) LogPlan(*executor, inputs, *millis);
+  };
+}
+
 absl::Status PlannedFunction::Report(const absl::Status& failure) const {
   const bool asked_for = absl::IsCancelled(failure) || absl::IsDeadlineExceeded(failure);
   core_.Log(asked_for ? LogLevel::kDebug : LogLevel::kError, writes_state() ? "a step" : "a run",
@@ -235,25 +234,29 @@ absl::Status PlannedFunction::Report(const absl::Status& failure) const {
 }
 
 template <typename Result, typename Use>
-absl::StatusOr<Result> PlannedFunction::Inspect(absl::Span<const Tensor> inputs,
-                                                const RunOptions& options, Reads reads, Use use) {
+absl::StatusOr<Result> PlannedFunction::Rehearse(absl::Span<const Tensor> inputs,
+                                                 const RunOptions& options, Reads reads, Use use) {
   ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
   absl::StatusOr<Result> result = MakingRoom([&](bool& begun) -> absl::StatusOr<Result> {
     absl::Span<const Tensor> dense = inputs;
     std::vector<Tensor> copies;
     RETURN_IF_ERROR(
         PrepareInputs(dense, options.outputs, routine_ ? Reads::kAllInputs : reads, copies));
+    const bool runs_ops = reads == Reads::kAllInputs;
+    Rehearsal rehearsal;
     if (routine_) {
       begun = routine_->has_effects();
-      std::vector<PlanUse> used;
-      ASSIGN_OR_RETURN(const std::vector<Tensor> results,
-                       RunRoutine(inputs, dense, {}, {options.stop, options.deadline}, &used));
-      return use(used, TypesOf(results));
+      rehearsal = Rehearsal::Of(*routine_, dense, {options.stop, options.deadline},
+                                /*watch_for_nans=*/runs_ops, PlanLogger());
+      if (!runs_ops) RETURN_IF_ERROR(rehearsal.result_types.status());
+    } else {
+      ASSIGN_OR_RETURN(const auto executor, PlanFor(dense, options.outputs));
+      rehearsal.inputs.assign(dense.begin(), dense.end());
+      rehearsal.plans = {{plans_.get(), executor, rehearsal.inputs}};
+      rehearsal.result_types = executor->output_types();
     }
-    ASSIGN_OR_RETURN(const std::shared_ptr<const Executor> executor,
-                     PlanFor(dense, options.outputs));
-    begun = reads == Reads::kAllInputs;  // It reads them to run the ops.
-    return use({{executor, {dense.begin(), dense.end()}}}, executor->output_types());
+    begun |= runs_ops;
+    return use(rehearsal);
   });
   if (!result.ok()) return Within(source(), result.status());
   return result;
@@ -262,26 +265,50 @@ absl::StatusOr<Result> PlannedFunction::Inspect(absl::Span<const Tensor> inputs,
 absl::StatusOr<std::vector<TensorType>> PlannedFunction::Warm(absl::Span<const Tensor> inputs,
                                                               const RunOptions& options) {
   using TypeList = std::vector<TensorType>;
-  const auto warm = [](PlanUses plans, const TypeList& types) -> absl::StatusOr<TypeList> {
-    for (const PlanUse& plan : plans) RETURN_IF_ERROR(plan.executor->Warm());
-    return types;
+  const auto warm = [](const Rehearsal& rehearsal) -> absl::StatusOr<TypeList> {
+    for (const PlanUse& plan : rehearsal.plans) RETURN_IF_ERROR(plan.executor->Warm());
+    return rehearsal.result_types;
   };
-  return Inspect<TypeList>(inputs, options, Reads::kShapeGivers, warm);
+  return Rehearse<TypeList>(inputs, options, Reads::kShapeGivers, warm);
 }
 
 absl::StatusOr<PlanStats> PlannedFunction::Stats(absl::Span<const Tensor> inputs) {
-  return Inspect<PlanStats>(inputs, {}, Reads::kShapeGivers,
-                            [](PlanUses plans, const auto&) { return StatsOf(plans); });
+  return Rehearse<PlanStats>(inputs, {}, Reads::kShapeGivers,
+                             [](const Rehearsal& found) { return StatsOf(found.plans); });
 }
 
 absl::StatusOr<std::string> PlannedFunction::Explain(absl::Span<const Tensor> inputs) {
-  return Inspect<std::string>(inputs, {}, Reads::kShapeGivers,
-                              [](PlanUses plans, const auto&) { return ExplanationOf(plans); });
+  return Rehearse<std::string>(inputs, {}, Reads::kShapeGivers,
+                               [](const Rehearsal& found) { return ExplanationOf(found.plans); });
+}
+
+absl::StatusOr<Inspection> PlannedFunction::Inspect(absl::Span<const Tensor> inputs,
+                                                    const InspectOptions& options) {
+  const auto inspect = [&](const Rehearsal& rehearsal) -> absl::StatusOr<Inspection> {
+    RETURN_IF_ERROR(rehearsal.result_types.status());
+    const auto run = [&](Recorder& recorder) -> absl::Status {
+      const Interrupt interrupt(std::stop_token{});  // It heeds this thread's lookout.
+      if (plans_) {
+        const Executor& executor = *rehearsal.plans[0].executor;
+        return executor.Time(rehearsal.inputs, interrupt, recorder, options.commits);
+      }
+      const Routine::Hooks hooks = {.commits = options.commits, .recorder = &recorder};
+      return routine_->Run(rehearsal.inputs, interrupt, hooks).status();
+    };
+    ASSIGN_OR_RETURN(
+        Inspection inspection,
+        InspectionOf(rehearsal.plans, output_names().first(plans_ ? output_names_.size() : 0),
+                     options, run));
+    inspection.title = Printable(absl::StrCat(source().empty() ? "a program" : source(),
+                                              block_.name.empty() ? "" : ", " + EntryLabel()));
+    return inspection;
+  };
+  return Rehearse<Inspection>(inputs, {}, options.timed ? Reads::kAllInputs : Reads::kShapeGivers,
+                              inspect);
 }
 
 absl::StatusOr<CheckReport> PlannedFunction::Check(absl::Span<const Tensor> inputs) {
-  return Inspect<CheckReport>(inputs, {}, Reads::kAllInputs,
-                              [](PlanUses plans, const auto&) { return CheckOf(plans); });
+  return Rehearse<CheckReport>(inputs, {}, Reads::kAllInputs, CheckOf);
 }
 
 absl::Status PlannedFunction::PrepareInputs(absl::Span<const Tensor>& inputs, GivenOutputs outputs,

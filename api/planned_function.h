@@ -35,6 +35,8 @@ class PlannedFunction final : public Function {
                                                const RunOptions& options) override;
   absl::StatusOr<PlanStats> Stats(absl::Span<const Tensor> inputs) override;
   absl::StatusOr<std::string> Explain(absl::Span<const Tensor> inputs) override;
+  absl::StatusOr<Inspection> Inspect(absl::Span<const Tensor> inputs,
+                                     const InspectOptions& options) override;
   absl::StatusOr<CheckReport> Check(absl::Span<const Tensor> inputs) override;
 
   void ForEachCache(absl::FunctionRef<void(PlanCache&)> visit);
@@ -58,20 +60,20 @@ class PlannedFunction final : public Function {
   template <typename Attempt>
   auto MakingRoom(Attempt attempt);
 
-  // Calls `use(plans, types of the results)` inside the gate, and puts the file's name on any
-  // error.
+  // Calls `use(rehearsal)` inside the gate, and puts the file's name on any error. If it `reads`
+  // all inputs, `use` may run the ops, and is called even if the rehearsal's run has failed.
   template <typename Result, typename Use>
-  absl::StatusOr<Result> Inspect(absl::Span<const Tensor> inputs, const RunOptions& options,
-                                 Reads reads, Use use);
+  absl::StatusOr<Result> Rehearse(absl::Span<const Tensor> inputs, const RunOptions& options,
+                                  Reads reads, Use use);
   // If any input that is read must be copied, points `inputs` at `copies`.
   absl::Status PrepareInputs(absl::Span<const Tensor>& inputs, GivenOutputs outputs, Reads reads,
                              std::vector<Tensor>& copies) const;
   absl::StatusOr<std::shared_ptr<const Executor>> PlanFor(absl::Span<const Tensor> inputs,
                                                           GivenOutputs outputs, Dims shares = {});
-  // `dense` are the `inputs`, prepared. With `used` it commits nothing, and lists the plans there.
+  // `dense` are the `inputs`, prepared.
   RunResult RunRoutine(absl::Span<const Tensor> inputs, absl::Span<const Tensor> dense,
-                       GivenOutputs outputs, const Interrupt& interrupt,
-                       std::vector<PlanUse>* used = nullptr) const;
+                       GivenOutputs outputs, const Interrupt& interrupt) const;
+  decltype(Routine::Hooks::on_plan) PlanLogger() const;
   absl::Status CheckPlaces(absl::Span<const Tensor> inputs, GivenOutputs outputs) const;
   absl::Status CheckOutputs(absl::Span<const Tensor> inputs, GivenOutputs outputs,
                             absl::Span<const TensorType> types) const;

@@ -33,6 +33,7 @@ class CostModel;
 class Ranks;
 class ThreadPool;
 class Trace;
+struct Inspection;
 
 enum class LogLevel : uint8_t {
   kDebug,    // A run was cancelled or late; memory was released.
@@ -151,10 +152,29 @@ struct PlanStats {
 };
 
 struct CheckReport {
+  bool ok() const { return failures.empty() && !nan_is_a_fault; }
+  std::string ToString() const;
+  // For inputs that were made up, and so may be ones that the model is never meant to get.
+  void ExcuseNan();
+
   int64_t kernels = 0;     // How many were compared with the reference tier.
   double worst_error = 0;  // The largest, relative to the norm of its reference result.
-  // One line for each kernel that is off by more than its dtype allows, naming the user's ops.
+  // One line for each kernel that is off by more than its dtype allows, naming the user's ops, in
+  // their order.
   std::vector<std::string> failures;
+  // Where the first NaN comes from. Empty if no kernel yields one.
+  std::string nan;
+  // Whether an op made it of numbers, and it reaches a result or state.
+  bool nan_is_a_fault = false;
+};
+
+struct InspectOptions {
+  // Whether to run the function, once to warm up and then `runs` times, and time each op. With 0
+  // that is as often as fits in half a second, from 1 to 200.
+  bool timed = false;
+  int runs = 0;
+  // Whether those runs are real steps. If not, they end before the commit, where optimizers work.
+  bool commits = false;
 };
 
 // One entry of a program with one list of results. Thread-safe.
@@ -166,7 +186,8 @@ struct CheckReport {
 //
 // A function is *dynamic* if it has control flow, sequences, optionals, ops that make strings, or a
 // shape that depends on computed elements. It is then several plans, and only a run shows which. So
-// its `Warm`, `Stats`, `Explain` and `Check` read every input, and run the ops but for the commit.
+// its `Warm`, `Stats`, `Explain`, `Inspect` and `Check` read every input, and run the ops but for
+// the commit.
 class Function {
  public:
   using Completion = absl::AnyInvocable<void(const RunResult&)>;
@@ -224,8 +245,13 @@ class Function {
   virtual absl::StatusOr<PlanStats> Stats(absl::Span<const Tensor> inputs) = 0;
   // The SSA graph after all rewrites, then the plan, as text.
   virtual absl::StatusOr<std::string> Explain(absl::Span<const Tensor> inputs) = 0;
+  // All that a drawing or a profile needs, as report/inspection.h has it. Only `options` can make
+  // it change state. Other threads' runs are not timed.
+  virtual absl::StatusOr<Inspection> Inspect(absl::Span<const Tensor> inputs,
+                                             const InspectOptions& options = {}) = 0;
   // Verifies the plan, then runs it, comparing each kernel's results with the reference tier's.
-  // Custom ops are run once, and not compared.
+  // Custom ops are not compared. A NaN is traced by another run, with no ops fused, and if the run
+  // fails because of one, the error says where it came from.
   virtual absl::StatusOr<CheckReport> Check(absl::Span<const Tensor> inputs) = 0;
 
  private:

@@ -13,6 +13,7 @@
 #include "api/session.h"
 #include "executor/runtime.h"
 #include "graph/replicas/team.h"
+#include "report/trace_recorder.h"
 
 namespace plait {
 
@@ -22,7 +23,7 @@ struct SessionCore {
       : program(std::move(loaded)),
         options(std::move(given)),
         team(std::move(formed)),
-        runtime{.pool = options.pool, .trace = options.trace},
+        runtime{.pool = options.pool, .recorder = RecorderFor(options.trace)},
         queue(options.max_async_readers) {}
 
   bool Logs(LogLevel level) const { return options.log && level >= options.log_level; }

@@ -42,6 +42,12 @@ cc_library(
 )
 
 cc_library(
+    name = "device_clock",
+    hdrs = ["device_clock.h"],
+    deps = [":device"],
+)
+
+cc_library(
     name = "trace",
     hdrs = ["trace.h"],
 )
@@ -91,6 +97,7 @@ cc_library(
     copts = ["-O0"],
     deps = [
         ":device",
+        ":device_clock",
         "@libraries//:gtest",
     ],
     alwayslink = True,

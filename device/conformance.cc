@@ -5,6 +5,7 @@
 #include <thread>
 #include <utility>
 
+#include "device/device_clock.h"
 #include "device/gpu_context.h"
 
 namespace plait::conformance {
@@ -24,6 +25,7 @@ int ClaimsOf(const Subject& subject) {
   const DeviceContext& context = *contexts->front();
   return (FindPeer(*contexts) != nullptr ? kPeers : kNothing) |
          (context.CanCapture() ? kCapture : kNothing) |
+         (dynamic_cast<const DeviceClock*>(&context) != nullptr ? kClock : kNothing) |
          (dynamic_cast<const GpuContext*>(&context) != nullptr ? kKernels : kNothing);
 }
 
@@ -80,6 +82,7 @@ void Fixture::Delay(Stream& stream) const {
 
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Peers);
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Captures);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Clocks);
 
 namespace {
 
@@ -321,6 +324,28 @@ TEST_P(Captures, OneThatFailsLeavesTheStreamsUsable) {
   EXPECT_FALSE(stream_->EndCapture().ok()) << "the side stream never joined";
   EXPECT_EQ(Download(*stream_, to), Pattern(2));
   EXPECT_EQ(Download(*side, from), Pattern(1));
+}
+
+TEST_P(Clocks, StampsFollowTheWorkAcrossStreams) {
+  auto& clock = dynamic_cast<DeviceClock&>(context());
+  const std::unique_ptr<Stream> first = clock.CreateTimedStream().value();
+  const std::unique_ptr<Stream> second = clock.CreateTimedStream().value();
+  const std::unique_ptr<Event> event = context().CreateEvent().value();
+  const auto start = std::chrono::steady_clock::now();
+  const std::unique_ptr<Timestamp> before = clock.Stamp(*first).value();
+  Delay(*first);
+  const std::unique_ptr<Timestamp> after = clock.Stamp(*first).value();
+  PLAIT_EXPECT_OK(first->Record(*event));
+  PLAIT_EXPECT_OK(second->Wait(*event));
+  const std::unique_ptr<Timestamp> elsewhere = clock.Stamp(*second).value();
+  PLAIT_EXPECT_OK(second->Synchronize());
+  PLAIT_EXPECT_OK(first->Synchronize());
+  const auto by_the_host = std::chrono::steady_clock::now() - start;
+
+  EXPECT_GT(after->Since(*before).value().count(), 0);
+  EXPECT_LT(before->Since(*after).value().count(), 0);
+  EXPECT_GE(elsewhere->Since(*after).value().count(), 0);
+  EXPECT_LE(after->Since(*before).value(), by_the_host);
 }
 
 }  // namespace

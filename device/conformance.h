@@ -3,7 +3,8 @@
 //
 //   PLAIT_INSTANTIATE_CONFORMANCE(Mine, {{.name = "first", .open = OpenMyContexts}});
 //
-// A subject gets the tests of what it claims: peers, capture, and being a `GpuContext`.
+// A subject gets the tests of what it claims: peers, capture, and being a `GpuContext` or a
+// `DeviceClock`.
 
 #ifndef PLAIT_DEVICE_CONFORMANCE_H_
 #define PLAIT_DEVICE_CONFORMANCE_H_
@@ -33,7 +34,7 @@ struct Subject {
   bool may_be_absent = false;
 };
 
-enum Claim : uint8_t { kNothing = 0, kPeers = 1, kCapture = 2, kKernels = 4 };
+enum Claim : uint8_t { kNothing = 0, kPeers = 1, kCapture = 2, kKernels = 4, kClock = 8 };
 
 // Those of `subjects` that make all of `claims`.
 std::vector<Subject> Claiming(int claims, std::vector<Subject> subjects);
@@ -70,6 +71,7 @@ class Fixture : public testing::TestWithParam<Subject> {
 class Basics : public Fixture {};
 class Peers : public Fixture {};
 class Captures : public Fixture {};
+class Clocks : public Fixture {};
 class Kernels : public Fixture {};
 class CapturedKernels : public Fixture {};
 
@@ -87,6 +89,7 @@ class CapturedKernels : public Fixture {};
   PLAIT_INSTANTIATE_CLAIM(prefix, Basics, kNothing, __VA_ARGS__);   \
   PLAIT_INSTANTIATE_CLAIM(prefix, Peers, kPeers, __VA_ARGS__);      \
   PLAIT_INSTANTIATE_CLAIM(prefix, Captures, kCapture, __VA_ARGS__); \
+  PLAIT_INSTANTIATE_CLAIM(prefix, Clocks, kClock, __VA_ARGS__);     \
   PLAIT_INSTANTIATE_CLAIM(prefix, Kernels, kKernels, __VA_ARGS__);  \
   PLAIT_INSTANTIATE_CLAIM(prefix, CapturedKernels, kCapture | kKernels, __VA_ARGS__)
 

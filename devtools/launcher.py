@@ -23,6 +23,7 @@ _SETTINGS = [
     ".bazelrc",
     "BUILD",
     "WORKSPACE",
+    "devtools/pins/layout.txt",
     "devtools/pins/libraries.txt",
     "third_party/libraries.BUILD",
     "third_party/libraries.bzl",

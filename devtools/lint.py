@@ -42,7 +42,7 @@ def run(paths: list[Path], *, fix: bool) -> int:
     pure = toolchain.python_environment("numpy", "python_linters") / "bin"
     # Each tool, its files, its flags for checking and its flags for fixing.
     tools = [
-        (native / "clang-format", cpp, "--dry-run -Werror", "-i"),
+        (native / "clang-format", cpp + _named(files, ("*.js",)), "--dry-run -Werror", "-i"),
         (
             native / "buildifier",
             starlark,

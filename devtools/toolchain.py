@@ -148,6 +148,7 @@ def environment() -> dict[str, str]:
             "PLAIT_KERNEL_CACHE": str(CACHE / "kernels"),
             "PLAIT_LIBRARIES": str(libraries),
             "PLAIT_NANOBIND": str(libraries / SITE_PACKAGES / "nanobind"),
+            "PLAIT_NETRON": str(python_environment("layout") / SITE_PACKAGES / "netron"),
             "PLAIT_NUMPY_HEADERS": str(
                 python_environment("numpy") / SITE_PACKAGES / "numpy/_core/include"
             ),

@@ -1,18 +1,23 @@
+load("//devtools:joined.bzl", "joined")
+
 package(default_visibility = ["//:executor_users"])
 
 cc_library(
     name = "planner",
-    srcs = [
-        "arena_layout.cc",
-        "arena_layout.h",
-        "cost_model.cc",
-        "dealing.cc",
-        "packing.cc",
-        "planner.cc",
-        "schedule.cc",
-        "storage.cc",
-        "storage.h",
-    ],
+    srcs = joined(
+        "planner",
+        [
+            "arena_layout.cc",
+            "arena_layout.h",
+            "cost_model.cc",
+            "dealing.cc",
+            "packing.cc",
+            "planner.cc",
+            "schedule.cc",
+            "storage.cc",
+            "storage.h",
+        ],
+    ),
     hdrs = [
         "cost_model.h",
         "dealing.h",
@@ -39,6 +44,12 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "timeline",
+    hdrs = ["timeline.h"],
+    deps = [":plan"],
+)
+
 # It must not depend on the planner.
 cc_library(
     name = "verify",
@@ -49,20 +60,25 @@ cc_library(
 
 cc_library(
     name = "executor",
-    srcs = [
-        "calls.cc",
-        "check.cc",
-        "device_operands.cc",
-        "dispatcher.cc",
-        "executor.cc",
-        "leases.cc",
-        "plan_cache.cc",
-        "routine.cc",
-        "state.cc",
-        "stretch.cc",
-        "tasks.cc",
-        "workspace.cc",
-    ],
+    srcs = joined(
+        "executor",
+        [
+            "calls.cc",
+            "check.cc",
+            "device_operands.cc",
+            "dispatcher.cc",
+            "executor.cc",
+            "leases.cc",
+            "nan_search.cc",
+            "plan_cache.cc",
+            "routine.cc",
+            "run_timer.cc",
+            "state.cc",
+            "stretch.cc",
+            "tasks.cc",
+            "workspace.cc",
+        ],
+    ),
     hdrs = [
         "calls.h",
         "check.h",
@@ -71,8 +87,10 @@ cc_library(
         "executor.h",
         "interrupt.h",
         "leases.h",
+        "nan_search.h",
         "plan_cache.h",
         "routine.h",
+        "run_timer.h",
         "runtime.h",
         "spares.h",
         "state.h",
@@ -83,17 +101,22 @@ cc_library(
     ],
     deps = [
         ":planner",
+        ":timeline",
         ":verify",
+        "//device:device_clock",
         "//graph:pipeline",
     ],
 )
 
 cc_test(
     name = "executor_test",
-    srcs = glob(["*_test.cc"]) + [
-        "testing.cc",
-        "testing.h",
-    ],
+    srcs = joined(
+        "executor_test",
+        glob(["*_test.cc"]) + [
+            "testing.cc",
+            "testing.h",
+        ],
+    ),
     tags = ["tsan"],
     deps = [
         ":executor",

@@ -1,7 +1,5 @@
 #include "executor/calls.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <map>
 #include <utility>
@@ -42,16 +40,6 @@ bool RepaysForking(const Graph& graph, const Plan& plan) {
     if (step.kernel) nanos += cpu::EstimateNanos(CostOf(graph.ContextOf(graph.ops[step.op])));
     return nanos >= kLeastNanos;
   });
-}
-
-// For a trace: the types of an op's first operands and first result, and the user's ops behind it.
-std::string Detail(const Graph& graph, const OpHandle& op) {
-  std::string text;
-  for (int i = 0; i < std::min<int>(std::ssize(op.inputs), 2); ++i) {
-    if (op.Reads(i)) absl::StrAppend(&text, graph.type(op.inputs[i]).ToString(), " ");
-  }
-  return absl::StrCat(text, "-> ", graph.type(op.outputs[0]).ToString(), "; ",
-                      graph.Describe(op.origins));
 }
 
 }  // namespace
@@ -109,6 +97,8 @@ void Calls::FindBatches() {
 }
 
 absl::Status Calls::BindWorkspace(Frame& frame, Workspace& workspace) const {
+  frame.generation = -1;  // Until it is whole.
+  frame.timed = runtime_.RecorderOf(workspace) != nullptr;
   frame.buffers.resize(plan_.buffers.size());
   for (size_t i = 0; i < plan_.buffers.size(); ++i) {
     const auto [kind, index, bytes, home] = plan_.buffers[i];
@@ -147,7 +137,9 @@ absl::Status Calls::BindDevices(Frame& frame, Workspace& workspace) const {
   for (size_t i = 0; i < plan_.streams.size(); ++i) {
     const Place place = plan_.streams[i];
     DeviceContext& context = runtime_.devices.streams(place);
-    ASSIGN_OR_RETURN(frame.streams[i].queue, workspace.QueueOf(context, streams[place]++));
+    DeviceClock* clock = frame.timed ? dynamic_cast<DeviceClock*>(&context) : nullptr;
+    frame.streams[i].clock = clock;
+    ASSIGN_OR_RETURN(frame.streams[i].queue, workspace.QueueOf(context, streams[place]++, clock));
     if (!faulting_places_.contains(place)) continue;
     ASSIGN_OR_RETURN(frame.streams[i].fault_word, workspace.FaultWordOf(context));
   }
@@ -217,31 +209,36 @@ absl::Status Calls::RunUnless(const Interrupt& interrupt, int strand, const Fram
 }
 
 absl::Status Calls::RunRange(int strand, int begin, int end, const Frame& frame) const {
-  return runtime_.trace ? RunTraced(strand, begin, end, frame)
-                        : RunCalls(strand, begin, end, frame);
+  ThreadPool& pool = forks_ ? *runtime_.pool : *CallersThread();
+  if (frame.timer != nullptr) [[unlikely]]
+    return RunTimed(strand, begin, end, frame, pool);
+  return RunCalls(strand, begin, end, frame, pool);
 }
 
-// What is queued on a stream is timed only while it is being queued.
-absl::Status Calls::RunTraced(int strand, int begin, int end, const Frame& frame) const {
-  if (runtime_.trace->full()) return RunCalls(strand, begin, end, frame);
-  const std::string lane = absl::StrCat("thread ", gettid());
-  const std::string_view prefix = plan_.strands[strand].stream == kHostStream ? "" : "queue ";
+absl::Status Calls::RunTimed(int strand, int begin, int end, const Frame& frame,
+                             ThreadPool& pool) const {
+  const int stream = plan_.strands[strand].stream;
   for (int call = begin; call < end; ++call) {
-    const OpHandle& op = graph_.ops[plan_.steps[call_steps_[call]].op];
-    const Trace::Clock::time_point start = Trace::Clock::now();
-    RETURN_IF_ERROR(RunCalls(strand, call, call + 1, frame));
-    const Trace::Clock::time_point finish = Trace::Clock::now();
-    runtime_.trace->Add(
-        {lane, absl::StrCat(prefix, op.def->name), Detail(graph_, op), start, finish});
+    const auto run = [&](ThreadPool& with) {
+      return RunCalls(strand, call, call + 1, frame, with);
+    };
+    if (stream == kHostStream) {
+      RETURN_IF_ERROR(frame.timer->TimeOnHost(call_steps_[call], pool, run));
+    } else {
+      const Frame::BoundStream& bound = frame.streams[stream];
+      RETURN_IF_ERROR(frame.timer->TimeOnStream(call_steps_[call], *bound.queue->stream,
+                                                bound.clock, [&] { return run(pool); }));
+    }
   }
   return absl::OkStatus();
 }
 
-absl::Status Calls::RunCalls(int strand, int begin, int end, const Frame& frame) const {
-  KernelArgs args = {.pool = forks_ ? runtime_.pool.get() : CallersThread()};
+absl::Status Calls::RunCalls(int strand, int begin, int end, const Frame& frame,
+                             ThreadPool& pool) const {
+  KernelArgs args = {.pool = &pool};
   DeviceCall device = {};
   if (const int stream = plan_.strands[strand].stream; stream != kHostStream) {
-    const auto [queue, fault_word] = frame.streams[stream];
+    const auto [queue, fault_word, clock] = frame.streams[stream];
     device = {queue->stream.get(), fault_word ? fault_word->address() : Address()};
     args.device = &device;
   }
@@ -271,7 +268,7 @@ absl::Status Calls::FinishCollectives(const Frame& frame) const {
 
 absl::Status Calls::Arm(const Frame& frame) const {
   for (const auto& [place, stream] : faulting_places_) {
-    const auto [queue, word] = frame.streams[stream];
+    const auto [queue, word, clock] = frame.streams[stream];
     RETURN_IF_ERROR(word->Arm(*queue->stream));
   }
   return absl::OkStatus();
@@ -288,7 +285,7 @@ absl::Status Calls::Drain(Frame& frame) const {
   absl::Status status = Synchronize(frame);
   int32_t code = 0;
   for (const auto& [place, stream] : faulting_places_) {
-    const auto [queue, word] = frame.streams[stream];
+    const auto [queue, word, clock] = frame.streams[stream];
     const absl::StatusOr<int32_t> raised = word->Read(*queue->stream);
     status.Update(raised.status());
     code = std::max(code, raised.value_or(0));

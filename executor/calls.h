@@ -15,6 +15,7 @@
 #include "absl/types/span.h"
 #include "executor/interrupt.h"
 #include "executor/plan.h"
+#include "executor/run_timer.h"
 #include "executor/runtime.h"
 #include "executor/workspace.h"
 #include "graph/graph.h"
@@ -26,6 +27,7 @@ struct Frame {
   struct BoundStream {
     Queue* queue;
     FaultWord* fault_word;  // Null if no kernel on its device can raise one.
+    DeviceClock* clock;     // Null unless the frame is timed and the device has one.
   };
   struct TaskState {
     std::atomic<int> awaited;
@@ -34,7 +36,9 @@ struct Frame {
     std::unique_ptr<Capture> capture;
   };
 
-  int64_t generation = -1;  // Of the workspace, when this was bound.
+  int64_t generation = -1;    // Of the workspace, when this was bound.
+  bool timed = false;         // Whether it was bound for runs that are recorded.
+  RunTimer* timer = nullptr;  // Of the run under way, if it is being timed.
   std::vector<Address> buffers;
   // What kernels get: on the host an operand's memory, and on a device its entry in `addresses`.
   std::vector<void*> operands;
@@ -103,8 +107,8 @@ class Calls {
 
   void FindBatches();
   absl::Status RunRange(int strand, int begin, int end, const Frame& frame) const;
-  absl::Status RunCalls(int strand, int begin, int end, const Frame& frame) const;
-  absl::Status RunTraced(int strand, int begin, int end, const Frame& frame) const;
+  absl::Status RunCalls(int strand, int begin, int end, const Frame& frame, ThreadPool& pool) const;
+  absl::Status RunTimed(int strand, int begin, int end, const Frame& frame, ThreadPool& pool) const;
   absl::Status BindDevices(Frame& frame, Workspace& workspace) const;
   void BindOperand(Frame& frame, size_t operand) const;
   absl::Status Blame(int call, const absl::Status& status) const;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "device/error.h"
+#include "executor/nan_search.h"
 #include "ops/reference/evaluate.h"
 
 namespace plait {
@@ -65,13 +66,23 @@ absl::StatusOr<KernelError> CheckStep(const Graph& graph, const Step& step,
 }  // namespace
 
 absl::StatusOr<std::vector<KernelError>> CheckKernels(const Executor& executor,
-                                                      absl::Span<const Tensor> inputs) {
+                                                      absl::Span<const Tensor> inputs,
+                                                      bool* saw_nan) {
   std::vector<KernelError> errors;
   RETURN_IF_ERROR(executor.StepThrough(
       inputs, [&](const Step& step, Executor::StepAccess access) -> absl::Status {
         // It has no reference, and may have effects.
-        if (executor.graph().ops[step.op].def->custom_kernel) return access.run();
-        ASSIGN_OR_RETURN(errors.emplace_back(), CheckStep(executor.graph(), step, access));
+        if (executor.graph().ops[step.op].def->custom_kernel) {
+          RETURN_IF_ERROR(access.run());
+        } else {
+          ASSIGN_OR_RETURN(errors.emplace_back(), CheckStep(executor.graph(), step, access));
+        }
+        for (Value output : step.outputs) {
+          if (saw_nan == nullptr || *saw_nan) break;
+          if (!IsFloat(executor.graph().type(output).dtype)) continue;
+          ASSIGN_OR_RETURN(const Tensor result, access.read(output));
+          *saw_nan = HasNan(result);
+        }
         return absl::OkStatus();
       }));
   return errors;

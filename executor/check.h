@@ -17,9 +17,11 @@ struct KernelError {
   double tolerance;
 };
 
-// One for each kernel but the custom ones, in the order of the plan. Changes no state.
+// One for each kernel but the custom ones, in the order of the plan. Changes no state. It sets
+// `saw_nan` if any kernel yields one, even if a later kernel fails.
 absl::StatusOr<std::vector<KernelError>> CheckKernels(const Executor& executor,
-                                                      absl::Span<const Tensor> inputs);
+                                                      absl::Span<const Tensor> inputs,
+                                                      bool* saw_nan = nullptr);
 
 // The norm of the difference over the norm of `expected`. It is infinite unless the two have the
 // same type and the same NaNs and infinities, and for integers unless they are equal.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <new>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -51,7 +52,8 @@ Frame& Executor::FrameOf(const Workspace& workspace) const {
 
 absl::StatusOr<Frame*> Executor::ReadyFrame(Workspace& workspace) const {
   Frame& frame = FrameOf(workspace);
-  if (frame.generation != workspace.generation()) {
+  if (frame.generation != workspace.generation() ||
+      frame.timed != (runtime_.RecorderOf(workspace) != nullptr)) {
     dispatcher_.Prepare(frame);
     RETURN_IF_ERROR(calls_.BindWorkspace(frame, workspace));
   }
@@ -78,6 +80,19 @@ absl::StatusOr<std::vector<Tensor>> Executor::Run(absl::Span<const Tensor> input
                    RunIn(*workspace, inputs, interrupt, outputs, begun));
   if (commits) RETURN_IF_ERROR(CommitIn(*workspace, interrupt));
   return results;
+}
+
+absl::Status Executor::Time(absl::Span<const Tensor> inputs, const Interrupt& interrupt,
+                            Recorder& recorder, bool commits) const {
+  if (!plan_.collectives.empty()) return Unsupported("a step of several ranks cannot be profiled");
+  commits = commits && !written_slots_.empty();
+  ASSIGN_OR_RETURN(const Leases::Lease lease,
+                   commits ? runtime_.state.LeaseToWrite(interrupt) : LeaseToRead(interrupt));
+  Spares<Workspace>::Loan workspace(runtime_.workspaces);
+  workspace->recorder = &recorder;
+  const absl::Cleanup stop_recording = [&] { workspace->recorder = nullptr; };
+  ASSIGN_OR_RETURN(const std::vector<Tensor> results, RunIn(*workspace, inputs, interrupt));
+  return commits ? CommitIn(*workspace, interrupt) : absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Tensor>> Executor::RunIn(Workspace& workspace,
@@ -111,7 +126,8 @@ absl::Status Executor::Compute(Workspace& workspace, absl::Span<Tensor> results,
 inline absl::Status Executor::Compute(Frame& frame, Workspace& workspace,
                                       absl::Span<Tensor> results,
                                       const Interrupt& interrupt) const {
-  RETURN_IF_ERROR(dispatcher_.Run(frame, interrupt));
+  const auto run = [&] { return dispatcher_.Run(frame, interrupt); };
+  RETURN_IF_ERROR(frame.timed ? Recorded(frame, workspace, run) : run());
   RETURN_IF_ERROR(device_operands_.CopyOut(frame, workspace, results));
   OwnCharacters(results);
   return absl::OkStatus();
@@ -119,8 +135,27 @@ inline absl::Status Executor::Compute(Frame& frame, Workspace& workspace,
 
 absl::Status Executor::CommitIn(Workspace& workspace, const Interrupt& interrupt) const {
   Frame& frame = FrameOf(workspace);
-  return runtime_.state.Commit(written_slots_, interrupt,
-                               [&] { return dispatcher_.Commit(frame); });
+  const auto commit = [&] {
+    return runtime_.state.Commit(written_slots_, interrupt,
+                                 [&] { return dispatcher_.Commit(frame); });
+  };
+  return frame.timed ? Recorded(frame, workspace, commit) : commit();
+}
+
+absl::Status Executor::Recorded(Frame& frame, const Workspace& workspace,
+                                absl::FunctionRef<absl::Status()> run) const {
+  Recorder& recorder = *runtime_.RecorderOf(workspace);
+  if (!recorder.WantsMore()) return run();
+  RunTimer timer(plan_);
+  frame.timer = &timer;
+  const absl::Cleanup stop_timing = [&] { frame.timer = nullptr; };
+  absl::Status status = run();
+  try {
+    recorder.RecordPlan(graph_, plan_, timer.Finish());
+  } catch (const std::bad_alloc&) {
+    // State may have changed by now, so it is too late for the run to fail.
+  }
+  return status;
 }
 
 absl::Status Executor::Warm() const {

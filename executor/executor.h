@@ -44,6 +44,10 @@ class Executor {
                                           const Interrupt& interrupt = {},
                                           bool* begun = nullptr) const;
 
+  // A run whose times go to `recorder`. Unless it `commits`, it ends before that.
+  absl::Status Time(absl::Span<const Tensor> inputs, const Interrupt& interrupt, Recorder& recorder,
+                    bool commits) const;
+
   // The two halves of `Run`, for a caller that holds the lease and has borrowed `workspace`. Until
   // the commit, it keeps the operands alive and runs nothing else there.
   absl::StatusOr<std::vector<Tensor>> RunIn(Workspace& workspace, absl::Span<const Tensor> inputs,
@@ -89,6 +93,9 @@ class Executor {
                                     absl::Span<const Tensor> outputs) const;
   absl::Status Compute(Frame& frame, Workspace& workspace, absl::Span<Tensor> results,
                        const Interrupt& interrupt) const;
+  // Returns `run()`, for a frame that is timed, and tells the recorder of the run in `workspace`.
+  absl::Status Recorded(Frame& frame, const Workspace& workspace,
+                        absl::FunctionRef<absl::Status()> run) const;
   // Sends what the commit writes to new tensors, in place of state.
   absl::StatusOr<std::vector<Tensor>> DivertCommit(Frame& frame) const;
 

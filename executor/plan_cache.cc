@@ -74,6 +74,13 @@ absl::StatusOr<std::shared_ptr<const Executor>> PlanCache::Get(
   return entries_.front().executor;
 }
 
+absl::StatusOr<std::shared_ptr<const Executor>> PlanCache::Unfused(
+    absl::Span<const Tensor> inputs) const {
+  Options options = options_;
+  options.plan.fuse = false;
+  return PlanCache(graph_, options).Get(inputs);
+}
+
 bool PlanCache::IsOverfull() const {
   const int64_t count = std::ssize(entries_);
   if (options_.capacity > 0) return count > options_.capacity;

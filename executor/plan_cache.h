@@ -43,6 +43,9 @@ class PlanCache {
       absl::Span<const Tensor> inputs, GivenOutputs outputs = {},
       std::optional<double>* planning_millis = nullptr, Dims shares = {});
 
+  // A plan, kept nowhere, in which no two of the user's ops share a kernel.
+  absl::StatusOr<std::shared_ptr<const Executor>> Unfused(absl::Span<const Tensor> inputs) const;
+
   // Drops every plan. Those in use last until their runs end.
   void Clear();
   // Has every plan drop what it keeps for these workspaces.

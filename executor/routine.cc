@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "device/error.h"
@@ -178,6 +179,8 @@ absl::StatusOr<std::vector<Tensor>> Routine::Run(std::vector<Tensor> inputs,
                                               : uses_state_ ? state.LeaseToRead(interrupt)
                                                             : Leases::Lease());
   Spares<Workspace>::Loan workspace(runtime_.workspaces);
+  workspace->recorder = hooks.recorder;
+  const absl::Cleanup stop_recording = [&] { workspace->recorder = nullptr; };
   Context context = {interrupt, hooks, *workspace};
   absl::StatusOr<std::vector<Tensor>> outcome = Call(std::move(inputs), context);
   RETURN_IF_ERROR(CheckSparseInputs(graph_.declared, sparse, outcome));
@@ -244,6 +247,7 @@ absl::StatusOr<std::vector<Tensor>> Routine::RunSegment(PlanCache& plans,
   if (context.hooks.on_plan) context.hooks.on_plan(plans, plan, inputs, millis);
   ASSIGN_OR_RETURN(std::vector<Tensor> results,
                    plan->RunIn(context.workspace, inputs, context.interrupt));
+  if (context.hooks.on_planned_results) context.hooks.on_planned_results(results);
   if (!plans.graph().commits.empty()) {
     context.committer = std::move(plan);
     context.held = results;
@@ -262,7 +266,10 @@ absl::StatusOr<std::vector<Tensor>> Routine::RunOp(const Node& node, std::vector
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (op.inputs[i] != kNoValue) given[i] = std::move(inputs[i]);
     }
+    Recorder* recorder = runtime_.RecorderOf(context.workspace);
+    const auto begin = recorder ? Timeline::Clock::now() : Timeline::Clock::time_point();
     results = reference::Evaluate(*op.def, given, op.attrs, num_outputs);
+    if (recorder) recorder->RecordOp(graph_, SpanSince(begin, &op - graph_.ops.data()));
   } else {
     const Graph& first = node.blocks[0]->graph_;
     const auto captured =

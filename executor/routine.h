@@ -28,9 +28,12 @@ class Routine {
     std::function<void(const PlanCache& segment, const std::shared_ptr<const Executor>&,
                        absl::Span<const Tensor>, std::optional<double> planning_millis)>
         on_plan;
+    // Then sees what it has yielded, unless it has failed.
+    std::function<void(absl::Span<const Tensor>)> on_planned_results;
     // Gets the results before the commit, and may replace them, or fail the run.
     std::function<absl::Status(std::vector<Tensor>&)> on_results;
     bool commits = true;
+    Recorder* recorder = nullptr;  // In place of the runtime's.
   };
 
   // `graph` has been through stage 1. What `options` refers to must outlive the routine.

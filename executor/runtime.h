@@ -6,20 +6,24 @@
 #include <memory>
 
 #include "device/cpu/thread_pool.h"
-#include "device/trace.h"
 #include "executor/devices.h"
 #include "executor/spares.h"
 #include "executor/state.h"
+#include "executor/timeline.h"
 #include "executor/workspace.h"
 
 namespace plait {
 
 struct Runtime {
   DeviceContext& host() const { return devices.context(Place()); }
+  // Who gets the times of the run that has borrowed `workspace`, if anyone.
+  Recorder* RecorderOf(const Workspace& workspace) const {
+    return workspace.recorder != nullptr ? workspace.recorder : recorder.get();
+  }
 
   Devices devices;
   std::shared_ptr<ThreadPool> pool;
-  std::shared_ptr<Trace> trace;  // Null unless each kernel is to be timed.
+  std::unique_ptr<Recorder> recorder;  // Null unless every run is to be timed.
   State state;
   Spares<Workspace> workspaces;  // One for each run under way.
 };

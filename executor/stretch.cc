@@ -39,6 +39,7 @@ Stretch::Stretch(const Plan& plan, const Calls& calls, const Task& task, const D
 }
 
 absl::Status Stretch::Submit(const Frame& frame, Frame::TaskState& state) const {
+  if (frame.timer != nullptr) return Enqueue(frame, /*capturing=*/false);
   // Shapes that never come again are not captured. Nor is what a library will not let be: it is
   // queued as ever, which also reports any real failure.
   if (worth_capturing_ && state.submissions < 2 && ++state.submissions == 2) {

@@ -56,11 +56,12 @@ absl::StatusOr<const Buffer*> Workspace::Inbox(DeviceContext& context, int input
   return Grow(devices_[context.place()].inboxes[input], context, MemoryKind::kDevice, bytes);
 }
 
-absl::StatusOr<Queue*> Workspace::QueueOf(DeviceContext& context, int index) {
-  std::deque<Queue>& queues = devices_[context.place()].queues;
+absl::StatusOr<Queue*> Workspace::QueueOf(DeviceContext& context, int index, DeviceClock* clock) {
+  OnDevice& device = devices_[context.place()];
+  std::deque<Queue>& queues = clock ? device.timed_queues : device.queues;
   while (std::ssize(queues) <= index) {
     Queue queue;
-    ASSIGN_OR_RETURN(queue.stream, context.CreateStream());
+    ASSIGN_OR_RETURN(queue.stream, clock ? clock->CreateTimedStream() : context.CreateStream());
     ASSIGN_OR_RETURN(queue.event, context.CreateEvent());
     queues.push_back(std::move(queue));
   }

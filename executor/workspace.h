@@ -12,10 +12,13 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "device/device_clock.h"
 #include "device/device_context.h"
 #include "device/stream.h"
 
 namespace plait {
+
+class Recorder;
 
 // A stream, with an event that is its own.
 struct Queue {
@@ -50,12 +53,16 @@ class Workspace {
   absl::StatusOr<const Buffer*> Arena(DeviceContext& context, MemoryKind kind, int64_t bytes);
   // Where an input is copied that the caller has on the device.
   absl::StatusOr<const Buffer*> Inbox(DeviceContext& context, int input, int64_t bytes);
-  absl::StatusOr<Queue*> QueueOf(DeviceContext& context, int index);
+  // With `clock`, which is the context's, one whose stream takes stamps.
+  absl::StatusOr<Queue*> QueueOf(DeviceContext& context, int index, DeviceClock* clock = nullptr);
   absl::StatusOr<Event*> EventOf(DeviceContext& context, int index);
   absl::StatusOr<FaultWord*> FaultWordOf(DeviceContext& context);
 
   // Changes whenever a buffer is replaced. No two workspaces ever have the same.
   int64_t generation() const { return generation_; }
+
+  // A borrower that sets this, to have its run timed, clears it again.
+  Recorder* recorder = nullptr;
 
  private:
   // Queues come last, since they finish their work when they are destroyed.
@@ -64,7 +71,7 @@ class Workspace {
     std::map<int, Buffer> inboxes;
     std::optional<FaultWord> fault_word;
     std::vector<std::unique_ptr<Event>> events;
-    std::deque<Queue> queues;
+    std::deque<Queue> queues, timed_queues;
   };
 
   static int64_t NextGeneration();

@@ -42,7 +42,7 @@ std::string ChangedAttributes(const OpContext& op) {
 }
 
 // The op on the labels of its inputs, with any region written as a formula.
-std::string CallText(const OpContext& op, std::vector<std::string> inputs) {
+std::string CallOn(const OpContext& op, std::vector<std::string> inputs) {
   const std::string_view type = op.def->name;
   if (type == "plait.ConvChain") {
     const ConvChain chain(op);
@@ -51,7 +51,7 @@ std::string CallText(const OpContext& op, std::vector<std::string> inputs) {
       const auto first = inputs.begin() + chain.shift(i);
       std::vector<std::string> own(first, first + stage.num_inputs());
       if (i++ > 0) own[0] = "$";
-      stages.push_back(CallText(stage, std::move(own)));
+      stages.push_back(CallOn(stage, std::move(own)));
     }
     return absl::StrCat(type, "(", absl::StrJoin(stages, " | "), ")");
   }
@@ -98,6 +98,18 @@ std::vector<std::string> Labels(const Graph& graph) {
   return labels;
 }
 
+std::string CallText(const Graph& graph, const OpHandle& op, absl::Span<const std::string> labels) {
+  std::vector<std::string> inputs;
+  for (Value input : op.inputs) inputs.push_back(input == kNoValue ? "_" : labels[input]);
+  return CallOn(graph.ContextOf(op), std::move(inputs));
+}
+
+std::string StateLabel(const Graph& graph, const Commit& commit) {
+  const std::vector<StateVariable>& state = graph.program->state;
+  const size_t own = commit.state % (state.size() + 1);  // Each replica has a run of slots.
+  return NameLabel(own < state.size() ? state[own].name : GeneratorState(0).name);
+}
+
 std::string Dump(const Graph& graph, bool origins) {
   const std::vector<std::string> labels = Labels(graph);
   const auto use = [&](std::string* out, Value value) { *out += labels[value]; };
@@ -111,20 +123,15 @@ std::string Dump(const Graph& graph, bool origins) {
   std::string text;
   if (!graph.inputs.empty()) text = "input " + absl::StrJoin(graph.inputs, ", ", define) + "\n";
   for (const OpHandle& op : graph.ops) {
-    std::vector<std::string> inputs;
-    for (Value input : op.inputs) inputs.push_back(input == kNoValue ? "_" : labels[input]);
     absl::StrAppend(&text, absl::StrJoin(op.outputs, ", ", define), " = ",
-                    CallText(graph.ContextOf(op), std::move(inputs)));
+                    CallText(graph, op, labels));
     if (!op.waits.empty()) absl::StrAppend(&text, " after ", absl::StrJoin(op.waits, ", ", use));
     if (!op.place.is_host()) absl::StrAppend(&text, " on ", op.place.ToString());
     if (origins && !op.origins.empty()) absl::StrAppend(&text, "  # ", graph.Describe(op.origins));
     text += '\n';
   }
-  const std::vector<StateVariable>& state = graph.program->state;
-  for (const auto& [slot, value, place] : graph.commits) {
-    const size_t own = slot % (state.size() + 1);  // Each replica has a run of slots.
-    const std::string name = own < state.size() ? state[own].name : GeneratorState(0).name;
-    absl::StrAppend(&text, "commit ", NameLabel(name), " = ", labels[value], "\n");
+  for (const Commit& commit : graph.commits) {
+    absl::StrAppend(&text, "commit ", StateLabel(graph, commit), " = ", labels[commit.value], "\n");
   }
   return absl::StrCat(text, "return ", absl::StrJoin(graph.outputs, ", ", use), "\n");
 }

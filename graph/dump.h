@@ -26,6 +26,12 @@ std::string Dump(const Graph& graph, bool origins = false);
 // What the dump calls each value.
 std::vector<std::string> Labels(const Graph& graph);
 
+// What the dump has after the "=" of an op, up to its waits.
+std::string CallText(const Graph& graph, const OpHandle& op, absl::Span<const std::string> labels);
+
+// What the dump calls the state variable of a commit.
+std::string StateLabel(const Graph& graph, const Commit& commit);
+
 }  // namespace plait
 
 #endif  // PLAIT_GRAPH_DUMP_H_

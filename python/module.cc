@@ -11,6 +11,7 @@
 #include "python/error.h"
 #include "python/gil.h"
 #include "python/ranks.h"
+#include "python/reports.h"
 #include "python/session.h"
 #include "python/text.h"
 #include "python/training.h"
@@ -77,6 +78,7 @@ void DefineModule(nb::module_& module) {
       .def("save", &Save, nb::arg("path").none(), "Writes a .pb or .pbtxt file.");
   DefineBuilder(module);
   DefineRanks(module);
+  DefineReports(module);
   DefineSession(module);
   DefineTraining(module);
   module.def("run_cli", &Cli, nb::arg("argv"));

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/container/fixed_array.h"
+#include "api/made_up_inputs.h"
 #include "api/session.h"
 #include "python/argument.h"
 #include "python/array.h"
@@ -16,7 +17,10 @@
 #include "python/error.h"
 #include "python/gil.h"
 #include "python/ranks.h"
+#include "python/reports.h"
 #include "python/text.h"
+#include "report/html.h"
+#include "report/printable.h"
 #include "tensor/sequence.h"
 
 // Arguments arrive as plain handles, so that one of the wrong type raises `plait.Error` too.
@@ -52,6 +56,12 @@ absl::StatusOr<std::shared_ptr<Ranks>> ToRanks(nb::handle object) {
   return bound == nullptr ? nullptr : bound->ranks;
 }
 
+absl::StatusOr<std::shared_ptr<Trace>> ToTrace(nb::handle object) {
+  const BoundTrace* bound = nullptr;
+  if (!nb::try_cast(object, bound)) return WrongType("a plait.Trace or None", object);
+  return bound == nullptr ? nullptr : bound->trace;
+}
+
 absl::StatusOr<nb::object> ToDict(nb::handle mapping) {
   if (PyDict_CheckExact(mapping.ptr())) return nb::borrow(mapping);
   if (!nb::hasattr(mapping, "keys")) return WrongType("a dict", mapping);
@@ -80,12 +90,13 @@ absl::StatusOr<std::map<std::string, int>> ToSampleAxes(nb::handle mapping) {
   return axes;
 }
 
-// Says which names in `feeds` are missing or unknown.
-absl::Status WrongNames(const Function& function, nb::handle feeds) {
+// Says which names in `feeds` are unknown, and which are missing if `all_are_needed`.
+absl::Status WrongNames(const Function& function, nb::handle feeds, bool all_are_needed) {
   std::vector<NamedTensor> named;
   for (nb::handle key : feeds) named.push_back({Argument("a key of feeds", ToText(key)), {}});
   for (const Input& input : function.inputs()) {
-    if (input.optional && std::ranges::count(named, input.name, &NamedTensor::name) == 0) {
+    if ((input.optional || !all_are_needed) &&
+        std::ranges::count(named, input.name, &NamedTensor::name) == 0) {
       named.push_back({input.name, Absent()});
     }
   }
@@ -97,7 +108,8 @@ class BoundSession {
  public:
   BoundSession(nb::handle model, nb::handle device, nb::handle threads, nb::handle kernels,
                nb::handle seed, nb::handle streams, nb::handle tf32, nb::handle memory_cap,
-               nb::handle ranks, nb::handle shard_optimizer, nb::handle sample_axes) {
+               nb::handle ranks, nb::handle shard_optimizer, nb::handle sample_axes,
+               nb::handle trace) {
     SessionOptions options;
     options.ranks = ranks_ = Argument("ranks", ToRanks(ranks));
     const Program* program = nullptr;
@@ -107,7 +119,8 @@ class BoundSession {
       OrRaise(options.SetDevices(Argument("device", ToText(device))));
       options.threads = Argument("threads", ToCount<int>(threads));
       options.kernels = OrRaise(ParseKernelTier(Argument("kernels", ToText(kernels))));
-      options.seed = Argument("seed", ToCount<uint64_t>(seed));
+      options.trace = Argument("trace", ToTrace(trace));
+      options.seed = seed_ = Argument("seed", ToCount<uint64_t>(seed));
       options.streams = Argument("streams", ToCount<int>(streams));
       options.allow_tf32 = Argument("tf32", ToFlag(tf32));
       options.memory_cap = Argument("memory_cap", ToCount<size_t>(memory_cap));
@@ -145,6 +158,45 @@ class BoundSession {
       results[bound.output_names[i]] = OrRaise(FromValue(outputs[i]));
     }
     return results;
+  }
+
+  Inspection Inspect(nb::handle feeds, nb::handle fetch, nb::handle entry) {
+    return Examine<Inspection>(feeds, fetch, entry, [](Function& function, auto inputs, bool) {
+      return function.Inspect(inputs);
+    });
+  }
+
+  Inspection Profile(nb::handle feeds, nb::handle fetch, nb::handle entry, nb::handle runs,
+                     nb::handle commit) {
+    const InspectOptions options = {.timed = true,
+                                    .runs = Argument("runs", ToCount<int>(runs)),
+                                    .commits = Argument("commit", ToFlag(commit))};
+    return Examine<Inspection>(feeds, fetch, entry, [&](Function& function, auto inputs, bool) {
+      return function.Inspect(inputs, options);
+    });
+  }
+
+  CheckReport Check(nb::handle feeds, nb::handle fetch, nb::handle entry) {
+    return Examine<CheckReport>(feeds, fetch, entry,
+                                [](Function& function, auto inputs, bool any_made_up) {
+                                  absl::StatusOr<CheckReport> report = function.Check(inputs);
+                                  if (report.ok() && any_made_up) report->ExcuseNan();
+                                  return report;
+                                });
+  }
+
+  // A notebook calls this unasked, so it says what is wrong and does not raise it.
+  nb::object Picture() {
+    const auto draw = [](Function& function, auto inputs, bool) -> absl::StatusOr<std::string> {
+      const absl::StatusOr<Inspection> inspection = function.Inspect(inputs);
+      absl::StatusOr<std::string> frame =
+          inspection.ok() ? HtmlFrameOf(*inspection) : inspection.status();
+      if (frame.ok()) return frame;
+      return absl::StrCat("<p>This session cannot be drawn for made-up inputs, so give yours to ",
+                          "<code>inspect(feeds)</code>.</p><pre>",
+                          EscapeHtml(Printable(frame.status().message())), "</pre>");
+    };
+    return FromText(Examine<std::string>(nb::none(), nb::none(), nb::none(), draw));
   }
 
   nb::object GetState(nb::handle key) const {
@@ -229,9 +281,30 @@ class BoundSession {
     }
   }
 
-  // Valid while `holders` live.
+  // Returns `look(function, inputs, whether any are made up)`, which is called without the GIL.
+  template <typename Result, typename Look>
+  Result Examine(nb::handle feeds, nb::handle fetch, nb::handle entry, Look look) {
+    const BoundFunction& bound = Select(entry, fetch);
+    std::vector<nb::object> holders(bound.input_names.size());
+    std::vector<WantedInput> wanted;
+    std::vector<Tensor> inputs = ToInputs(bound, feeds.is_none() ? nb::dict() : nb::borrow(feeds),
+                                          absl::MakeSpan(holders), &wanted);
+    absl::StatusOr<Result> result;
+    OrRaise(RunHeedingCtrlC([&]() -> RunResult {
+      const auto made =
+          MakeUpInputs(bound.function->inputs(), wanted, seed_, absl::MakeSpan(inputs));
+      RETURN_IF_ERROR(Within(source_, made.status()));
+      result = look(*bound.function, absl::MakeConstSpan(inputs), !wanted.empty());
+      RETURN_IF_ERROR(result.status());
+      return std::vector<Tensor>();
+    }));
+    return *std::move(result);
+  }
+
+  // Valid while `holders` live. With `missing`, those that are needed and not fed are listed there.
   std::vector<Tensor> ToInputs(const BoundFunction& bound, nb::handle feeds,
-                               absl::Span<nb::object> holders) const {
+                               absl::Span<nb::object> holders,
+                               std::vector<WantedInput>* missing = nullptr) const {
     const nb::object dict = Argument("feeds", ToDict(feeds));
     const absl::Span<const Input> declared = bound.function->inputs();
     std::vector<Tensor> inputs;
@@ -239,14 +312,18 @@ class BoundSession {
     Py_ssize_t used = 0;
     for (size_t i = 0; i < declared.size(); ++i) {
       const nb::object value = nb::borrow(PyDict_GetItem(dict.ptr(), bound.input_names[i].ptr()));
-      if (!value.is_valid() && !declared[i].optional) Raise(WrongNames(*bound.function, dict));
+      if (!value.is_valid() && !declared[i].optional) {
+        if (missing == nullptr) Raise(WrongNames(*bound.function, dict, /*all_are_needed=*/true));
+        missing->push_back({i});
+      }
       used += value.is_valid();
       absl::StatusOr<Tensor> tensor =
           value.is_valid() ? ToValue(value, declared[i], holders[i]) : Absent();
       if (!tensor.ok()) RaiseAbout("input", declared[i].name, tensor.status());
       inputs.push_back(*std::move(tensor));
     }
-    if (used != PyDict_GET_SIZE(dict.ptr())) Raise(WrongNames(*bound.function, dict));
+    if (used != PyDict_GET_SIZE(dict.ptr()))
+      Raise(WrongNames(*bound.function, dict, missing == nullptr));
     return inputs;
   }
 
@@ -281,6 +358,7 @@ class BoundSession {
   }
 
   std::string source_;
+  uint64_t seed_ = 0;
   std::shared_ptr<Ranks> ranks_;
   std::unique_ptr<Session> session_;
   std::map<const Function*, BoundFunction> functions_;  // Guarded by the GIL.
@@ -321,14 +399,24 @@ void DefineSession(nb::module_& module) {
   nb::class_<BoundSession>(module, "Session", nb::is_weak_referenceable(),
                            "A loaded program and its state. Any number of threads may share it.")
       .def(nb::init<nb::handle, nb::handle, nb::handle, nb::handle, nb::handle, nb::handle,
-                    nb::handle, nb::handle, nb::handle, nb::handle, nb::handle>(),
+                    nb::handle, nb::handle, nb::handle, nb::handle, nb::handle, nb::handle>(),
            any("model"), any("device") = "cpu", any("threads") = 0, any("kernels") = "tuned",
            any("seed") = 0, any("streams") = 0, any("tf32") = false, any("memory_cap") = 0,
            any("ranks") = nb::none(), any("shard_optimizer") = false,
-           any("sample_axes") = nb::none())
+           any("sample_axes") = nb::none(), any("trace") = nb::none())
       .def("run", &BoundSession::Run, any("feeds"), any("fetch") = nb::none(),
            any("entry") = nb::none(), any("timeout") = nb::none(),
            "Runs an entry, and returns its outputs, or the variables in `fetch`, by name.")
+      .def("inspect", &BoundSession::Inspect, any("feeds") = nb::none(), any("fetch") = nb::none(),
+           any("entry") = nb::none(),
+           "The graph and the plan. Inputs that are not fed are made up.")
+      .def("profile", &BoundSession::Profile, any("feeds") = nb::none(), any("fetch") = nb::none(),
+           any("entry") = nb::none(), any("runs") = 0, any("commit") = false,
+           "Like `inspect`, and times each op. State changes only with `commit`.")
+      .def("check", &BoundSession::Check, any("feeds") = nb::none(), any("fetch") = nb::none(),
+           any("entry") = nb::none(),
+           "Names the first op that yields a NaN, or departs from the reference tier.")
+      .def("_repr_html_", &BoundSession::Picture)
       .def("save_state", &BoundSession::SaveState, any("path"), any("metadata") = nb::none(),
            "Writes a checkpoint of all state and the generator, atomically.")
       .def("load_state", &BoundSession::LoadState, any("path"),

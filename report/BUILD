@@ -1,18 +1,67 @@
+load("//devtools:joined.bzl", "joined")
+
 package(default_visibility = ["//:report_users"])
 
+# What a session needs to describe its plans and runs.
 cc_library(
     name = "report",
-    srcs = ["plan_text.cc"],
-    hdrs = ["plan_text.h"],
-    deps = ["//executor:plan"],
+    srcs = joined(
+        "report",
+        [
+            "plan_text.cc",
+            "plan_view.cc",
+            "profiler.cc",
+            "trace_recorder.cc",
+            "waits.cc",
+            "waits.h",
+        ],
+    ),
+    hdrs = [
+        "inspection.h",
+        "plan_text.h",
+        "plan_view.h",
+        "profiler.h",
+        "trace_recorder.h",
+    ],
+    deps = [
+        ":printable",
+        "//device:trace",
+        "//executor:timeline",
+    ],
 )
 
 cc_library(
-    name = "trace_json",
-    srcs = ["trace_json.cc"],
-    hdrs = ["trace_json.h"],
+    name = "printable",
+    srcs = ["printable.cc"],
+    hdrs = ["printable.h"],
+    deps = ["@libraries//:abseil"],
+)
+
+# What the CLI and Python make of those descriptions.
+cc_library(
+    name = "files",
+    srcs = joined(
+        "files",
+        [
+            "dot.cc",
+            "html.cc",
+            "profile_text.cc",
+            "report_file.cc",
+            "trace_json.cc",
+        ],
+    ),
+    hdrs = [
+        "dot.h",
+        "html.h",
+        "inspection_json.h",
+        "profile_text.h",
+        "report_file.h",
+        "trace_json.h",
+    ],
     deps = [
-        "//device:trace",
+        ":report",
+        "//formats:files",
+        "//report/viewer",
         "@libraries//:json",
     ],
 )

@@ -8,39 +8,41 @@
 #include "graph/dump.h"
 
 namespace plait {
-namespace {
 
-// "arena[64:128]", "output 0[0:16]".
-std::string Where(const Plan& plan, const Location& location) {
+std::string BufferText(const PlanBuffer& buffer) {
   static constexpr std::array kKinds = {"arena", "input", "output", "state", "constant"};
-  if (location.bytes == 0) return "nowhere";
-  const PlanBuffer& buffer = plan.buffers[location.buffer];
   const Home home = buffer.home;
   return absl::StrCat(
       home.place.is_host() ? "" : home.place.ToString() + (home.pinned ? " pinned " : " "),
       kKinds[static_cast<int>(buffer.kind)],
-      buffer.kind == BufferKind::kArena ? "" : absl::StrCat(" ", buffer.index), "[",
-      location.offset, ":", location.offset + location.bytes, "]");
+      buffer.kind == BufferKind::kArena ? "" : absl::StrCat(" ", buffer.index));
 }
 
-std::string How(const Step& step) {
-  if (step.kernel == nullptr) return "free";
-  const KernelTraits& traits = step.kernel->traits();
+std::string LocationText(const Plan& plan, const Location& location) {
+  if (location.bytes == 0) return "nowhere";
+  return absl::StrCat(BufferText(plan.buffers[location.buffer]), "[", location.offset, ":",
+                      location.offset + location.bytes, "]");
+}
+
+std::string KernelText(const Kernel& kernel) {
+  const KernelTraits& traits = kernel.traits();
   return absl::StrCat(traits.library, traits.tasks > 1 ? absl::StrCat(" x", traits.tasks) : "");
 }
 
-}  // namespace
+std::string StreamText(const Plan& plan, int stream) {
+  return absl::StrCat("stream ", stream, " of ", plan.streams[stream].ToString());
+}
 
 std::string PlanText(const Graph& graph, const Plan& plan) {
   const std::vector<std::string> labels = Labels(graph);
   const auto result = [&](std::string* out, Value value) {
-    absl::StrAppend(out, labels[value], " in ", Where(plan, plan.locations[value]));
+    absl::StrAppend(out, labels[value], " in ", LocationText(plan, plan.locations[value]));
   };
   std::string text;
   for (int index = 0; const Strand& strand : plan.strands) {
     absl::StrAppend(&text, "strand ", index++, strand.commits ? ", the commit" : "");
     if (strand.stream != kHostStream) {
-      absl::StrAppend(&text, " on stream ", strand.stream, " of ", plan.PlaceOf(strand).ToString());
+      absl::StrAppend(&text, " on ", StreamText(plan, strand.stream));
     } else if (!plan.streams.empty()) {
       text += " on the host";
     }
@@ -50,14 +52,15 @@ std::string PlanText(const Graph& graph, const Plan& plan) {
                     absl::StrJoin(strand.successors, ", "), "\n");
     for (int i = strand.begin; i < strand.end; ++i) {
       const Step& step = plan.steps[i];
-      absl::StrAppendFormat(&text, "  %-20s %-12s %s", graph.ops[step.op].def->name, How(step),
+      absl::StrAppendFormat(&text, "  %-20s %-12s %s", graph.ops[step.op].def->name,
+                            step.kernel ? KernelText(*step.kernel) : "free",
                             absl::StrJoin(step.outputs, ", ", result));
       if (step.collective >= 0) {
         absl::StrAppend(&text, ", collective ", step.collective, ": ",
                         plan.collectives[step.collective].ToString());
       }
       if (step.scratch.bytes > 0)
-        absl::StrAppend(&text, ", scratch in ", Where(plan, step.scratch));
+        absl::StrAppend(&text, ", scratch in ", LocationText(plan, step.scratch));
       text += '\n';
     }
   }

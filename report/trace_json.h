@@ -9,7 +9,7 @@
 
 namespace plait {
 
-// Each lane is a track. Times count from the first span.
+// Each lane is a track, and each wait an arrow. Times count from the first span.
 std::string TraceJson(const Trace& trace);
 
 }  // namespace plait

@@ -13,11 +13,12 @@
 #include "api/c/plait/version.h"
 #include "device/comm/ranks.h"
 #include "device/error.h"
+#include "report/report_file.h"
+#include "report/trace_json.h"
 #include "tools/commands.h"
 #include "tools/inputs.h"
 #include "tools/options.h"
 #include "tools/terminal.h"
-#include "tools/trace_file.h"
 
 namespace plait {
 namespace {
@@ -33,10 +34,11 @@ enum Takes : uint8_t {
   kSession = 1,  // A model, and how to run it.
   kShapes = 2,
   kSteps = 4,
-  kJson = 8,
+  kTiming = 8,
   kInAndOut = 16,
   kInputs = 32,
   kTraining = 64,
+  kDrawings = 128,
   kCall = kSession | kInputs,
 };
 
@@ -49,9 +51,10 @@ struct Command {
 
 constexpr Command kCommands[] = {
     {"run", "Run a model, and summarise each output", RunCommand, kCall | kSteps},
-    {"bench", "Time a model", BenchCommand, kCall | kShapes | kSteps | kJson},
-    {"inspect", "Show a model's inputs, outputs, graph and plan", InspectCommand, kCall | kShapes},
-    {"check", "Verify the plan, and compare each kernel with the reference", CheckCommand,
+    {"bench", "Time a model", BenchCommand, kCall | kShapes | kSteps | kTiming},
+    {"inspect", "Show a model's inputs, outputs, graph and plan", InspectCommand,
+     kCall | kShapes | kDrawings},
+    {"check", "Name the first op that yields a NaN or departs from the reference", CheckCommand,
      kCall | kShapes},
     {"train", "Train a model on a data set", TrainCommand, kSession | kTraining},
     {"convert", "Save a model as .pb or .pbtxt", ConvertCommand, kInAndOut},
@@ -267,7 +270,17 @@ void AddArguments(CLI::App& app, int takes, CliOptions& options) {
                           "A JSON file for Perfetto, with the time of each kernel and collective"),
            "FILE", IsNotEmpty);
   }
-  if (takes & kJson) app.add_flag("--json", options.json, "Print one JSON object");
+  if (takes & kTiming) {
+    app.add_flag("--json", options.json, "Print one JSON object");
+    app.add_flag("--profile", options.profile, "Also time each op, and list the slowest");
+  }
+  if (takes & kDrawings) {
+    Expect(app.add_option("--html", options.html_path,
+                          "Time the model, and write a page with its graph, timeline and arenas"),
+           "FILE", IsNotEmpty);
+    Expect(app.add_option("--dot", options.dot_path, "Write the graph for Graphviz"), "FILE",
+           IsNotEmpty);
+  }
   if (takes & kTraining) AddTrainingArguments(app, options);
 }
 
@@ -277,12 +290,15 @@ absl::Status Attempt(const Command& command, CliOptions options) {
   const Hush hush(!speaks);
   RETURN_IF_ERROR(options.session.SetDevices(options.devices));
   if (speaks && !options.trace_path.empty()) {
-    RETURN_IF_ERROR(ClaimTraceFile(options.trace_path));
+    RETURN_IF_ERROR(ClaimReport(options.trace_path, kTraceReport));
     options.session.trace = std::make_shared<Trace>();
   }
   try {
     absl::Status status = command.run(options);
-    if (options.session.trace) status.Update(SaveTrace(*options.session.trace, options.trace_path));
+    const Trace* trace = options.session.trace.get();
+    if (trace != nullptr && trace->room() < Trace::kMostSpans) {
+      status.Update(SaveReport(options.trace_path, kTraceReport, TraceJson(*trace)));
+    }
     return status;
   } catch (const std::bad_alloc&) {
     return Within(options.model, absl::ResourceExhaustedError("out of memory"));

@@ -5,11 +5,11 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "api/session.h"
 #include "device/error.h"
 #include "device/platforms.h"
 #include "formats/program_file.h"
+#include "report/report_file.h"
 #include "tensor/sparse.h"
 #include "tools/inputs.h"
 #include "tools/measurement.h"
@@ -25,6 +25,7 @@ struct Call {
   std::unique_ptr<Session> session;
   Function* function = nullptr;
   std::vector<Tensor> inputs;
+  bool any_made_up = false;
   double compile_ms = 0;
 };
 
@@ -34,7 +35,9 @@ absl::StatusOr<Call> Prepare(Program program, const CliOptions& options, IfMissi
   ASSIGN_OR_RETURN(call.session, Session::Create(std::move(program), options.session));
   ASSIGN_OR_RETURN(call.function, call.session->GetFunction(options.entry, options.fetch));
   call.compile_ms = compiling.ms();
-  ASSIGN_OR_RETURN(call.inputs, GatherInputs(*call.function, options, if_missing));
+  ASSIGN_OR_RETURN(GatheredInputs inputs, GatherInputs(*call.function, options, if_missing));
+  call.inputs = std::move(inputs.values);
+  call.any_made_up = inputs.any_made_up;
   return call;
 }
 
@@ -68,6 +71,33 @@ void PrintInterface(const Program& program) {
     }
     for (const std::string& output : block.outputs) PrintResult("  output " + Printable(output));
   }
+}
+
+// A model that cannot be run on these inputs is still worth drawing.
+absl::StatusOr<Inspection> InspectToDraw(const Call& call, bool timed) {
+  if (!timed) return call.function->Inspect(call.inputs);
+  absl::StatusOr<Inspection> inspection =
+      call.function->Inspect(call.inputs, {.timed = true, .commits = true});
+  if (inspection.ok()) return inspection;
+  ASSIGN_OR_RETURN(Inspection untimed, call.function->Inspect(call.inputs));
+  PrintNote(absl::StrCat("nothing is timed, since a run failed: ", inspection.status().message()));
+  return untimed;
+}
+
+absl::Status Draw(const Call& call, const CliOptions& options) {
+  const std::string& html = options.html_path;
+  const std::string& dot = options.dot_path;
+  ASSIGN_OR_RETURN(const Inspection inspection, InspectToDraw(call, /*timed=*/!html.empty()));
+  if (!html.empty()) {
+    ASSIGN_OR_RETURN(const std::string page, HtmlOf(inspection));
+    RETURN_IF_ERROR(SaveReport(html, kHtmlReport, page));
+    PrintResult("wrote " + Printable(html));
+  }
+  if (!dot.empty()) {
+    RETURN_IF_ERROR(SaveReport(dot, kDotReport, DotOf(inspection)));
+    PrintResult("wrote " + Printable(dot));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -104,6 +134,10 @@ absl::Status BenchCommand(const CliOptions& options) {
   ASSIGN_OR_RETURN(result.run_ms, TimeRuns(options.steps, [&] {
                      return call.function->Run(call.inputs).status();
                    }));
+  if (options.profile) {
+    ASSIGN_OR_RETURN(result.profile,
+                     call.function->Inspect(call.inputs, {.timed = true, .commits = true}));
+  }
 
   RETURN_IF_ERROR(SaveOutputs(call, outputs, options));
   for (size_t i = 0; i < call.inputs.size(); ++i) {
@@ -114,9 +148,12 @@ absl::Status BenchCommand(const CliOptions& options) {
 }
 
 absl::Status InspectCommand(const CliOptions& options) {
+  if (!options.html_path.empty()) RETURN_IF_ERROR(ClaimReport(options.html_path, kHtmlReport));
+  if (!options.dot_path.empty()) RETURN_IF_ERROR(ClaimReport(options.dot_path, kDotReport));
   ASSIGN_OR_RETURN(Program program, LoadProgram(options.model));
   PrintInterface(program);
   ASSIGN_OR_RETURN(const Call call, Prepare(std::move(program), options, IfMissing::kMakeUp));
+  if (!options.html_path.empty() || !options.dot_path.empty()) return Draw(call, options);
   ASSIGN_OR_RETURN(const std::string explanation, call.function->Explain(call.inputs));
   PrintResult("\n" + explanation);
   return absl::OkStatus();
@@ -125,16 +162,10 @@ absl::Status InspectCommand(const CliOptions& options) {
 absl::Status CheckCommand(const CliOptions& options) {
   ASSIGN_OR_RETURN(Program program, LoadProgram(options.model));
   ASSIGN_OR_RETURN(const Call call, Prepare(std::move(program), options, IfMissing::kMakeUp));
-  ASSIGN_OR_RETURN(const CheckReport report, call.function->Check(call.inputs));
-  if (!report.failures.empty()) {
-    return absl::InternalError(absl::StrCat(
-        options.model, ": kernels that depart from the reference: ", report.failures.size(), " of ",
-        report.kernels, "\n  ", absl::StrJoin(report.failures, "\n  ")));
-  }
-  PrintResult(
-      absl::StrFormat("ok: the plan is verified, and its kernels match the reference (compared %d, "
-                      "worst error %.2g)",
-                      report.kernels, report.worst_error));
+  ASSIGN_OR_RETURN(CheckReport report, call.function->Check(call.inputs));
+  if (call.any_made_up) report.ExcuseNan();
+  if (!report.ok()) return Within(options.model, absl::InternalError(report.ToString()));
+  PrintResult(report.ToString());
   return absl::OkStatus();
 }
 

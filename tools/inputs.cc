@@ -2,22 +2,17 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <random>
 #include <string>
 #include <system_error>
 #include <utility>
 
-#include "absl/functional/function_ref.h"
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "api/made_up_inputs.h"
 #include "device/error.h"
 #include "formats/npy.h"
-#include "tensor/complex.h"
-#include "tensor/narrow.h"
 #include "tensor/sequence.h"
-#include "tensor/sparse.h"
 #include "tools/sparse_folder.h"
 #include "tools/tensor_folder.h"
 #include "tools/terminal.h"
@@ -75,60 +70,6 @@ absl::StatusOr<Tensor> Read(const Input& input, const std::string& path) {
   return SequenceOf(std::move(items));
 }
 
-// Sets each element, or each part of one, to `next()`. A string is then "0" or "1".
-void Fill(const Tensor& tensor, absl::FunctionRef<float()> next) {
-  const Tensor parts = PartsOf(tensor);
-  const DType dtype = parts.dtype();
-  if (dtype == DType::kString) {
-    for (std::string_view& text : parts.span<std::string_view>()) text = next() == 0 ? "0" : "1";
-  } else if (IsNarrow(dtype)) {
-    std::generate_n(parts.data<uint8_t>(), parts.elements(),
-                    [&] { return ToNarrow(dtype, next()); });
-  } else {
-    Visit(dtype, [&]<typename T>() {
-      for (T& element : parts.span<T>()) element = static_cast<T>(next());
-    });
-  }
-}
-
-absl::StatusOr<Tensor> MakeUp(const Input& input, const std::optional<std::string>& sizes,
-                              uint64_t seed) {
-  const std::optional<Shape> shape = sizes ? ParseShape(*sizes) : input.shape;
-  if (sizes && !shape) return Invalid("\"", *sizes, "\" is not a shape");
-  TensorType type{input.dtype, shape ? *shape : Shape{kAnySize}};
-  const bool guessed = std::ranges::count(type.shape, kAnySize) > 0;
-  std::ranges::replace(type.shape, kAnySize, 1);
-  RETURN_IF_ERROR(CheckType(input, type, "its --shape"));
-  if (input.sparse) RETURN_IF_ERROR(CheckSparseShape(type.shape));
-  const int64_t entries = input.sparse && type.elements() > 0 ? HeightOf(type.shape) : 0;
-  ASSIGN_OR_RETURN(Tensor tensor,
-                   Tensor::Allocate(input.sparse ? TensorType{type.dtype, {entries}} : type));
-
-  // Zero is the one index that every table has, and ones are a mask that hides nothing.
-  const bool mask = type.dtype == DType::kBool || absl::StrContainsIgnoreCase(input.name, "mask");
-  const bool random = !mask && (IsFloat(PartOf(type.dtype)) || IsNarrowFloat(type.dtype));
-  std::mt19937_64 generator(seed);
-  std::uniform_real_distribution<float> uniform(-1, 1);
-  Fill(tensor, [&] { return random ? uniform(generator) : static_cast<float>(mask); });
-  PrintNote(absl::StrCat("made up input \"", Printable(input.name), "\": ",
-                         input.sequence ? "a sequence of one "
-                         : input.sparse ? "an entry in each row of a sparse "
-                                        : "",
-                         type.ToString(), ", ",
-                         random ? "random from -1 to 1"
-                         : mask ? "all ones"
-                                : "all zeros",
-                         guessed ? " (--shape sets its sizes)" : ""));
-  if (input.sparse) {
-    ASSIGN_OR_RETURN(const Tensor positions, Tensor::Allocate({DType::kInt64, {entries}}));
-    const int64_t width = type.shape.back();
-    for (int64_t row = 0; row < entries; ++row)
-      positions.data<int64_t>()[row] = row * width + row % width;
-    return SparseFromArrays(type.shape, {tensor, positions});
-  }
-  return input.sequence ? SequenceOf({tensor}) : tensor;
-}
-
 }  // namespace
 
 absl::StatusOr<PerInput> FindFiles(absl::Span<const Input> inputs,
@@ -158,33 +99,48 @@ absl::StatusOr<PerInput> FindFiles(absl::Span<const Input> inputs,
   return files;
 }
 
-absl::StatusOr<std::vector<Tensor>> GatherInputs(const Function& function,
-                                                 const CliOptions& options, IfMissing if_missing) {
+absl::StatusOr<GatheredInputs> GatherInputs(const Function& function, const CliOptions& options,
+                                            IfMissing if_missing) {
   const absl::Span<const Input> inputs = function.inputs();
   ASSIGN_OR_RETURN(const PerInput files, FindFiles(inputs, options.inputs, options.input_dir, "--"),
                    Within(options.model, _));
   ASSIGN_OR_RETURN(const PerInput shapes, Match("--shape", options.shapes, inputs),
                    Within(options.model, _));
-  std::vector<Tensor> tensors;
-  std::vector<std::string> missing;
+  std::vector<Tensor> tensors(inputs.size(), Absent());
+  std::vector<WantedInput> wanted;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::string context =
         absl::StrCat(options.model, ": input \"", Printable(inputs[i].name), "\"");
     if (files[i] && shapes[i]) return Invalid(context, ": it has both a file and a --shape");
     if (files[i]) {
-      ASSIGN_OR_RETURN(tensors.emplace_back(), Read(inputs[i], *files[i]), Within(context, _));
-    } else if (inputs[i].optional && !shapes[i]) {
-      tensors.push_back(Absent());
-    } else if (if_missing == IfMissing::kMakeUp) {
-      ASSIGN_OR_RETURN(tensors.emplace_back(),
-                       MakeUp(inputs[i], shapes[i], options.session.seed + i), Within(context, _));
-    } else {
-      missing.push_back(Describe(inputs[i]));
+      ASSIGN_OR_RETURN(tensors[i], Read(inputs[i], *files[i]), Within(context, _));
+    } else if (shapes[i]) {
+      const std::optional<Shape> shape = ParseShape(*shapes[i]);
+      if (!shape) return Invalid(context, ": \"", *shapes[i], "\" is not a shape");
+      RETURN_IF_ERROR(
+          Within(context, CheckType(inputs[i], {inputs[i].dtype, *shape}, "its --shape")));
+      wanted.push_back({i, shape});
+    } else if (!inputs[i].optional) {
+      wanted.push_back({i});
     }
   }
-  if (missing.empty()) return tensors;
-  return Invalid(options.model, ": missing input ", absl::StrJoin(missing, ", "),
-                 ": pass --input NAME=FILE.npy, or put NAME.npy in --input-dir");
+  if (if_missing == IfMissing::kRefuse && !wanted.empty()) {
+    const auto format = [&](std::string* out, const WantedInput& input) {
+      *out += Describe(inputs[input.index]);
+    };
+    return Invalid(options.model, ": missing input ", absl::StrJoin(wanted, ", ", format),
+                   ": pass --input NAME=FILE.npy, or put NAME.npy in --input-dir");
+  }
+  ASSIGN_OR_RETURN(const std::vector<std::string> descriptions,
+                   MakeUpInputs(inputs, wanted, options.session.seed, absl::MakeSpan(tensors)),
+                   Within(options.model, _));
+  for (size_t i = 0; const auto& [index, shape] : wanted) {
+    const std::optional<Shape>& declared = inputs[index].shape;
+    const bool guessed = !shape && (!declared || std::ranges::count(*declared, kAnySize) > 0);
+    PrintNote(absl::StrCat("made up input \"", Printable(inputs[index].name),
+                           "\": ", descriptions[i++], guessed ? " (--shape sets its sizes)" : ""));
+  }
+  return GatheredInputs{std::move(tensors), !wanted.empty()};
 }
 
 std::optional<Shape> ParseShape(std::string_view text) {

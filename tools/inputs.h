@@ -28,9 +28,13 @@ absl::StatusOr<PerInput> FindFiles(absl::Span<const Input> inputs,
                                    absl::Span<const std::string> named, const std::string& folder,
                                    const std::string& prefix);
 
-// The inputs, in the order of `function.inputs()`, each of a type that it accepts.
-absl::StatusOr<std::vector<Tensor>> GatherInputs(const Function& function,
-                                                 const CliOptions& options, IfMissing if_missing);
+struct GatheredInputs {
+  std::vector<Tensor> values;  // In the order of the function's, each of a type that it accepts.
+  bool any_made_up = false;
+};
+
+absl::StatusOr<GatheredInputs> GatherInputs(const Function& function, const CliOptions& options,
+                                            IfMissing if_missing);
 
 // Reads "1x128", or "" for a scalar.
 std::optional<Shape> ParseShape(std::string_view text);

@@ -5,6 +5,9 @@
 #include "absl/strings/str_format.h"
 #include "device/error.h"
 #include "nlohmann/json.hpp"
+#include "report/inspection_json.h"
+#include "report/printable.h"
+#include "report/profile_text.h"
 
 namespace plait {
 namespace {
@@ -20,10 +23,7 @@ double Median(const std::vector<double>& sorted) {
 // The least time that 99% of the runs do not exceed.
 double P99(const std::vector<double>& sorted) { return sorted[(sorted.size() * 99 - 1) / 100]; }
 
-std::string FormatTime(double ms) {
-  if (ms < 1) return absl::StrFormat("%.4g us", ms * 1000);
-  return ms < 1000 ? absl::StrFormat("%.4g ms", ms) : absl::StrFormat("%.4g s", ms / 1000);
-}
+std::string FormatTime(double ms) { return TimeText(ms * 1e6); }
 
 }  // namespace
 
@@ -47,10 +47,11 @@ std::string Measurement::ToText() const {
       "load       %s  (planning %s)\n"
       "first run  %s\n"
       "plan       ops %d, kernels %d, strands %d\n"
-      "arena      %d bytes  (%d live at most)",
+      "arena      %d bytes  (%d live at most)%s",
       FormatTime(Median(run_ms)), FormatTime(run_ms.front()), FormatTime(P99(run_ms)),
       run_ms.size(), threads, FormatTime(load_ms), FormatTime(plan_ms), FormatTime(first_run_ms),
-      plan.ops, plan.kernels, plan.strands, plan.arena_bytes, plan.live_bytes);
+      plan.ops, plan.kernels, plan.strands, plan.arena_bytes, plan.live_bytes,
+      profile ? "\n\n" + ProfileText(*profile) : "");
 }
 
 std::string Measurement::ToJson() const {
@@ -71,6 +72,7 @@ std::string Measurement::ToJson() const {
       {"live_bytes", plan.live_bytes},
   };
   for (const auto& [name, value] : inputs) json["inputs"][name] = value.type().ToString();
+  if (profile) json["profile"] = profile->times;
   return json.dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace);
 }
 

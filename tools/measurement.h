@@ -5,12 +5,14 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "api/session.h"
+#include "report/inspection.h"
 
 namespace plait {
 
@@ -40,6 +42,7 @@ struct Measurement {
   double first_run_ms = 0;
   std::vector<double> run_ms;  // Sorted, and not empty.
   PlanStats plan;
+  std::optional<Inspection> profile;
 };
 
 }  // namespace plait

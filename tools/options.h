@@ -53,6 +53,9 @@ struct CliOptions {
 
   int64_t steps = 0;  // 0 for the command's default.
   bool json = false;
+  bool profile = false;
+  std::string html_path;
+  std::string dot_path;
   std::string destination;  // Of `convert`.
   TrainFlags train;
 };

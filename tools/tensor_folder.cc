@@ -98,6 +98,11 @@ absl::StatusOr<std::vector<std::filesystem::path>> TensorPaths(
   return paths;
 }
 
+std::filesystem::path SequencePath(std::filesystem::path file) {
+  if (file.replace_extension().extension() == ".npy") file.replace_extension() += "%2Enpy";
+  return file;
+}
+
 absl::StatusOr<std::vector<std::filesystem::path>> ItemPaths(const std::filesystem::path& folder) {
   std::vector<std::filesystem::path> paths;
   std::string other;

@@ -20,10 +20,9 @@ namespace plait {
 absl::StatusOr<std::vector<std::filesystem::path>> TensorPaths(const std::filesystem::path& folder,
                                                                absl::Span<const std::string> names);
 
-// The folder that stands in place of one of those files for a sequence or a sparse tensor.
-inline std::filesystem::path SequencePath(std::filesystem::path file) {
-  return file.replace_extension();
-}
+// The folder that stands in place of one of those files for a sequence or a sparse tensor. No
+// name's file has that path.
+std::filesystem::path SequencePath(std::filesystem::path file);
 
 // The files of the items in a sequence's folder: as many as there are .npy files in it.
 absl::StatusOr<std::vector<std::filesystem::path>> ItemPaths(const std::filesystem::path& folder);

@@ -3,17 +3,11 @@
 #ifndef PLAIT_TOOLS_TERMINAL_H_
 #define PLAIT_TOOLS_TERMINAL_H_
 
-#include <string>
 #include <string_view>
 
+#include "report/printable.h"  // IWYU pragma: export
+
 namespace plait {
-
-// Replaces with `prefix` and two hex digits each byte that is part of a control character, is not
-// part of a UTF-8 character, or is one of `also`.
-std::string EscapeBytes(std::string_view text, std::string_view prefix, std::string_view also = "");
-
-// A name, on one line and with no control characters.
-inline std::string Printable(std::string_view name) { return EscapeBytes(name, "\\x"); }
 
 // Each prints whole lines, with no control character but the newline: to stdout, and to stderr.
 void PrintResult(std::string_view lines);

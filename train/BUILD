@@ -1,11 +1,16 @@
+load("//devtools:joined.bzl", "joined")
+
 package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "optimizer",
-    srcs = [
-        "optimizer.cc",
-        "variables.cc",
-    ],
+    srcs = joined(
+        "optimizer",
+        [
+            "optimizer.cc",
+            "variables.cc",
+        ],
+    ),
     hdrs = [
         "optimizer.h",
         "variables.h",
@@ -18,11 +23,14 @@ cc_library(
 
 cc_library(
     name = "data",
-    srcs = [
-        "data_set.cc",
-        "labels.cc",
-        "prefetcher.cc",
-    ],
+    srcs = joined(
+        "data",
+        [
+            "data_set.cc",
+            "labels.cc",
+            "prefetcher.cc",
+        ],
+    ),
     hdrs = [
         "data_set.h",
         "labels.h",
@@ -37,13 +45,16 @@ cc_library(
 
 cc_library(
     name = "weights",
-    srcs = [
-        "roles.cc",
-        "roles.h",
-        "untie.cc",
-        "untie.h",
-        "weights.cc",
-    ],
+    srcs = joined(
+        "weights",
+        [
+            "roles.cc",
+            "roles.h",
+            "untie.cc",
+            "untie.h",
+            "weights.cc",
+        ],
+    ),
     hdrs = ["weights.h"],
     deps = [
         ":optimizer",
@@ -53,20 +64,23 @@ cc_library(
 
 cc_library(
     name = "trainer",
-    srcs = [
-        "batch_axis.cc",
-        "batch_axis.h",
-        "block_writer.h",
-        "modes.cc",
-        "modes.h",
-        "settings.cc",
-        "settings.h",
-        "task.cc",
-        "trainee.cc",
-        "trainer.cc",
-        "training_program.cc",
-        "training_program.h",
-    ],
+    srcs = joined(
+        "trainer",
+        [
+            "batch_axis.cc",
+            "batch_axis.h",
+            "block_writer.h",
+            "modes.cc",
+            "modes.h",
+            "settings.cc",
+            "settings.h",
+            "task.cc",
+            "trainee.cc",
+            "trainer.cc",
+            "training_program.cc",
+            "training_program.h",
+        ],
+    ),
     hdrs = [
         "task.h",
         "trainee.h",
@@ -85,11 +99,14 @@ cc_library(
 cc_test(
     name = "train_test",
     size = "small",
-    srcs = [
-        "data_set_test.cc",
-        "optimizer_test.cc",
-        "weights_test.cc",
-    ],
+    srcs = joined(
+        "train_test",
+        [
+            "data_set_test.cc",
+            "optimizer_test.cc",
+            "weights_test.cc",
+        ],
+    ),
     deps = [
         ":data",
         ":optimizer",

@@ -170,7 +170,7 @@ bool HostComm::Advance() {
   if (!finished.value_or(true)) return after - before > kWorkingPoll;
 
   if (const std::shared_ptr<Trace> trace = item.trace.lock()) {
-    trace->Add({"collectives", item.collective.ToString(), "", started_.value_or(before), after});
+    trace->Add({{"collectives", item.collective.ToString(), "", started_.value_or(before), after}});
   }
   started_.reset();
   lock.lock();

@@ -21,6 +21,7 @@ cc_library(
     ),
     deps = [
         "//device",
+        "//device:device_clock",
         "//device:kernel_cache",
         "//device:pooled_allocator",
         "//device:shared_library",

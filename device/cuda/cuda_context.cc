@@ -45,6 +45,29 @@ class DriverAllocator final : public Allocator {
   const bool pinned_;
 };
 
+// An event that keeps time, which those of the pool do not.
+class EventTimestamp final : public Timestamp {
+ public:
+  EventTimestamp(PrimaryContext& primary, CUevent event) : primary_(primary), event_(event) {}
+  EventTimestamp(const EventTimestamp&) = delete;
+  EventTimestamp& operator=(const EventTimestamp&) = delete;
+  ~EventTimestamp() override {
+    primary_.CleanUp([&] { primary_.driver().cuEventDestroy(event_); });
+  }
+
+  absl::StatusOr<std::chrono::nanoseconds> Since(const Timestamp& other) const override {
+    float millis = 0;
+    RETURN_IF_ERROR(PLAIT_CUDA_CALL(primary_, cuEventElapsedTime, &millis,
+                                    static_cast<const EventTimestamp&>(other).event_, event_));
+    return std::chrono::round<std::chrono::nanoseconds>(
+        std::chrono::duration<double, std::milli>(millis));
+  }
+
+ private:
+  PrimaryContext& primary_;
+  const CUevent event_;
+};
+
 }  // namespace
 
 CudaContext::CudaContext(std::shared_ptr<PrimaryContext> primary, DeviceProperties properties,
@@ -68,6 +91,15 @@ absl::StatusOr<std::unique_ptr<Event>> CudaContext::MarkNativeStream(void* strea
   ASSIGN_OR_RETURN(std::unique_ptr<Event> event, events_.Take());
   RETURN_IF_ERROR(static_cast<CudaEvent&>(*event).RecordOn(static_cast<CUstream>(stream)));
   return event;
+}
+
+absl::StatusOr<std::unique_ptr<Timestamp>> CudaContext::Stamp(Stream& stream) {
+  CUevent event = nullptr;
+  RETURN_IF_ERROR(PLAIT_CUDA_CALL(*primary_, cuEventCreate, &event, CU_EVENT_DEFAULT));
+  auto stamp = std::make_unique<EventTimestamp>(*primary_, event);
+  RETURN_IF_ERROR(
+      PLAIT_CUDA_CALL(*primary_, cuEventRecord, event, CudaStream::From(stream).handle()));
+  return stamp;
 }
 
 // Any stream can wait for an event of any device, and copy to and from its memory.

@@ -9,6 +9,7 @@
 #include "device/cuda/cuda_event.h"
 #include "device/cuda/cuda_stream.h"
 #include "device/cuda/primary_context.h"
+#include "device/device_clock.h"
 #include "device/gpu_context.h"
 #include "device/kernel_cache.h"
 
@@ -22,7 +23,7 @@ struct DeviceProperties {
 };
 
 // It outlives its streams and events.
-class CudaContext final : public GpuContext {
+class CudaContext final : public GpuContext, public DeviceClock {
  public:
   // `target` is the `CubinTarget` of the device.
   CudaContext(std::shared_ptr<PrimaryContext> primary, DeviceProperties properties,
@@ -41,6 +42,8 @@ class CudaContext final : public GpuContext {
   bool CanCapture() const override { return true; }
   GpuLimits limits() const override { return properties_.limits; }
   absl::StatusOr<std::shared_ptr<const GpuFunction>> Compile(const std::string& source) override;
+  absl::StatusOr<std::unique_ptr<Stream>> CreateTimedStream() override { return CreateStream(); }
+  absl::StatusOr<std::unique_ptr<Timestamp>> Stamp(Stream& stream) override;
 
  private:
   const std::shared_ptr<PrimaryContext> primary_;

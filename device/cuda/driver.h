@@ -29,6 +29,7 @@
   X(cuDriverGetVersion)                \
   X(cuEventCreate)                     \
   X(cuEventDestroy)                    \
+  X(cuEventElapsedTime)                \
   X(cuEventQuery)                      \
   X(cuEventRecord)                     \
   X(cuEventSynchronize)                \

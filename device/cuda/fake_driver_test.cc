@@ -24,6 +24,7 @@ std::vector<Subject> FakeSubjects() {
 PLAIT_INSTANTIATE_CLAIM(FakeDriver, Basics, kNothing, FakeSubjects());
 PLAIT_INSTANTIATE_CLAIM(FakeDriver, Peers, kPeers, FakeSubjects());
 PLAIT_INSTANTIATE_CLAIM(FakeDriver, Captures, kCapture, FakeSubjects());
+PLAIT_INSTANTIATE_CLAIM(FakeDriver, Clocks, kClock, FakeSubjects());
 
 }  // namespace
 }  // namespace plait::conformance

@@ -1,11 +1,13 @@
 #include "device/cuda/fake_driver_testing.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <span>
 #include <string_view>
@@ -49,6 +51,8 @@ struct Object {
   Mark mark;  // The end of a stream, or the mark of an event.
   std::shared_ptr<Recording> recording;
   std::set<size_t> seen;  // The steps of `recording` that come before that end or mark.
+  // Null unless it is an event that keeps time, and empty until that is reached.
+  std::shared_ptr<std::optional<std::chrono::steady_clock::time_point>> time;
 };
 
 struct FakeState {
@@ -270,6 +274,7 @@ void FakeStreams(Driver& d) {
     return InContext([&] {
       Object& stream = Find(stream_handle, Sort::kStream);
       const Object& event = Find(event_handle, Sort::kEvent, /*any_device=*/true);
+      Require(event.time == nullptr, "an event that orders streams keeps time");
       if (event.recording == nullptr) {
         Require(!stream.capturing(), "a capture waits for an event from outside it");
         stream.mark = std::make_shared<Work>(Work{nullptr, {stream.mark, event.mark}});
@@ -288,17 +293,34 @@ void FakeStreams(Driver& d) {
 
 void FakeEvents(Driver& d) {
   d.cuEventCreate = [](CUevent* event, unsigned flags) {
-    Require((flags & CU_EVENT_DISABLE_TIMING) != 0, "an event keeps time");
-    return InContext([&] { New(event, Sort::kEvent); });
+    return InContext([&] {
+      auto& time = New(event, Sort::kEvent).time;
+      if ((flags & CU_EVENT_DISABLE_TIMING) == 0) {
+        time = std::make_shared<std::optional<std::chrono::steady_clock::time_point>>();
+      }
+    });
   };
   d.cuEventDestroy = Delete<Sort::kEvent>;
   d.cuEventRecord = [](CUevent event_handle, CUstream stream_handle) {
     return InContext([&] {
       const Object& stream = Find(stream_handle, Sort::kStream);
       Object& event = Find(event_handle, Sort::kEvent);
+      if (const auto time = event.time) {
+        Enqueue(stream_handle, [time] { *time = std::chrono::steady_clock::now(); });
+      }
       event.mark = stream.mark;
       event.recording = stream.capturing() ? stream.recording : nullptr;
       event.seen = stream.seen;
+    });
+  };
+  d.cuEventElapsedTime = [](float* millis, CUevent first, CUevent second) {
+    return InContext([&] {
+      const auto begin = EventOutsideCapture(first).time;
+      const auto end = EventOutsideCapture(second).time;
+      if (begin == nullptr || end == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+      if (!*begin || !*end) return CUDA_ERROR_NOT_READY;
+      *millis = std::chrono::duration<float, std::milli>(**end - **begin).count();
+      return CUDA_SUCCESS;
     });
   };
   d.cuEventQuery = [](CUevent handle) {

@@ -28,6 +28,7 @@ cc_library(
     defines = ["CL_TARGET_OPENCL_VERSION=120"],
     deps = [
         "//device",
+        "//device:device_clock",
         "//device:kernel_cache",
         "//device:pooled_allocator",
         "//device:shared_library",

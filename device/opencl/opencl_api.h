@@ -33,6 +33,7 @@ namespace plait::opencl {
   X(GetDeviceIDs)                 \
   X(GetDeviceInfo)                \
   X(GetEventInfo)                 \
+  X(GetEventProfilingInfo)        \
   X(GetPlatformIDs)               \
   X(GetProgramBuildInfo)          \
   X(GetProgramInfo)               \

@@ -96,10 +96,11 @@ absl::StatusOr<std::shared_ptr<Context>> Context::Create(const DeviceInfo& devic
   return context;
 }
 
-absl::StatusOr<Owned<cl_command_queue>> Context::CreateQueue() {
+absl::StatusOr<Owned<cl_command_queue>> Context::CreateQueue(
+    cl_command_queue_properties properties) {
   RETURN_IF_ERROR(Health());
   cl_int code = CL_SUCCESS;
-  Owned<cl_command_queue> queue(Cl().CreateCommandQueue(handle_, device_.id, 0, &code));
+  Owned<cl_command_queue> queue(Cl().CreateCommandQueue(handle_, device_.id, properties, &code));
   RETURN_IF_ERROR(Check(code, "clCreateCommandQueue"));
   return queue;
 }
@@ -107,6 +108,17 @@ absl::StatusOr<Owned<cl_command_queue>> Context::CreateQueue() {
 absl::StatusOr<std::unique_ptr<Stream>> Context::CreateStream() {
   ASSIGN_OR_RETURN(Owned<cl_command_queue> queue, CreateQueue());
   return std::make_unique<Queue>(*this, std::move(queue));
+}
+
+absl::StatusOr<std::unique_ptr<Stream>> Context::CreateTimedStream() {
+  ASSIGN_OR_RETURN(Owned<cl_command_queue> queue, CreateQueue(CL_QUEUE_PROFILING_ENABLE));
+  return std::make_unique<Queue>(*this, std::move(queue));
+}
+
+absl::StatusOr<std::unique_ptr<Timestamp>> Context::Stamp(Stream& stream) {
+  auto marker = std::make_unique<Marker>(*this);
+  RETURN_IF_ERROR(stream.Record(*marker));
+  return marker;
 }
 
 absl::StatusOr<std::unique_ptr<Event>> Context::CreateEvent() {

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "device/device_clock.h"
 #include "device/gpu_context.h"
 #include "device/kernel_cache.h"
 #include "device/opencl/opencl_api.h"
@@ -16,7 +17,7 @@
 
 namespace plait::opencl {
 
-class Context final : public GpuContext {
+class Context final : public GpuContext, public DeviceClock {
  public:
   // Both arguments live as long as the process.
   static absl::StatusOr<std::shared_ptr<Context>> Create(const DeviceInfo& device,
@@ -29,6 +30,8 @@ class Context final : public GpuContext {
   absl::StatusOr<std::unique_ptr<Event>> MarkNativeStream(void* stream) override;
   GpuLimits limits() const override { return device_.limits; }
   absl::StatusOr<std::shared_ptr<const GpuFunction>> Compile(const std::string& source) override;
+  absl::StatusOr<std::unique_ptr<Stream>> CreateTimedStream() override;
+  absl::StatusOr<std::unique_ptr<Timestamp>> Stamp(Stream& stream) override;
 
   const DeviceInfo& device() const { return device_; }
   cl_context handle() const { return handle_; }
@@ -45,7 +48,7 @@ class Context final : public GpuContext {
  private:
   Context(const DeviceInfo& device, cl_context shared);
 
-  absl::StatusOr<Owned<cl_command_queue>> CreateQueue();
+  absl::StatusOr<Owned<cl_command_queue>> CreateQueue(cl_command_queue_properties properties = 0);
 
   const DeviceInfo& device_;
   cl_context handle_;

@@ -25,6 +25,20 @@ absl::Status Marker::Synchronize() const {
   return context_.Check(code, "clWaitForEvents");
 }
 
+absl::StatusOr<std::chrono::nanoseconds> Marker::Since(const Timestamp& other) const {
+  ASSIGN_OR_RETURN(const auto theirs, static_cast<const Marker&>(other).ReachedAt());
+  ASSIGN_OR_RETURN(const auto ours, ReachedAt());
+  return ours - theirs;
+}
+
+absl::StatusOr<std::chrono::nanoseconds> Marker::ReachedAt() const {
+  cl_ulong nanos = 0;
+  RETURN_IF_ERROR(context_.Check(Cl().GetEventProfilingInfo(event_.get(), CL_PROFILING_COMMAND_END,
+                                                            sizeof(nanos), &nanos, nullptr),
+                                 "clGetEventProfilingInfo"));
+  return std::chrono::nanoseconds(nanos);
+}
+
 absl::Status Queue::Copy(Address to, Address from, size_t bytes) {
   RETURN_IF_ERROR(context_.Health());
   if (bytes == 0) return absl::OkStatus();

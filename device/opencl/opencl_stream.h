@@ -1,4 +1,5 @@
-// A stream is an in-order command queue, and an event is the last marker recorded for it.
+// A stream is an in-order command queue, and an event or a timestamp is the last marker recorded
+// for it.
 
 #ifndef PLAIT_DEVICE_OPENCL_OPENCL_STREAM_H_
 #define PLAIT_DEVICE_OPENCL_OPENCL_STREAM_H_
@@ -11,16 +12,19 @@
 
 namespace plait::opencl {
 
-class Marker final : public Event {
+class Marker final : public Event, public Timestamp {
  public:
   explicit Marker(Context& context, Owned<cl_event> event = nullptr)
       : context_(context), event_(std::move(event)) {}
 
   absl::StatusOr<bool> IsReached() const override;
   absl::Status Synchronize() const override;
+  absl::StatusOr<std::chrono::nanoseconds> Since(const Timestamp& other) const override;
 
  private:
   friend class Queue;
+
+  absl::StatusOr<std::chrono::nanoseconds> ReachedAt() const;
 
   Context& context_;
   Owned<cl_event> event_;  // Null until it is recorded.

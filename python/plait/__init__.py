@@ -9,9 +9,21 @@ import os
 from typing import TYPE_CHECKING
 
 from plait._builder import Block, Builder
-from plait._plait import Error, Program, Ranks, Session, State
+from plait._plait import CheckReport, Error, Inspection, Program, Ranks, Session, State, Trace
 
-__all__ = ["Block", "Builder", "Error", "Program", "Ranks", "Session", "State", "proto_path"]
+__all__ = [
+    "Block",
+    "Builder",
+    "CheckReport",
+    "Error",
+    "Inspection",
+    "Program",
+    "Ranks",
+    "Session",
+    "State",
+    "Trace",
+    "proto_path",
+]
 
 
 def proto_path() -> str:

@@ -1,0 +1,101 @@
+#include "api/check_report.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "device/error.h"
+#include "executor/check.h"
+#include "executor/nan_search.h"
+
+namespace plait {
+namespace {
+
+// The first few of the user's ops, since a chain of convolutions has dozens.
+std::string BriefOrigins(const Graph& graph, const Origins& origins) {
+  constexpr size_t kMostNamed = 3;
+  if (origins.size() <= kMostNamed) return graph.Describe(origins);
+  return absl::StrCat(graph.Describe({origins.begin(), origins.begin() + kMostNamed}), " and ",
+                      origins.size() - kMostNamed, " more");
+}
+
+absl::Status CompareKernels(const PlanUse& plan, CheckReport& report, bool& saw_nan) {
+  ASSIGN_OR_RETURN(std::vector<KernelError> errors,
+                   CheckKernels(*plan.executor, plan.inputs, &saw_nan));
+  std::ranges::sort(errors, {}, &KernelError::op);
+  report.kernels += std::ssize(errors);
+  const Graph& graph = plan.executor->graph();
+  for (const auto& [index, error, tolerance] : errors) {
+    report.worst_error = std::max(report.worst_error, error);
+    if (error <= tolerance) continue;
+    const OpHandle& op = graph.ops[index];
+    report.failures.push_back(absl::StrFormat("%s: %s is off by %.3g, where %.3g is allowed",
+                                              BriefOrigins(graph, op.origins), op.def->name, error,
+                                              tolerance));
+  }
+  return absl::OkStatus();
+}
+
+// Without fusion it can name one op. But that takes more memory, and may round a NaN away.
+absl::StatusOr<std::optional<NanSource>> TraceNan(const PlanUse& plan) {
+  if (const auto unfused = plan.segment->Unfused(plan.inputs); unfused.ok()) {
+    std::optional<NanSource> source = FindNan(**unfused, plan.inputs).value_or(std::nullopt);
+    if (source) return source;
+  }
+  return FindNan(*plan.executor, plan.inputs);
+}
+
+}  // namespace
+
+absl::StatusOr<CheckReport> CheckOf(const Rehearsal& rehearsal) {
+  CheckReport report;
+  absl::Status outcome = rehearsal.result_types.status();
+  const PlanUse* suspect = rehearsal.suspect ? &*rehearsal.suspect : nullptr;
+  for (const PlanUse& plan : rehearsal.plans) {
+    if (!outcome.ok()) break;
+    bool saw_nan = false;
+    outcome = CompareKernels(plan, report, saw_nan);
+    if (suspect == nullptr && (saw_nan || !outcome.ok())) suspect = &plan;
+  }
+  if (suspect == nullptr) return outcome.ok() ? absl::StatusOr<CheckReport>(report) : outcome;
+
+  const absl::StatusOr<std::optional<NanSource>> traced = TraceNan(*suspect);
+  const std::optional<NanSource> source = traced.value_or(std::nullopt);
+  if (!outcome.ok()) {
+    if (!source || !source->spreads) return outcome;
+    return absl::Status(outcome.code(), absl::StrCat(outcome.message(), "\n", source->description));
+  }
+  RETURN_IF_ERROR(traced.status());
+  if (!source) return report;
+  const bool spreads = source->spreads && !rehearsal.results_have_no_nan;
+  report.nan = source->description + (spreads ? "" : "\n  no result holds that NaN");
+  report.nan_is_a_fault = spreads && source->is_an_op;
+  return report;
+}
+
+void CheckReport::ExcuseNan() {
+  if (std::exchange(nan_is_a_fault, false)) nan += "\n  the made-up inputs may be to blame";
+}
+
+std::string CheckReport::ToString() const {
+  std::vector<std::string> lines;
+  if (failures.empty()) {
+    lines.push_back(absl::StrFormat(
+        "the plan is verified, and its kernels match the reference (compared %d, worst error %.2g)",
+        kernels, worst_error));
+  } else {
+    constexpr size_t kMostListed = 10;
+    lines.push_back(absl::StrFormat(
+        "%d of %d kernels depart from the reference, beginning with:", failures.size(), kernels));
+    for (const std::string& failure : absl::MakeSpan(failures).subspan(0, kMostListed)) {
+      lines.push_back("  " + failure);
+    }
+  }
+  if (!nan.empty()) lines.insert(nan_is_a_fault ? lines.begin() : lines.end(), nan);
+  return absl::StrCat(ok() ? "ok: " : "", absl::StrJoin(lines, "\n"));
+}
+
+}  // namespace plait

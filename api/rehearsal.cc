@@ -1,0 +1,40 @@
+#include "api/rehearsal.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "executor/nan_search.h"
+
+namespace plait {
+
+Rehearsal Rehearsal::Of(const Routine& routine, absl::Span<const Tensor> inputs,
+                        const Interrupt& interrupt, bool watch_for_nans,
+                        const decltype(Routine::Hooks::on_plan)& on_plan) {
+  Rehearsal rehearsal = {.inputs = {inputs.begin(), inputs.end()}};
+  absl::flat_hash_set<const PlanCache*> seen;
+  std::optional<PlanUse> latest;
+  Routine::Hooks hooks = {.commits = false};
+  hooks.on_plan = [&](const PlanCache& segment, const auto& executor, auto operands, auto millis) {
+    on_plan(segment, executor, operands, millis);
+    latest = {&segment, executor, {operands.begin(), operands.end()}};
+    if (seen.insert(&segment).second) rehearsal.plans.push_back(*latest);
+  };
+  hooks.on_planned_results = [&](absl::Span<const Tensor> results) {
+    if (!watch_for_nans || rehearsal.suspect) return;
+    if (std::ranges::any_of(results, HasNan)) rehearsal.suspect = latest;
+  };
+
+  const absl::StatusOr<std::vector<Tensor>> results =
+      routine.Run(rehearsal.inputs, interrupt, hooks);
+  if (!results.ok()) {
+    rehearsal.result_types = results.status();
+    if (watch_for_nans && !rehearsal.suspect) rehearsal.suspect = std::move(latest);
+    return rehearsal;
+  }
+  for (const Tensor& result : *results) rehearsal.result_types->push_back(result.type());
+  rehearsal.results_have_no_nan = watch_for_nans && std::ranges::none_of(*results, HasNan);
+  return rehearsal;
+}
+
+}  // namespace plait

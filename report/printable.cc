@@ -1,0 +1,52 @@
+#include "report/printable.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+
+namespace plait {
+namespace {
+
+// How many bytes the printable character at the start of `text` has, or 0 if there is none.
+size_t PrintableLength(std::string_view text) {
+  const auto leading_ones = [](char byte) { return std::countl_one(static_cast<uint8_t>(byte)); };
+  const size_t length = leading_ones(text[0]);
+  if (length == 0) return absl::ascii_isprint(text[0]) ? 1 : 0;
+  if (length == 1 || length > std::min<size_t>(4, text.size())) return 0;
+  uint32_t code = static_cast<uint8_t>(text[0]) & (0x7f >> length);
+  for (char byte : text.substr(1, length - 1)) {
+    if (leading_ones(byte) != 1) return 0;
+    code = code << 6 | (byte & 0x3f);
+  }
+  constexpr uint32_t kFirstAfterControls = 0xa0;
+  return code < kFirstAfterControls ? 0 : length;
+}
+
+}  // namespace
+
+std::string EscapeBytes(std::string_view text, std::string_view prefix, std::string_view also) {
+  std::string escaped;
+  while (!text.empty()) {
+    const size_t length = also.find(text[0]) == std::string_view::npos ? PrintableLength(text) : 0;
+    if (length == 0) {
+      absl::StrAppendFormat(&escaped, "%s%02X", prefix, static_cast<uint8_t>(text[0]));
+    }
+    escaped += text.substr(0, length);
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return escaped;
+}
+
+std::string TimeText(double nanos) {
+  double amount = nanos;
+  for (const char* unit : {"ns", "us", "ms"}) {
+    if (amount < 1000) return absl::StrFormat("%.4g %s", amount, unit);
+    amount /= 1000;
+  }
+  return absl::StrFormat("%.4g s", amount);
+}
+
+}  // namespace plait

@@ -1,0 +1,23 @@
+// Names and numbers as people are shown them. A name from a file may hold any bytes.
+
+#ifndef PLAIT_REPORT_PRINTABLE_H_
+#define PLAIT_REPORT_PRINTABLE_H_
+
+#include <string>
+#include <string_view>
+
+namespace plait {
+
+// Replaces with `prefix` and two hex digits each byte that is part of a control character, is not
+// part of a UTF-8 character, or is one of `also`.
+std::string EscapeBytes(std::string_view text, std::string_view prefix, std::string_view also = "");
+
+// A name, on one line and with no control characters.
+inline std::string Printable(std::string_view name) { return EscapeBytes(name, "\\x"); }
+
+// "850 ns", "12.5 us", "1.234 s".
+std::string TimeText(double nanos);
+
+}  // namespace plait
+
+#endif  // PLAIT_REPORT_PRINTABLE_H_

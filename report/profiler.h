@@ -1,0 +1,59 @@
+// Adds up the times of several runs, op by op.
+
+#ifndef PLAIT_REPORT_PROFILER_H_
+#define PLAIT_REPORT_PROFILER_H_
+
+#include <map>
+#include <tuple>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/types/span.h"
+#include "executor/timeline.h"
+#include "report/inspection.h"
+
+namespace plait {
+
+SourceOp SourceOf(const Graph& graph, int origin);
+
+// For the runs of one thread. An op of a loop counts once, whichever of its plans ran it.
+class Profiler final : public Recorder {
+ public:
+  // It also keeps a timeline of each of `plans`, which must outlive it, from each run.
+  explicit Profiler(absl::Span<const Plan* const> plans);
+
+  // Comes before each run.
+  void BeginRun() { totals_.push_back(0); }
+  int64_t runs() const { return std::ssize(totals_); }
+
+  void RecordPlan(const Graph& graph, const Plan& plan, const Timeline& timeline) override;
+  void RecordOp(const Graph& graph, const Timeline::Span& span) override;
+
+  // The slowest first.
+  std::vector<OpTime> Times() const;
+  // 0 if it was never timed.
+  double NanosPerCall(const Graph& graph, int op) const;
+  // Of its first call in the run whose ops took the median time, with its commit.
+  Timeline TypicalTimeline(const Plan& plan) const;
+
+ private:
+  using Key = std::tuple<const Block*, int, const OpDef*, Origins>;
+  struct Tally {
+    OpTime Typical(int64_t runs) const;
+
+    OpTime total;               // Over all runs, but for the time.
+    std::vector<double> nanos;  // By run.
+  };
+
+  static Key KeyOf(const Graph& graph, int op);
+  OpTime& Count(const Graph& graph, int op, const Timeline::Span& span);
+
+  std::vector<double> totals_;  // By run.
+  std::vector<Tally> tallies_;
+  absl::flat_hash_map<Key, size_t> indices_;
+  std::map<const Plan*, std::vector<Timeline>> timelines_;  // By run.
+};
+
+}  // namespace plait
+
+#endif  // PLAIT_REPORT_PROFILER_H_

@@ -1,0 +1,101 @@
+"""`plait check` and `Session.check` name the op that a NaN comes from."""
+
+import numpy as np
+import pytest
+from cli_test import plait as cli
+from drawn_programs import countdown
+
+import plait
+
+
+def floats(*rows):
+    return np.array(rows, np.float32)
+
+
+def chain(*types):
+    """Each op is named after its type."""
+    b = plait.Builder(opset=21)
+    x = b.input("x", np.float32, [None, 3])
+    for op_type in types:
+        x = b.op(op_type, x, name=op_type.lower(), out=op_type[0].lower(), location="m.py:3")
+    b.output(x)
+    return b.build()
+
+
+@pytest.mark.parametrize("device", ["cpu", "opencl"])
+def test_one_op_of_a_fused_kernel_is_named(device):
+    session = plait.Session(chain("Neg", "Log", "Tanh", "Softmax"), device=device)
+    assert "Tanh(Log(Neg(" in session.inspect().text
+    report = session.check({"x": floats([-1, -2, -3], [-4, 5, 6])})
+    assert report.nan.splitlines() == [
+        'op "log" (Log) at m.py:3 yields the first NaN: 2 of the 6 elements of l, the first at [1,1]',
+        "  operand n is from -6 to 4",
+    ]
+    assert (bool(report), report.failures) == (False, [])
+    report = session.check({"x": floats([-1, -2, -3])})
+    assert (report.ok, report.nan) == (True, None)
+
+
+def test_an_overflow_behind_it_is_named_too():
+    report = plait.Session(chain("Exp", "Neg", "Flatten", "Cos")).check({"x": floats([0, 99, 1])})
+    assert report.nan.startswith('op "cos" (Cos)')
+    assert report.nan.endswith(
+        'from -inf to -1; its first infinity comes from op "exp" (Exp) at m.py:3'
+    )
+
+
+def test_a_nan_that_came_in_is_no_ops_fault():
+    report = plait.Session(chain("Flatten", "Tanh")).check({"x": floats([0, 1, np.nan])})
+    assert report.ok
+    assert report.nan == (
+        "an input holds NaN before any op reads it: 1 of the 3 elements of x, the first at [0,2]"
+    )
+
+
+def test_a_nan_that_is_masked_gives_way_to_one_that_spreads():
+    b = plait.Builder(opset=21)
+    x = b.input("x", np.float32, [3])
+    root = b.op("Softmax", b.op("Sqrt", x, name="masked"))
+    safe = b.op("Where", b.op("IsNaN", root), 0.0, root, out="safe")
+    b.output(b.op("Reshape", b.op("Div", safe, safe, name="ratio"), [3, 1]))
+    session, feeds = plait.Session(b.build()), {"x": floats(-1, 1, 4)}
+    assert session.check(feeds).nan.startswith('op "ratio"')
+    report = session.check(feeds, fetch=["safe"])
+    assert report.ok
+    assert report.nan.startswith('op "masked"')
+    assert report.nan.endswith("no result holds that NaN")
+
+
+def test_a_late_iteration_of_a_loop():
+    session, x = plait.Session(countdown()), floats(1e6, 5)
+    assert session.check({"n": 3, "x": x}).nan is None
+    report = session.check({"n": 6, "x": x})
+    assert not report.ok
+    assert report.nan.startswith('op "root" (Sqrt)')
+    assert "1 of the 2 elements" in report.nan
+
+
+def test_a_step_that_fails_on_its_gradient_says_why():
+    b = plait.Builder(opset=21)
+    w = b.state("w", floats(0, 1))
+    scaled = b.op("Mul", w, b.input("x", np.float32, [2]), name="scale")
+    loss = b.op("ReduceSum", b.op("Sqrt", scaled, name="root"), keepdims=0)
+    b.op("Sub", w, b.op("plait.Gradient", loss, w), out=w)
+    b.output(loss)
+    session = plait.Session(b.build())
+    with pytest.raises(plait.Error, match=r'(?s)not finite.*"scale".*first NaN.*infinity.*"root"'):
+        session.check({"x": floats(0, 1)})
+    with pytest.raises(plait.Error, match=r'(?s)not finite.*"root" \(Sqrt\).*yields the first NaN'):
+        session.check({"x": floats(1, -1)})
+    assert session.state.version == 0
+
+
+def test_the_command_fails_unless_the_inputs_were_made_up(tmp_path):
+    chain("Neg", "Log").save(model := tmp_path / "m.pb")
+    np.save(tmp_path / "x.npy", floats([1, -1, -1]))
+    failed = cli("check", model, "--input-dir", tmp_path, status=1)
+    assert f'{model}: op "log" (Log) at m.py:3 yields the first NaN' in failed.stderr
+    excused = cli("check", model, "--shape", "x=50x3").stdout
+    assert excused.startswith("ok: ")
+    assert 'op "log"' in excused
+    assert "the made-up inputs may be to blame" in excused
