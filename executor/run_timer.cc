@@ -45,7 +45,9 @@ class RunTimer::WatchedPool final : public ThreadPool {
 };
 
 RunTimer::RunTimer(const Plan& plan)
-    : calls_(plan.steps.size()), stamps_(plan.streams.empty() ? 0 : plan.steps.size()) {
+    : plan_(plan),
+      calls_(plan.steps.size()),
+      stamps_(plan.streams.empty() ? 0 : plan.steps.size()) {
   constexpr size_t kPartsPerTask = 8;  // A kernel may fork several times.
   size_t parts = 0;
   for (const Step& step : plan.steps) {
@@ -87,30 +89,52 @@ Timeline RunTimer::Finish() const {
   return timeline;
 }
 
-// A device's clock is set against the host's as early as it can be without any kernel starting
-// before it was queued. So neither does one seem to end after the host has seen its result.
+// A device's clock is set against the host's as early as it can be, without any kernel starting
+// before it was queued or before an event that it waits for. That is never later than the truth, so
+// neither does a kernel seem to end after the host has seen its result.
 void RunTimer::AddDeviceSpans(std::vector<Timeline::Span>& spans) const {
+  using Nanos = std::chrono::nanoseconds;
   struct Origin {
     const Timestamp* stamp;
     Timeline::Clock::time_point time;
   };
+  struct Interval {
+    int step;
+    Origin* origin;
+    Nanos begin, end;  // From the origin.
+  };
   std::map<const DeviceClock*, Origin> origins;
-  const size_t first = spans.size();
-  for (int step = 0; step < std::ssize(stamps_); ++step) {
-    const Stamps& stamps = stamps_[step];
-    if (!stamps.begin || !stamps.end) continue;
-    Origin& origin = origins.try_emplace(stamps.clock, stamps.begin.get()).first->second;
-    const auto start = stamps.begin->Since(*origin.stamp);
-    const auto length = stamps.end->Since(*stamps.begin);
-    if (!start.ok() || !length.ok()) continue;
-    origin.time = std::max(origin.time, calls_[step]->begin - *start);
-    const Timeline::Clock::time_point begin(*start);
-    spans.push_back({step, Timeline::Role::kOnDevice, 0, begin, begin + *length, stamps.stream});
+  std::vector<std::vector<Interval>> by_strand(stamps_.empty() ? 0 : plan_.strands.size());
+  for (size_t strand = 0; strand < by_strand.size(); ++strand) {
+    for (int step = plan_.strands[strand].begin; step < plan_.strands[strand].end; ++step) {
+      const Stamps& stamps = stamps_[step];
+      if (!stamps.begin || !stamps.end) continue;
+      Origin& origin = origins.try_emplace(stamps.clock, stamps.begin.get()).first->second;
+      const absl::StatusOr<Nanos> begin = stamps.begin->Since(*origin.stamp);
+      const absl::StatusOr<Nanos> end = stamps.end->Since(*origin.stamp);
+      if (!begin.ok() || !end.ok()) continue;
+      origin.time = std::max(origin.time, calls_[step]->begin - *begin);
+      by_strand[strand].push_back({step, &origin, *begin, *end});
+    }
   }
-  for (Timeline::Span& span : absl::MakeSpan(spans).subspan(first)) {
-    const auto offset = origins[stamps_[span.step].clock].time.time_since_epoch();
-    span.begin += offset;
-    span.end += offset;
+  // Putting one clock later may put another later in turn.
+  for (size_t round = 1; round < origins.size(); ++round) {
+    for (size_t strand = 0; strand < by_strand.size(); ++strand) {
+      for (int awaited : plan_.strands[strand].waits) {
+        if (by_strand[strand].empty() || by_strand[awaited].empty()) continue;
+        const Interval& before = by_strand[awaited].back();
+        const Interval& after = by_strand[strand].front();
+        if (before.origin == after.origin) continue;
+        after.origin->time =
+            std::max(after.origin->time, before.origin->time + before.end - after.begin);
+      }
+    }
+  }
+  for (const std::vector<Interval>& intervals : by_strand) {
+    for (const auto& [step, origin, begin, end] : intervals) {
+      spans.push_back({step, Timeline::Role::kOnDevice, 0, origin->time + begin, origin->time + end,
+                       stamps_[step].stream});
+    }
   }
 }
 

@@ -47,6 +47,7 @@ class RunTimer {
 
   void AddDeviceSpans(std::vector<Timeline::Span>& spans) const;
 
+  const Plan& plan_;
   std::vector<std::optional<Timeline::Span>> calls_;  // By step.
   std::vector<Stamps> stamps_;                        // Likewise, if the plan has streams.
   // The room is fixed, since a commit must not run out of memory.

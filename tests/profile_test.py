@@ -122,7 +122,7 @@ class TestTrace:
         for kind, before, after in arrows:
             assert before.lane != after.lane
             assert before.lane.startswith("stream") == (kind != "order")
-            assert kind == "event" or before.end <= after.begin + 1e-3
+            assert before.end <= after.begin + 1e-3
 
     def test_shows_the_threads_that_help_with_a_kernel(self):
         trace = plait.Trace()

@@ -152,7 +152,7 @@ def test_a_search_reaches_every_segment(show):
 def test_ten_thousand_ops_in_scopes(show):
     page = show(plait.Session(layers(3400)).profile(runs=1).html())
     assert page.inner_text("#summary").startswith("10,200 ops")
-    assert 2 < len(names(page)) <= 64
+    assert 2 < len(names(page)) <= 120
 
     assert "/stage61/layer3077/bias Add" in search(page, "layer3077/bias")
     assert is_in_view(page, page.locator(".item.selected"))
@@ -166,7 +166,7 @@ def test_ten_thousand_ops_in_scopes(show):
     assert "weigh" in search(page, "layer1500/weigh")
     assert MOST_SHOWN / 2 < len(names(page)) <= MOST_SHOWN
     page.select_option("#grouping", "strand")
-    assert len(names(page)) <= 64
+    assert len(names(page)) <= 120
 
 
 def test_ten_thousand_ops_with_no_names_and_edges_everywhere(show):

@@ -97,7 +97,7 @@ class GraphView {
     const [node] = nodes;
     const nanos = sumOf(nodes, (each) => each.nanos);
     const facts = children.length > 0 ?
-        [counted(nodes.length, node.role === 'step' ? 'op' : 'value')] :
+        [counted(nodes.length, nodes.some((each) => each.role === 'step') ? 'op' : 'value')] :
         node.role === 'step' ? [typeText(node), shortened(node.outputs[0].type, 24)] :
                                [shortened(node.type, 30)];
     return [

@@ -1,7 +1,7 @@
 // A tree of groups over the nodes of a plan, which keeps what is shown small however large that is.
 // Each group is a stretch of an order that the nodes can run in, so closing one makes no cycle.
 
-const MOST_CHILDREN = 60;  // A group with more has them in numbered parts.
+const MOST_CHILDREN = 120;  // A group with more has them in numbered parts.
 const MOST_SHOWN_AT_FIRST = 64;
 const MOST_SHOWN = 400;
 

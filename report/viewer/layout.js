@@ -1,7 +1,8 @@
 // Places what is shown of a graph, with dagre.
 
-// dagre's work grows with the layers that its edges cross, so the longest edges of a dense graph,
-// or those from a forward pass to the backward one, are left out of it and drawn as arcs.
+// dagre's work and the width of its result grow with the layers that its edges cross. So the long
+// edges of a dense graph, or from a forward pass to the backward one, are drawn as arcs without it.
+const MOST_LAYERS_IN_AN_EDGE = 8;
 const MOST_LAYERS_CROSSED = 1200;
 const MOST_ARCS = 1500;
 
@@ -26,6 +27,9 @@ function linksOf(edges, boxes) {
   for (const {i, j, kind} of all) {
     if (kind === 'data' || kind === 'after') layers[j] = Math.max(layers[j], layers[i] + 1);
   }
+  // What needs nothing, such as an input, goes just before the first that needs it.
+  const sources = all.filter(({i}) => layers[i] === 0).sort((a, b) => layers[b.j] - layers[a.j]);
+  for (const {i, j} of sources) layers[i] = layers[j] - 1;
   for (const link of all) link.crosses = Math.max(1, layers[link.j] - layers[link.i]);
   return all.sort((a, b) => a.crosses - b.crosses || (a.j - a.i) - (b.j - b.i));
 }
@@ -49,7 +53,7 @@ function arrange(edges, {boxes, clusters}, sizeOf) {
   for (const link of links) {
     if (link.kind === 'event' || link.kind === 'fence' || routes.has(`${link.i} ${link.j}`))
       continue;
-    if ((room -= link.crosses) < 0) break;
+    if (link.crosses > MOST_LAYERS_IN_AN_EDGE || (room -= link.crosses) < 0) break;
     link.route = {v: ids.get(link.from), w: ids.get(link.to)};
     routes.set(`${link.i} ${link.j}`, link.route);
   }

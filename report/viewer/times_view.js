@@ -13,11 +13,13 @@ function showTimes({times, runs}, viewer) {
     const name = sourcesText(time.sources) || time.type;
     const hint = `${name} (${time.type}), ${counted(Math.round(time.calls), 'call')}`;
     return row('td', {class: 'selectable', title: hint, click: () => viewer.selectTimed(time)}, [
-      html('bdi', {dir: 'ltr'}, name), `${(100 * time.nanos / total).toFixed(1)}%`,
-      timeText(time.nanos), rateText(time.flops, time.nanos), rateText(time.bytes, time.nanos)
+      html('bdi', {dir: 'ltr'}, name), typeText(time).slice(0, 11),
+      `${(100 * time.nanos / total).toFixed(1)}%`, timeText(time.nanos),
+      rateText(time.flops, time.nanos), rateText(time.bytes, time.nanos)
     ]);
   });
-  byId('times').replaceChildren(row('th', {}, ['op', 'share', 'time', 'GFLOP/s', 'GB/s']), ...rows);
+  byId('times').replaceChildren(
+      row('th', {}, ['op', 'type', 'share', 'time', 'GFLOP/s', 'GB/s']), ...rows);
   byId('times-caption').textContent = `medians over ${counted(runs, 'run')}`;
   byId('times-pane').hidden = times.length === 0;
 }

@@ -8,7 +8,8 @@ class Viewer {
 
   /** @param {!Object} inspection As report/inspection.h has it. */
   constructor(inspection) {
-    document.title = byId('title').textContent = inspection.title;
+    document.title = inspection.title;
+    byId('title').textContent = shortened(inspection.title, 60);
     showTimes(inspection, this);
     /** @type {!Array<!Plan>} */
     this.plans = inspection.plans.map((view) => new Plan(view));
