@@ -6,6 +6,7 @@ cc_library(
         ["simd_*.cc"],
         exclude = [
             "simd_integers.cc",
+            "simd_quantize.cc",
             "simd_typed.cc",
         ],
     ) + ["region_code.cc"],
@@ -29,8 +30,14 @@ cc_library(
 
 cc_library(
     name = "simd_integers",
-    srcs = ["simd_integers.cc"],
-    hdrs = ["simd_integers.h"],
+    srcs = [
+        "simd_integers.cc",
+        "simd_quantize.cc",
+    ],
+    hdrs = [
+        "simd_integers.h",
+        "simd_quantize.h",
+    ],
     # The same, and AVX-512 with VNNI.
     copts = ["-DHWY_DISABLED_TARGETS='~(HWY_SSE2|HWY_AVX2|HWY_AVX3|HWY_AVX3_DL)'"],
     deps = [

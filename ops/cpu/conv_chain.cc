@@ -58,7 +58,7 @@ class ChainKernel {
       const int64_t panel = expand_->packing().panel_columns;
       strip_ = std::max<int64_t>(kStripChannels / panel, 1) * panel;
       for (int part = 0; part < line_parts(); ++part) {
-        ForEachBand(Share(depthwise_.lines(), part, line_parts()), [&](Range band) {
+        InPieces(Share(depthwise_.lines(), part, line_parts()), band_lines_, [&](Range band) {
           ring_lines_ = std::max(ring_lines_, depthwise_.InputLines(band).size());
         });
       }
@@ -70,22 +70,10 @@ class ChainKernel {
       filtered_at_ = gathered_at_ + ring_lines_ * input_width_ * expand_->gathered_width();
     }
     sums_at_ = filtered_at_ + (project_ ? band_lines_ * width_ * MostChannels(channel_parts_) : 0);
-    task_floats_ = DivideUp(sums_at_ + (adds_up() ? most_lines * width_ * filters_ : 0), 16) * 16;
+    task_floats_ = PaddedToLines(sums_at_ + (adds_up() ? most_lines * width_ * filters_ : 0));
   }
 
-  void Describe(KernelTraits& traits) const {
-    traits.scratch_bytes = tasks_ * task_floats_ * int64_t{sizeof(float)};
-    std::vector refreshes = {depthwise_.packed().refresh};
-    for (const auto* stage : {&expand_, &project_}) {
-      if (*stage) refreshes.push_back((*stage)->packed().refresh);
-    }
-    std::erase(refreshes, nullptr);
-    if (refreshes.empty()) return;
-    traits.refresh = [refreshes]() -> absl::Status {
-      for (const auto& refresh : refreshes) RETURN_IF_ERROR(refresh());
-      return absl::OkStatus();
-    };
-  }
+  int64_t scratch_bytes() const { return tasks_ * task_floats_ * int64_t{sizeof(float)}; }
 
   void operator()(const KernelArgs& args) const {
     RunTasks(args, tasks_, [&](int task) { RunShare(args, task); });
@@ -119,12 +107,6 @@ class ChainKernel {
            static_cast<double>(moved) * (1 - 1.0 / parts) / 2;
   }
 
-  template <typename Body>
-  void ForEachBand(Range lines, Body body) const {
-    for (int64_t first = lines.begin; first < lines.end; first += band_lines_)
-      body(Range{first, std::min(first + band_lines_, lines.end)});
-  }
-
   Range LinesOf(int task) const {
     return Share(depthwise_.lines(), task / channel_parts_, line_parts());
   }
@@ -140,10 +122,10 @@ class ChainKernel {
     if (lines.size() == 0) return;
     const Range channels = Share(channels_, task % channel_parts_, channel_parts_, simd_.lanes);
     float* scratch = TaskScratch(args, task, tasks_, task_floats_);
-    const auto* weights = static_cast<const float*>(depthwise_.packed().buffer.handle);
+    const auto* weights = depthwise_.weights().Get<float>(args);  // The cache keeps them.
     const int64_t first_line = depthwise_.InputLines(lines).begin;
     int64_t expanded = first_line;
-    ForEachBand(lines, [&](Range band) {
+    InPieces(lines, band_lines_, [&](Range band) {
       const Target y = Results(args, task).from((band.begin - lines.begin) * width_, 0);
       const Target filtered = project_
                                   ? Target{scratch + filtered_at_, MostChannels(channel_parts_), 1}
@@ -254,19 +236,20 @@ KernelOr CreateChain(const OpContext& op, const Kernels& kernels) {
   const ConvChain chain(op);
   const std::vector<OpContext>& convs = chain.stages();
   const int middle = *MiddleOf(convs);
-  ASSIGN_OR_RETURN(Depthwise depthwise, Depthwise::Create(convs[middle], kernels));
+  KernelTraits traits = kernels.TraitsFor(op);
+  ASSIGN_OR_RETURN(Depthwise depthwise, Depthwise::Create(convs[middle], kernels, traits));
   Stages stages = {.depthwise = std::move(depthwise), .depthwise_shift = chain.shift(middle)};
   if (middle > 0) {
-    ASSIGN_OR_RETURN(stages.expand, DenseStage::Create(convs.front(), kernels));
+    ASSIGN_OR_RETURN(stages.expand, DenseStage::Create(convs.front(), kernels, traits));
   }
   if (middle + 1 < std::ssize(convs)) {
-    ASSIGN_OR_RETURN(stages.project, DenseStage::Create(convs.back(), kernels));
+    ASSIGN_OR_RETURN(stages.project, DenseStage::Create(convs.back(), kernels, traits));
     stages.project_shift = chain.shift(middle + 1);
   }
-  KernelTraits traits = kernels.TraitsFor(op);
+
   ChainKernel kernel(op, kernels.simd(), std::move(stages), convs[middle].shape(0).back(),
                      traits.tasks);
-  kernel.Describe(traits);
+  traits.scratch_bytes = kernel.scratch_bytes();
   return MakeKernel(traits, std::move(kernel));
 }
 

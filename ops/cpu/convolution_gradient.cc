@@ -15,13 +15,6 @@ namespace {
 
 constexpr int64_t kFloatBytes = sizeof(float);
 
-// Calls `body(piece)` for each piece of `whole`, of at most `most`.
-template <typename Body>
-void InPieces(Range whole, int64_t most, Body body) {
-  for (int64_t i = whole.begin; i < whole.end; i += most)
-    body(Range{i, std::min(i + most, whole.end)});
-}
-
 // For each group, dy is [pixels, filters], and the weights are [filters, columns].
 struct Convolution {
   Convolution(const OpContext& op, const Simd& simd, const Window& window, const TensorType& x,

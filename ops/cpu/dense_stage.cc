@@ -3,19 +3,22 @@
 #include <utility>
 
 #include "device/error.h"
+#include "ops/cpu/packed_input.h"
 #include "ops/cpu/pixel_matrices.h"
 
 namespace plait::cpu {
 
-absl::StatusOr<DenseStage> DenseStage::Create(const OpContext& op, const Kernels& kernels) {
+absl::StatusOr<DenseStage> DenseStage::Create(const OpContext& op, const Kernels& kernels,
+                                              KernelTraits& traits) {
   GemmProblem problem = AsProduct(op);
   const Packing packing = PackingOf(problem, kernels.simd());
   ASSIGN_OR_RETURN(WeightCache::Packed packed,
                    PackAll(*op.inputs[1], packing, kernels.weights(), problem));
-  return DenseStage(op, packing, std::move(packed), std::move(problem.patches));
+  AddRefresh(traits, std::move(packed.refresh));
+  return DenseStage(op, packing, std::move(packed.buffer), std::move(problem.patches));
 }
 
-DenseStage::DenseStage(const OpContext& op, const Packing& packing, WeightCache::Packed packed,
+DenseStage::DenseStage(const OpContext& op, const Packing& packing, Buffer packed,
                        std::optional<Patches> patches)
     : packing_(packing),
       packed_(std::move(packed)),
@@ -33,7 +36,7 @@ Source DenseStage::Input(const float* image, Range pixels, float* scratch) const
 
 void DenseStage::Multiply(const KernelArgs& args, Range pixels, Range depth, Range columns,
                           Source a, Target y) const {
-  const auto* weights = static_cast<const float*>(packed_.buffer.handle);
+  const auto* weights = static_cast<const float*>(packed_.handle);
   ForEachOverlap(depth, packing_.block_depth, packing_.depth(), [&](Range block, Range k) {
     const bool last = k.end == depth.end && depth.size() == packing_.depth();
     ForEachOverlap(columns, packing_.panel_columns, packing_.columns, [&](Range panel, Range n) {

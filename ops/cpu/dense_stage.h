@@ -15,11 +15,12 @@ namespace plait::cpu {
 // Its calls take the arguments of the stage, and number pixels through the whole batch.
 class DenseStage {
  public:
-  // The cache keeps the weights of `op`, and its pixels are one plane.
-  static absl::StatusOr<DenseStage> Create(const OpContext& op, const Kernels& kernels);
+  // The cache keeps the weights of `op`, and its pixels are one plane. Adds their refresh to
+  // `traits`.
+  static absl::StatusOr<DenseStage> Create(const OpContext& op, const Kernels& kernels,
+                                           KernelTraits& traits);
 
   const Packing& packing() const { return packing_; }
-  const WeightCache::Packed& packed() const { return packed_; }
 
   // A row for each of `pixels`: in `image`, or else gathered into rows of `gathered_width`.
   Source Input(const float* image, Range pixels, float* scratch) const;
@@ -32,13 +33,13 @@ class DenseStage {
   void ApplyEpilogue(const KernelArgs& args, Range pixels) const;
 
  private:
-  DenseStage(const OpContext& op, const Packing& packing, WeightCache::Packed packed,
+  DenseStage(const OpContext& op, const Packing& packing, Buffer packed,
              std::optional<Patches> patches);
 
   const Simd& simd() const { return *packing_.simd; }
 
   Packing packing_;
-  WeightCache::Packed packed_;
+  Buffer packed_;
   std::optional<Patches> patches_;
   Planes planes_;
   Epilogue epilogue_;

@@ -26,17 +26,13 @@ bool IsDepthwise(const OpContext& op, int64_t lanes) {
 }
 
 KernelOr CreateDepthwise(const OpContext& op, const Kernels& kernels) {
-  ASSIGN_OR_RETURN(Depthwise depthwise, Depthwise::Create(op, kernels));
   KernelTraits traits = kernels.TraitsFor(op);
-  traits.refresh = depthwise.packed().refresh;
-  if (depthwise.packed().buffer.handle == nullptr) traits.scratch_bytes = op.type(1).bytes();
+  ASSIGN_OR_RETURN(Depthwise depthwise, Depthwise::Create(op, kernels, traits));
   const int across = depthwise.lines() < 2 * traits.tasks ? traits.tasks : 1;
   return MakeKernel(
       traits, [depthwise = std::move(depthwise), tasks = traits.tasks, across,
                all = op.shape(0).back(), lanes = kernels.simd().lanes](const KernelArgs& args) {
-        auto* weights = static_cast<float*>(depthwise.packed().buffer.handle);
-        if (weights == nullptr)
-          depthwise.Pack(args.input<float>(1), weights = static_cast<float*>(args.scratch));
+        const auto* weights = depthwise.weights().Get<float>(args);
         RunTasks(args, tasks, [&](int task) {
           const Range lines = Share(depthwise.lines(), task / across, tasks / across);
           const Range channels = Share(all, task % across, across, lanes);
@@ -48,26 +44,27 @@ KernelOr CreateDepthwise(const OpContext& op, const Kernels& kernels) {
       });
 }
 
-Depthwise::Depthwise(const OpContext& op, const Simd& simd)
+Depthwise::Depthwise(const OpContext& op, const Simd& simd, PackedInput weights)
     : simd_(&simd),
       window_(WindowOverLines(op)),
       images_(op.shape(0)[0]),
       channels_(op.shape(0).back()),
       group_size_(channels_ / op.attrs.Int("group")),
       planes_(PlanesOfPixels(op)),
-      epilogue_(op, planes_) {}
+      epilogue_(op, planes_),
+      weights_(std::move(weights)) {}
 
-absl::StatusOr<Depthwise> Depthwise::Create(const OpContext& op, const Kernels& kernels) {
-  Depthwise depthwise(op, kernels.simd());
-  if (!WeightCache::Keeps(*op.inputs[1])) return depthwise;
-  const auto pack = [depthwise](const void* from, void* to) {
-    depthwise.Pack(static_cast<const float*>(from), static_cast<float*>(to));
-    return absl::OkStatus();
+absl::StatusOr<Depthwise> Depthwise::Create(const OpContext& op, const Kernels& kernels,
+                                            KernelTraits& traits) {
+  const int64_t channels = op.shape(1)[0], taps = op.type(1).elements() / channels;
+  const auto by_tap = [copy = kernels.simd().copy, channels, taps](const void* from, void* to) {
+    copy({static_cast<const float*>(from), 1, taps}, {static_cast<float*>(to), channels, 1}, taps,
+         channels);
   };
-  ASSIGN_OR_RETURN(depthwise.packed_,
-                   kernels.weights().Get(*op.inputs[1], "depthwise" + ToString(op.shape(1)),
-                                         op.type(1).bytes(), pack));
-  return depthwise;
+  ASSIGN_OR_RETURN(PackedInput weights,
+                   PackedInput::Create(op, 1, "depthwise" + ToString(op.shape(1)),
+                                       op.type(1).bytes(), by_tap, kernels.weights(), traits));
+  return Depthwise(op, kernels.simd(), std::move(weights));
 }
 
 Range Depthwise::InputLines(Range lines) const {
@@ -81,11 +78,6 @@ Range Depthwise::InputLines(Range lines) const {
 
 Depthwise::Ring Depthwise::Input(const KernelArgs& args, int64_t channel) const {
   return {args.input<float>(0) + channel, channels_, 0, images_ * window_[0].input};
-}
-
-void Depthwise::Pack(const float* weights, float* to) const {
-  const int64_t taps = group_size_ * window_[0].kernel * window_[1].kernel;
-  simd_->copy({weights, 1, taps}, {to, channels_, 1}, taps, channels_);
 }
 
 void Depthwise::Run(const KernelArgs& args, const float* weights, Ring x, Range lines,

@@ -7,6 +7,7 @@
 
 #include "ops/cpu/epilogue.h"
 #include "ops/cpu/kernels.h"
+#include "ops/cpu/packed_input.h"
 #include "ops/window.h"
 
 namespace plait::cpu {
@@ -26,32 +27,32 @@ class Depthwise {
     int64_t first_line, lines;
   };
 
-  // Has the weights packed, if the cache keeps them.
-  static absl::StatusOr<Depthwise> Create(const OpContext& op, const Kernels& kernels);
+  // Adds to `traits` what its packed weights need.
+  static absl::StatusOr<Depthwise> Create(const OpContext& op, const Kernels& kernels,
+                                          KernelTraits& traits);
 
   const Window& window() const { return window_; }
-  const WeightCache::Packed& packed() const { return packed_; }
+  const PackedInput& weights() const { return weights_; }
   int64_t lines() const { return images_ * window_[0].output; }
   // Those that `lines` of the output read, and any between them.
   Range InputLines(Range lines) const;
 
   // The op's own input.
   Ring Input(const KernelArgs& args, int64_t channel) const;
-  void Pack(const float* weights, float* to) const;
 
   // `x` and `y` begin at the first of `channels`, and `y` at the first of `lines`.
   void Run(const KernelArgs& args, const float* weights, Ring x, Range lines, Range channels,
            Target y) const;
 
  private:
-  Depthwise(const OpContext& op, const Simd& simd);
+  Depthwise(const OpContext& op, const Simd& simd, PackedInput weights);
 
   const Simd* simd_;
   Window window_;
   int64_t images_, channels_, group_size_;
   Planes planes_;
   Epilogue epilogue_;
-  WeightCache::Packed packed_;
+  PackedInput weights_;
 };
 
 }  // namespace plait::cpu

@@ -70,7 +70,7 @@ class Gemm {
     task_floats_ = gathered_floats_ + (packed_ ? 0 : packing_.block_depth * packing_.panel_columns);
     sums_at_ = task_floats_;
     if (shares_depth_) task_floats_ += planes_.rows() * planes_.columns();
-    task_floats_ = DivideUp(task_floats_, 16) * 16;
+    task_floats_ = PaddedToLines(task_floats_);
   }
 
   void Describe(KernelTraits& traits) const {
@@ -237,11 +237,7 @@ absl::StatusOr<WeightCache::Packed> PackAll(const ValueInfo& b, const Packing& p
   const auto pack = [matrices, packing](const void* from, void* memory) {
     auto* to = static_cast<float*>(memory);
     for (int64_t i = 0; i < matrices.planes(); ++i, to += packing.floats()) {
-      const float* matrix = static_cast<const float*>(from) + matrices.Offset(0, i);
-      packing.ForEachPanel(
-          {0, packing.depth()}, {0, packing.columns}, [&](Range block, Range panel) {
-            packing.PackPanel(matrix, block, panel, to + packing.Offset(block, panel.begin));
-          });
+      packing.PackMatrix(static_cast<const float*>(from) + matrices.Offset(0, i), to);
     }
     return absl::OkStatus();
   };

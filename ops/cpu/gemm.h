@@ -6,7 +6,6 @@
 #define PLAIT_OPS_CPU_GEMM_H_
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <vector>
 

@@ -1,10 +1,10 @@
 #include <utility>
-#include <vector>
 
 #include "device/error.h"
 #include "ops/cpu/integer_gemm.h"
 #include "ops/cpu/integer_operands.h"
-#include "ops/cpu/taps.h"
+#include "ops/cpu/packed_input.h"
+#include "ops/cpu/sliding_window.h"
 #include "ops/window_gradient.h"
 
 namespace plait::cpu {
@@ -14,84 +14,70 @@ static_assert(kMostDepthwiseTaps <= IntegerDepthwiseRun::kMostTaps);
 
 class IntegerDepthwise {
  public:
-  IntegerDepthwise(const OpContext& op, const IntegerSimd& simd)
+  IntegerDepthwise(const OpContext& op, const IntegerSimd& simd, PackedInput weights, int tasks)
       : convolve_(simd.depthwise),
         operands_(op),
-        window_(WithAxes(GradientWindow(op), 2)),
-        runs_(RunsAlong(window_[1])),
-        lines_(op.shape(0)[0] * window_[0].output),
-        channels_(op.shape(0).back()),
-        is_signed_(op.dtype(0) == DType::kInt8) {}
+        window_(op, GradientWindow(op)),
+        weights_(std::move(weights)),
+        is_signed_(op.dtype(0) == DType::kInt8),
+        tasks_(tasks) {}
 
-  // `weights` are [taps, channels].
-  void Run(const KernelArgs& args, const uint8_t* weights, int task, int tasks) const {
-    const WindowAxis& down = window_[0];
-    const WindowAxis& across = window_[1];
-    IntegerDepthwiseRun run;
-    run.channels = channels_;
-    run.pixel_stride = across.stride * channels_;
-    run.x_zero = *args.input<uint8_t>(integer_matmul::kAZero);
-    run.x_is_signed = is_signed_;
-    for (auto [line, end] = Share(lines_, task, tasks); line < end; ++line) {
-      const int64_t y = line % down.output;
-      const Taps rows = TapsAt(down, y);
-      for (const auto& [outputs, columns] : runs_) {
-        run.pixels = outputs.size();
-        run.num_taps = 0;
-        for (int64_t i = rows.begin; i < rows.end; ++i) {
-          const int64_t input_line = line / down.output * down.input + PositionOf(down, y, i);
-          for (int64_t j = columns.begin; j < columns.end; ++j) {
-            const int64_t pixel = input_line * across.input + PositionOf(across, outputs.begin, j);
-            run.taps[run.num_taps++] = {args.input<uint8_t>(0) + pixel * channels_,
-                                        weights + (i * across.kernel + j) * channels_};
-          }
-        }
-        run.finish = operands_.FinishAt(args, 0, line * across.output + outputs.begin, 0);
-        convolve_(run);
-      }
-    }
+  void operator()(const KernelArgs& args) const {
+    const auto* weights = weights_.Get<uint8_t>(args);
+    RunTasks(args, tasks_, [&](int task) { RunShare(args, weights, task); });
   }
 
  private:
+  void RunShare(const KernelArgs& args, const uint8_t* weights, int task) const {
+    const int64_t channels = window_.channels(), width = window_.taps_across();
+    const int64_t row_stride = window_.tap_row_stride(),
+                  column_stride = window_.tap_column_stride();
+    IntegerDepthwiseRun loop;
+    loop.channels = channels;
+    loop.pixel_stride = window_.pixel_stride();
+    loop.x_zero = *args.input<uint8_t>(integer_matmul::kAZero);
+    loop.x_is_signed = is_signed_;
+    window_.ForEachRun(task, tasks_, [&](const SlidingWindow::Run& run) {
+      const uint8_t* x = args.input<uint8_t>(0) + run.first_tap;
+      loop.pixels = run.pixels.size();
+      loop.num_taps = 0;
+      for (int64_t i = 0; i < run.down.size(); ++i) {
+        const int64_t first = (run.down.begin + i) * width + run.across.begin;
+        for (int64_t j = 0; j < run.across.size(); ++j) {
+          loop.taps[loop.num_taps++] = {x + i * row_stride + j * column_stride,
+                                        weights + (first + j) * channels};
+        }
+      }
+      loop.finish = operands_.FinishAt(args, 0, run.pixels.begin, 0);
+      convolve_(loop);
+    });
+  }
+
   decltype(IntegerSimd::depthwise) convolve_;
   IntegerOperands operands_;  // In one plane, since all rows have the same weights.
-  Window window_;
-  std::vector<TapRun> runs_;
-  int64_t lines_;
-  int64_t channels_;
+  SlidingWindow window_;
+  PackedInput weights_;  // As [taps, channels].
   bool is_signed_;
+  int tasks_;
 };
 
 }  // namespace
 
 KernelOr CreateIntegerDepthwise(const OpContext& op, const Kernels& kernels) {
-  const ValueInfo& b = *op.inputs[integer_matmul::kB];
-  const auto by_tap = [channels = op.shape(0).back(), taps = b.type.shape.back()](const void* from,
-                                                                                  void* to) {
+  const TensorType& b = op.type(integer_matmul::kB);
+  const auto by_tap = [channels = op.shape(0).back(), taps = b.shape.back()](const void* from,
+                                                                             void* to) {
     const auto* filters = static_cast<const uint8_t*>(from);
     for (int64_t c = 0; c < channels; ++c) {
       for (int64_t t = 0; t < taps; ++t) static_cast<uint8_t*>(to)[t * channels + c] = *filters++;
     }
-    return absl::OkStatus();
   };
   KernelTraits traits = kernels.TraitsFor(op);
-  WeightCache::Packed packed;
-  if (WeightCache::Keeps(b)) {
-    ASSIGN_OR_RETURN(
-        packed, kernels.weights().Get(b, "depthwise " + b.type.ToString(), b.type.bytes(), by_tap));
-    traits.refresh = packed.refresh;
-  } else {
-    traits.scratch_bytes = b.type.bytes();
-  }
-  return MakeKernel(
-      traits, [by_tap, kept = std::move(packed.buffer), tasks = traits.tasks,
-               depthwise = IntegerDepthwise(op, IntegerSimdOf(kernels))](const KernelArgs& args) {
-        if (kept.handle == nullptr) {
-          by_tap(args.input<uint8_t>(integer_matmul::kB), args.scratch).IgnoreError();
-        }
-        const auto* weights = static_cast<const uint8_t*>(kept.handle ? kept.handle : args.scratch);
-        RunTasks(args, tasks, [&](int task) { depthwise.Run(args, weights, task, tasks); });
-      });
+  ASSIGN_OR_RETURN(PackedInput weights,
+                   PackedInput::Create(op, integer_matmul::kB, "depthwise " + b.ToString(),
+                                       b.bytes(), by_tap, kernels.weights(), traits));
+  return MakeKernel(traits, IntegerDepthwise(op, IntegerSimd::Select(kernels.portable()),
+                                             std::move(weights), traits.tasks));
 }
 
 }  // namespace plait::cpu

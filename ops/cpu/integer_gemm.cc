@@ -28,13 +28,6 @@ struct BytePanels {
     simd.pack_panel({matrix + panel.begin, columns, 1}, is_signed, depth, panel.size(), to);
   }
 
-  template <typename Body>
-  void ForEach(Range share, Body body) const {
-    for (int64_t n = share.begin; n < share.end; n += simd.panel_columns) {
-      body(Range{n, std::min(n + simd.panel_columns, share.end)});
-    }
-  }
-
   // From [columns, channels, taps] to [taps, channels, columns].
   std::vector<uint8_t> MatrixOfFilters(const uint8_t* filters) const {
     std::vector<uint8_t> matrix(depth * columns);
@@ -49,7 +42,7 @@ struct BytePanels {
 
   void PackMatrix(const uint8_t* from, int8_t* to) const {
     const std::vector<uint8_t> matrix = taps > 0 ? MatrixOfFilters(from) : std::vector<uint8_t>();
-    ForEach({0, columns}, [&](Range panel) {
+    InPieces({0, columns}, simd.panel_columns, [&](Range panel) {
       PackPanel(taps > 0 ? matrix.data() : from, panel, to + simd.PanelBytes(depth, panel.begin));
     });
   }
@@ -94,10 +87,10 @@ class IntegerGemm {
     }
     const int64_t panel_bytes =
         packed_.handle ? 0 : panels.simd.PanelBytes(panels.depth, panels.simd.panel_columns);
-    task_words_ = patches_at_ = DivideUp(block_rows_ * row_words_ + panel_bytes / 4, 16) * 16;
+    task_words_ = patches_at_ = PaddedToLines(block_rows_ * row_words_ + panel_bytes / 4);
     if (integer_matmul::HasWindow(op)) {
       patches_.emplace(WithAxes(GradientWindow(op), 3), op.shape(IntegerInput::kA).back(), 1);
-      task_words_ += DivideUp(block_rows_ * panels.depth, 64) * 16;
+      task_words_ += PaddedToLines(DivideUp(block_rows_ * panels.depth, 4));
     }
   }
 
@@ -151,7 +144,7 @@ class IntegerGemm {
              simd.PanelBytes(depth, column);
     };
     auto* own_panel = reinterpret_cast<int8_t*>(scratch + block_rows_ * row_words_);
-    panels_.ForEach(columns, [&](Range panel) {
+    InPieces(columns, panels_.simd.panel_columns, [&](Range panel) {
       const int64_t first = panel.begin;
       const int8_t* b = own_panel;
       const int8_t* next = own_panel;
@@ -197,7 +190,7 @@ bool AcceptsIntegerGemm(const OpContext& op) {
 
 KernelOr CreateIntegerGemm(const OpContext& op, const Kernels& kernels) {
   const ValueInfo& b = *op.inputs[IntegerInput::kB];
-  const BytePanels panels = {.simd = IntegerSimdOf(kernels),
+  const BytePanels panels = {.simd = IntegerSimd::Select(kernels.portable()),
                              .depth = integer_matmul::LeftShape(op).back(),
                              .columns = op.output().shape.back(),
                              .taps = op.attrs.Int("filters") != 0 ? b.type.shape.back() : 0,

@@ -5,13 +5,8 @@
 #define PLAIT_OPS_CPU_INTEGER_GEMM_H_
 
 #include "ops/cpu/kernels.h"
-#include "ops/cpu/simd_integers.h"
 
 namespace plait::cpu {
-
-inline IntegerSimd IntegerSimdOf(const Kernels& kernels) {
-  return IntegerSimd::Select(kernels.tier() == KernelTier::kPortable);
-}
 
 // It takes windows of up to three axes, and the filters of a dense product only if it can pack them
 // ahead of the run.

@@ -37,10 +37,7 @@ const TunedKernel* FindTuned(const OpContext& op) {
 }  // namespace
 
 Kernels::Kernels(KernelTier tier, int threads, DeviceContext& context)
-    : tier_(tier),
-      threads_(threads),
-      simd_(Simd::Select(tier == KernelTier::kPortable)),
-      weights_(context) {}
+    : tier_(tier), threads_(threads), simd_(Simd::Select(portable())), weights_(context) {}
 
 bool Kernels::Has(const OpContext& op) const {
   return tier_ != KernelTier::kReference && FindTuned(op) != nullptr;

@@ -23,6 +23,7 @@ class Kernels final : public KernelLibrary {
   KernelOr Create(const OpContext& op) const override;
 
   KernelTier tier() const { return tier_; }
+  bool portable() const { return tier_ == KernelTier::kPortable; }
   int threads() const { return threads_; }
   const Simd& simd() const { return simd_; }
   WeightCache& weights() const { return weights_; }

@@ -29,7 +29,7 @@ KernelOr ByRows(const OpContext& op, const Kernels& kernels, Body body) {
 }
 
 bool AcceptsSoftmax(const OpContext& op) {
-  return op.dtype(0) == DType::kFloat32 && *AxisOf(op) == op.type(0).rank() - 1;
+  return IsFloat32(op) && *AxisOf(op) == op.type(0).rank() - 1;
 }
 
 KernelOr CreateSoftmax(const OpContext& op, const Kernels& kernels) {
@@ -77,7 +77,7 @@ bool AcceptsLayerNormGradient(const OpContext& op) { return IsFloat32(op) && IsO
 // Each task sums the scale's gradient over its own rows.
 KernelOr CreateLayerNormGradient(const OpContext& op, const Kernels& kernels) {
   const int64_t columns = RowLength(op);
-  const int64_t stride = DivideUp(columns, 16) * 16;
+  const int64_t stride = PaddedToLines(columns);
   KernelTraits traits = kernels.TraitsFor(op);
   traits.overwritable = {0, 2};
   traits.scratch_bytes = (traits.tasks - 1) * stride * static_cast<int64_t>(sizeof(float));

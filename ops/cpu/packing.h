@@ -55,6 +55,13 @@ struct Packing {
     return to;
   }
 
+  // All of `b`, into `floats()` of memory.
+  void PackMatrix(const float* b, float* memory) const {
+    ForEachPanel({0, depth()}, {0, columns}, [&](Range block, Range panel) {
+      PackPanel(b, block, panel, memory + Offset(block, panel.begin));
+    });
+  }
+
   // A panel of an unpacked `b`, for `rows` of the result.
   Source Panel(const float* b, Range block, Range panel, int64_t rows, float* scratch) const {
     const Source whole = {b, depth_stride, column_stride};

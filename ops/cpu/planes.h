@@ -58,9 +58,8 @@ class Planes {
   // across.
   template <typename Body>
   void ForEachBlockInShare(int part, int parts, Body body) const {
-    constexpr int64_t kCacheLineWords = 16;
     const int across = planes_ * rows_ < 8 * parts && columns_ > 64 * parts ? parts : 1;
-    const Range columns = Share(columns_, part, across, kCacheLineWords);
+    const Range columns = Share(columns_, part, across, kLineWords);
     ForEachInShare(part, across > 1 ? 1 : parts,
                    [&](int64_t plane, Range rows) { body(plane, rows, columns); });
   }

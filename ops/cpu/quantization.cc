@@ -1,4 +1,4 @@
-// Conversions between f32 and bytes, i32 or the 16-bit floats.
+// Quantized ops: conversions between float32 and bytes, and products of bytes.
 
 #include "ops/quantization.h"
 
@@ -7,6 +7,7 @@
 #include "ops/cpu/families.h"
 #include "ops/cpu/integer_gemm.h"
 #include "ops/cpu/planes.h"
+#include "ops/cpu/simd_quantize.h"
 
 namespace plait::cpu {
 namespace {
@@ -19,7 +20,7 @@ KernelOr CreateConversion(const OpContext& op, const Kernels& kernels) {
   for (int i = 0; i < op.num_inputs(); ++i) strides.push_back(StridesOver(shape, op.shape(i)));
   CollapseAxes(shape, absl::MakeSpan(strides));
   const KernelTraits traits = kernels.TraitsFor(op);
-  return MakeKernel(traits, [convert = IntegerSimdOf(kernels).*kConvert,
+  return MakeKernel(traits, [convert = QuantizeSimd::Select(kernels.portable()).*kConvert,
                              planes = Planes(shape, std::move(strides)), tasks = traits.tasks,
                              is_signed = op.dtype(2) == DType::kInt8](const KernelArgs& args) {
     RunTasks(args, tasks, [&](int task) {
@@ -40,18 +41,16 @@ bool ConvertsBytes(const OpContext& op) {
   return op.dtype(1) == DType::kFloat32 && IsByte(op.dtype(2));
 }
 
-// Part of `count` elements, in whole cache lines of bytes.
-Range FlatShare(int64_t count, int task, int tasks) { return Share(count, task, tasks, 64); }
-
 KernelOr CreateDynamicQuantize(const OpContext& op, const Kernels& kernels) {
   KernelTraits traits = kernels.TraitsFor(op);
   traits.scratch_bytes = traits.tasks * int64_t{2 * sizeof(float)};
-  return MakeKernel(traits, [simd = IntegerSimdOf(kernels), count = op.type(0).elements(),
+  return MakeKernel(traits, [simd = QuantizeSimd::Select(kernels.portable()),
+                             count = op.type(0).elements(),
                              tasks = traits.tasks](const KernelArgs& args) {
     const auto* x = args.input<float>(0);
     auto* bounds = static_cast<float*>(args.scratch);
     RunTasks(args, tasks, [&](int task) {
-      const Range share = FlatShare(count, task, tasks);
+      const Range share = Share(count, task, tasks, kLineBytes);
       const Extremes part = simd.extremes(x + share.begin, share.size());
       bounds[task] = part.low;
       bounds[tasks + task] = part.high;
@@ -68,41 +67,11 @@ KernelOr CreateDynamicQuantize(const OpContext& op, const Kernels& kernels) {
     const uint8_t none = 0;
     quantize(&below_zero, zero, 1, &none);
     RunTasks(args, tasks, [&](int task) {
-      const Range share = FlatShare(count, task, tasks);
+      const Range share = Share(count, task, tasks, kLineBytes);
       quantize(x + share.begin, args.output<uint8_t>() + share.begin, share.size(), zero);
     });
   });
 }
-
-// Null if there is none.
-CastLoop IntegerSimd::* CastLoopOf(const OpContext& op) {
-  const auto between = [&](DType other, auto from, auto to) {
-    if (op.dtype(0) == other && op.output().dtype == DType::kFloat32) return from;
-    return op.dtype(0) == DType::kFloat32 && op.output().dtype == other ? to : nullptr;
-  };
-  for (const auto loop :
-       {between(DType::kFloat16, &IntegerSimd::from_f16, &IntegerSimd::to_f16),
-        between(DType::kBFloat16, &IntegerSimd::from_bf16, &IntegerSimd::to_bf16)}) {
-    if (loop != nullptr) return loop;
-  }
-  return nullptr;
-}
-
-KernelOr CreateCast(const OpContext& op, const Kernels& kernels) {
-  const KernelTraits traits = kernels.TraitsFor(op);
-  return MakeKernel(traits,
-                    [cast = IntegerSimdOf(kernels).*CastLoopOf(op), from_size = SizeOf(op.dtype(0)),
-                     to_size = SizeOf(op.output().dtype), count = op.output().elements(),
-                     tasks = traits.tasks](const KernelArgs& args) {
-                      RunTasks(args, tasks, [&](int task) {
-                        const Range share = FlatShare(count, task, tasks);
-                        cast(args.input<uint8_t>(0) + share.begin * from_size,
-                             args.output<uint8_t>() + share.begin * to_size, share.size());
-                      });
-                    });
-}
-
-bool HasCastLoop(const OpContext& op) { return CastLoopOf(op) != nullptr; }
 
 KernelOr CreateIntegerProduct(const OpContext& op, const Kernels& kernels) {
   if (op.attrs.Int("depthwise") != 0) return CreateIntegerDepthwise(op, kernels);
@@ -113,11 +82,10 @@ KernelOr CreateIntegerProduct(const OpContext& op, const Kernels& kernels) {
 
 void AddQuantization(std::vector<TunedKernel>& table) {
   table.push_back(
-      {"plait.Quantize", CreateConversion<float, uint8_t, &IntegerSimd::quantize>, ConvertsBytes});
-  table.push_back({"plait.Dequantize", CreateConversion<uint8_t, float, &IntegerSimd::dequantize>,
+      {"plait.Quantize", CreateConversion<float, uint8_t, &QuantizeSimd::quantize>, ConvertsBytes});
+  table.push_back({"plait.Dequantize", CreateConversion<uint8_t, float, &QuantizeSimd::dequantize>,
                    ConvertsBytes});
   table.push_back({"DynamicQuantizeLinear", CreateDynamicQuantize});
-  table.push_back({"Cast", CreateCast, HasCastLoop});
   table.push_back({"plait.IntegerMatMul", CreateIntegerProduct, AcceptsIntegerGemm});
 }
 

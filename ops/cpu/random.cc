@@ -37,7 +37,7 @@ KernelOr CreateDropout(const OpContext& op, const Kernels& kernels) {
                                               static_cast<uint32_t>(threshold),
                                               static_cast<float>(1 / (1 - ratio))};
                       RunTasks(args, tasks, [&](int task) {
-                        const Range share = Share(count, task, tasks, 16);
+                        const Range share = Share(count, task, tasks, kLineWords);
                         dropout(run, share.begin, share.end);
                       });
                       return absl::OkStatus();
@@ -58,7 +58,7 @@ KernelOr CreateNormal(const OpContext& op, const Kernels& kernels) {
         const auto [stream, offset] = source(args);
         const NormalRun run = {args.output<float>(), stream[0], stream[1], offset, mean, scale};
         RunTasks(args, tasks, [&](int task) {
-          const Range share = Share(count, task, tasks, 16);
+          const Range share = Share(count, task, tasks, kLineWords);
           normal(run, share.begin, share.end);
         });
       });

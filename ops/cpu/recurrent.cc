@@ -1,162 +1,20 @@
-// RNN, GRU and LSTM in float32, as one loop whatever their length. The elementwise part of a step
-// is recorded from the formulas of ops/recurrent.h, and runs as two regions.
+// RNN, GRU and LSTM in float32, as one loop whatever their length.
 
 #include "ops/recurrent.h"
 
 #include <algorithm>
 #include <array>
-#include <optional>
 #include <utility>
 #include <vector>
 
 #include "device/error.h"
+#include "ops/cpu/cell_code.h"
 #include "ops/cpu/families.h"
-#include "ops/cpu/packing.h"
-#include "ops/region.h"
+#include "ops/cpu/gate_weights.h"
+#include "ops/cpu/packed_input.h"
 
 namespace plait::cpu {
 namespace {
-
-// One of a cell's formulas. The inputs of `code` are the cell's operands, and then `numbers`. It is
-// empty if the result is the hidden state as it stands.
-struct CellFormula {
-  RegionCode code;
-  absl::InlinedVector<float, kMaxRegionInputs - Cell::kOperands> numbers;
-};
-
-class FormulaRecorder final : public OpBuilder {
- public:
-  // Nothing if a region cannot hold it.
-  static std::optional<CellFormula> Record(const Cell& cell, decltype(&Cell::InnerOf) formula) {
-    FormulaRecorder recorder;
-    (cell.*formula)(recorder, {0, 1, 2, 3, 4, 5, 6, 7, 8});
-    const int inputs = Cell::kOperands + static_cast<int>(recorder.numbers_.size());
-    if (!recorder.status().ok()) return std::nullopt;
-    for (Instruction& instruction : recorder.code_) {
-      for (uint8_t& operand : instruction.operands) {
-        if (operand >= kMaxRegionInputs) operand -= kMaxRegionInputs - inputs;
-      }
-    }
-    return CellFormula{AssignTiles(inputs, recorder.code_.data(), recorder.code_.size()),
-                       recorder.numbers_};
-  }
-
-  Value Constant(Tensor value) override {
-    const auto number = static_cast<float>(value.ToDoubles()[0]);
-    const auto index = std::ranges::find(numbers_, number) - numbers_.begin();
-    if (index == std::ssize(numbers_)) numbers_.push_back(number);
-    if (Cell::kOperands + index >= kMaxRegionInputs) Fail(Unsupported("too many numbers"));
-    return static_cast<Value>(Cell::kOperands + index);
-  }
-
- private:
-  // Until the numbers are all known, results are numbered from kMaxRegionInputs.
-  absl::StatusOr<Values> Append(const OpDef& def, OpCall call) override {
-    if (def.name == "plait.ScalarLike") return Values{Constant(call.attrs.TensorValue("value"))};
-    const ValueInfo operand;
-    OpContext op = {.def = &def, .attrs = call.attrs};
-    op.inputs.assign(call.inputs.size(), &operand);
-    const std::optional<ScalarOp> scalar = AsScalarOp(op);
-    if (!scalar || code_.size() == kMaxRegionInstructions) return Unsupported("not a region");
-    std::ranges::copy(call.inputs, code_.emplace_back(Instruction{*scalar}).operands.begin());
-    return Values{kMaxRegionInputs + static_cast<Value>(code_.size()) - 1};
-  }
-
-  decltype(Region::code) code_;
-  decltype(CellFormula::numbers) numbers_;
-};
-
-struct CellCode {
-  CellFormula inner, hidden;
-};
-
-// For each direction. Empty if some formula is not a region.
-std::vector<CellCode> RecordCells(const Recurrence& r) {
-  std::vector<CellCode> cells;
-  for (const Cell& cell : r.cells) {
-    const std::optional<CellFormula> inner = FormulaRecorder::Record(cell, &Cell::InnerOf);
-    const std::optional<CellFormula> hidden = FormulaRecorder::Record(cell, &Cell::HiddenOf);
-    if (!inner || !hidden) return {};
-    cells.push_back({*inner, *hidden});
-  }
-  return cells;
-}
-
-// W or R, as a list of matrices that are packed one after another. Each is the transpose of the
-// rows of some gates in one direction.
-class GateWeights {
- public:
-  // Each direction has a matrix for each of `widths` that is not 0.
-  GateWeights(const Simd& simd, int64_t directions, Dims widths, int64_t depth) {
-    constexpr int64_t kMostBlockDepth = 512;
-    for (int64_t direction = 0; direction < directions; ++direction) {
-      for (const int64_t width : widths) {
-        if (width == 0) continue;
-        const Packing packing =
-            Packing::Of(simd, depth, width, /*depth_stride=*/1, depth, kMostBlockDepth);
-        matrices_.push_back({packing, floats_});
-        floats_ += packing.floats();
-      }
-    }
-  }
-
-  int64_t floats() const { return floats_; }
-
-  void Pack(const float* from, float* to) const {
-    for (const auto& [packing, offset] : matrices_) {
-      packing.ForEachPanel(
-          {0, packing.depth()}, {0, packing.columns}, [&](Range block, Range panel) {
-            packing.PackPanel(from, block, panel, to + offset + packing.Offset(block, panel.begin));
-          });
-      from += packing.columns * packing.depth();
-    }
-  }
-
-  struct Product {
-    int matrix;
-    int64_t rows;
-    Source a;
-    Target y;
-    const float* bias = nullptr;  // If null, the product is added to `y`.
-    // Takes the panels last to first. When that alternates, each product starts with those that
-    // the one before left in the caches.
-    bool backward = false;
-  };
-
-  // Does part `part` of the columns.
-  void Multiply(const float* packed, const Product& product, int part, int parts) const {
-    const auto& [packing, offset] = matrices_[product.matrix];
-    const Simd& simd = *packing.simd;
-    const Range panels = Share(DivideUp(packing.columns, packing.panel_columns), part, parts);
-    const auto column_of = [&](int64_t i) {
-      return (product.backward ? panels.end - 1 - i : panels.begin + i) * packing.panel_columns;
-    };
-    for (int64_t k = 0; k < packing.depth(); k += packing.block_depth) {
-      const Range block = {k, std::min(k + packing.block_depth, packing.depth())};
-      for (int64_t i = 0; i < panels.size(); ++i) {
-        const int64_t column = column_of(i);
-        const int64_t columns = std::min(packing.panel_columns, packing.columns - column);
-        const int64_t next = column_of(std::min(i + 1, panels.size() - 1));
-        const bool starts = product.bias != nullptr && k == 0;
-        const Finish finish = {.bias = starts ? product.bias + column : nullptr};
-        simd.multiply_panel(
-            {product.rows,
-             columns,
-             block.size(),
-             product.a.from(0, k),
-             {packed + offset + packing.Offset(block, column), simd.PaddedWidth(columns), 1},
-             product.y.from(0, column),
-             !starts,
-             starts ? &finish : nullptr,
-             packed + offset + packing.Offset(block, next)});
-      }
-    }
-  }
-
- private:
-  std::vector<std::pair<Packing, int64_t>> matrices_;  // Each with its offset when packed.
-  int64_t floats_ = 0;
-};
 
 // The work is cut into sweeps, each of which takes some of the batch through every step of one
 // direction. They share nothing, so threads need not meet at each step. A sweep that is alone
@@ -189,7 +47,7 @@ class RecurrentKernel {
 
     const auto take = [&](int64_t rows, int64_t columns) {
       // Rows that lie a multiple of a page apart would compete for a few lines of the first cache.
-      const Area area = {task_floats_, DivideUp(columns, kLineFloats) * kLineFloats + kLineFloats};
+      const Area area = {task_floats_, PaddedToLines(columns) + kLineWords};
       task_floats_ += rows * area.row_stride;
       return area;
     };
@@ -199,31 +57,18 @@ class RecurrentKernel {
     for (Area* state : {&hidden_, &inner_, &reset_}) *state = take(rows_, r_.hidden_size);
   }
 
-  // Packs the weights that can be packed ahead of the run, and finds the others room in scratch.
+  // Has the weights packed, and describes the scratch.
   absl::Status Prepare(const OpContext& op, WeightCache& cache, KernelTraits& traits) {
-    int64_t floats = tasks_ * task_floats_;
+    traits.scratch_bytes = tasks_ * task_floats_ * SizeOf(DType::kFloat32);
     for (const int i : {0, 1}) {
-      const GateWeights& weights = weights_[i];
-      if (!WeightCache::Keeps(*op.inputs[kW + i])) {
-        packed_at_[i] = std::exchange(floats, floats + weights.floats());
-        continue;
-      }
-      const auto pack = [weights](const void* from, void* to) {
+      const auto pack = [weights = weights_[i]](const void* from, void* to) {
         weights.Pack(static_cast<const float*>(from), static_cast<float*>(to));
-        return absl::OkStatus();
       };
       ASSIGN_OR_RETURN(
-          WeightCache::Packed packed,
-          cache.Get(*op.inputs[kW + i], absl::StrCat(op.def->name, i, ToString(op.shape(kW + i))),
-                    weights.floats() * SizeOf(DType::kFloat32), pack));
-      packed_[i] = std::move(packed.buffer);
-      if (!packed.refresh) continue;
-      traits.refresh = [first = traits.refresh, second = packed.refresh]() -> absl::Status {
-        RETURN_IF_ERROR(first ? first() : absl::OkStatus());
-        return second();
-      };
+          packed_[i],
+          PackedInput::Create(op, kW + i, absl::StrCat(op.def->name, i, ToString(op.shape(kW + i))),
+                              weights_[i].floats() * SizeOf(DType::kFloat32), pack, cache, traits));
     }
-    traits.scratch_bytes = floats * SizeOf(DType::kFloat32);
     return absl::OkStatus();
   }
 
@@ -232,13 +77,7 @@ class RecurrentKernel {
       if (Length(args, row) < 0 || Length(args, row) > r_.steps) return Invalid(r_.LengthsError());
     }
     auto* scratch = static_cast<float*>(args.scratch);
-    std::array<const float*, 2> packed = {};
-    for (const int i : {0, 1}) {
-      packed[i] = static_cast<const float*>(packed_[i].handle);
-      if (packed[i] != nullptr) continue;
-      weights_[i].Pack(args.input<float>(kW + i), scratch + packed_at_[i]);
-      packed[i] = scratch + packed_at_[i];
-    }
+    const std::array packed = {packed_[0].Get<float>(args), packed_[1].Get<float>(args)};
     RunTasks(args, tasks_, [&](int task) {
       const Range sweeps = Share(batch_parts_ * r_.directions(), task, tasks_);
       for (int64_t i = sweeps.begin; i < sweeps.end; ++i) {
@@ -251,7 +90,6 @@ class RecurrentKernel {
 
  private:
   using enum Recurrence::Input;
-  static constexpr int64_t kLineFloats = 16;
 
   // A matrix in each task's scratch.
   struct Area {
@@ -416,10 +254,9 @@ class RecurrentKernel {
   std::vector<CellCode> cells_;
   int64_t width_;  // Of all the gates.
   int64_t joint_width_;
-  // For W and R. Each is packed in a buffer of its own, or else in scratch with every run.
+  // For W and R.
   std::array<GateWeights, 2> weights_;
-  std::array<Buffer, 2> packed_;
-  std::array<int64_t, 2> packed_at_ = {};
+  std::array<PackedInput, 2> packed_;
   InputSet given_;
   int outputs_;
   bool has_wide_lengths_;

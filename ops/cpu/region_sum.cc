@@ -20,7 +20,7 @@ class RegionSum {
     if (op.attrs.Int("mean") != 0) scale_ = 1.0F / static_cast<float>(terms);
     // Each task but the first has sums of its own, which must not cost more than it saves.
     tasks_ = traits.tasks = static_cast<int>(std::clamp<int64_t>(terms / 8, 1, traits.tasks));
-    stride_ = DivideUp(sums_, 16) * 16;
+    stride_ = PaddedToLines(sums_);
     traits.scratch_bytes = (tasks_ - 1) * stride_ * static_cast<int64_t>(sizeof(float));
   }
 

@@ -12,7 +12,6 @@
 
 namespace plait::cpu {
 
-// A matrix of 32-bit words.
 template <typename T>
 struct Matrix {
   T* at(int64_t row, int64_t column) const {

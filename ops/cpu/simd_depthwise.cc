@@ -1,6 +1,5 @@
 // A line of a depthwise convolution. Each input is loaded once for all the taps that meet it.
 
-#include <algorithm>
 #include <cstdint>
 
 #include "ops/cpu/simd.h"

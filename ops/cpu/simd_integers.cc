@@ -9,86 +9,17 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/cpu/simd_integers.cc"
 #include "hwy/foreach_target.h"
 // Must follow foreach_target.h.
-#include "ops/cpu/vectors-inl.h"
+#include "ops/cpu/bytes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
 namespace {
-
-constexpr hn::ScalableTag<int32_t> kWords;
-constexpr hn::ScalableTag<uint32_t> kBits;
-constexpr hn::Rebind<uint8_t, decltype(kWords)> kByteForEachWord;
-using Words = hn::VFromD<decltype(kWords)>;
-
-HWY_INLINE Words SplatWord(int32_t x) { return hn::Set(kWords, x); }
-
-// What turns a byte into a u8, by exclusive or.
-constexpr uint8_t Flip(bool is_signed) { return is_signed ? 0x80 : 0; }
-
-template <typename Tag>
-HWY_INLINE auto LoadAs(Tag tag, const hn::TFromD<Tag>* from, Whole /*access*/) {
-  return hn::LoadU(tag, from);
-}
-template <typename Tag>
-HWY_INLINE auto LoadAs(Tag tag, const hn::TFromD<Tag>* from, Partial access) {
-  return hn::LoadN(tag, from, access.lanes);
-}
-
-template <typename Tag>
-HWY_INLINE void StoreAs(hn::VFromD<Tag> v, Tag tag, hn::TFromD<Tag>* to, Whole /*access*/) {
-  hn::StoreU(v, tag, to);
-}
-template <typename Tag>
-HWY_INLINE void StoreAs(hn::VFromD<Tag> v, Tag tag, hn::TFromD<Tag>* to, Partial access) {
-  hn::StoreN(v, tag, to, access.lanes);
-}
-
-// One vector of the first row of `m`.
-template <typename T, typename Access>
-HWY_INLINE auto LoadColumns(Matrix<const T> m, int64_t column, Access access) {
-  const hn::Rebind<T, decltype(kWords)> tag;
-  return m.column_stride == 0 ? hn::Set(tag, *m.data) : LoadAs(tag, m.data + column, access);
-}
-
-// Each byte as a u8 or as an i8, flipped if it was the other, or as the number that it is.
-template <typename Bytes>
-HWY_INLINE Words Unsigned(Bytes bytes, bool is_signed) {
-  return hn::Xor(hn::PromoteTo(kWords, bytes), SplatWord(Flip(is_signed)));
-}
-template <typename Bytes>
-HWY_INLINE Words Signed(Bytes bytes, bool is_signed) {
-  return hn::Sub(Unsigned(bytes, is_signed), SplatWord(128));
-}
-template <typename Bytes>
-HWY_INLINE Vector Real(Bytes bytes, bool is_signed) {
-  return hn::ConvertTo(kFloats, hn::Sub(Unsigned(bytes, is_signed), SplatWord(Flip(is_signed))));
-}
-
-HWY_INLINE Vector ZeroIfNan(Vector x) { return hn::IfThenZeroElse(hn::IsNaN(x), x); }
-
-class Quantizer {
- public:
-  PLAIT_INLINE explicit Quantizer(bool is_signed)
-      : lowest_(Splat(is_signed ? -128 : 0)), highest_(Splat(is_signed ? 127 : 255)) {}
-
-  template <typename Access>
-  PLAIT_INLINE void Store(Vector x, Vector scale, Vector zero, uint8_t* to, Access access) const {
-    const Vector level = ZeroIfNan(hn::Add(hn::Round(hn::Div(x, scale)), zero));
-    const Words word = hn::ConvertInRangeTo(kWords, hn::Clamp(level, lowest_, highest_));
-    StoreAs(hn::TruncateTo(kByteForEachWord, hn::BitCast(kBits, word)), kByteForEachWord, to,
-            access);
-  }
-
- private:
-  Vector lowest_, highest_;
-};
 
 void CopyBytes(ByteSource from, Matrix<uint8_t> to, int64_t rows, int64_t columns) {
   constexpr hn::ScalableTag<uint8_t> kBytes;
@@ -374,87 +305,6 @@ void Depthwise(const IntegerDepthwiseRun& run) {
   run.x_is_signed ? DepthwiseOn<int8_t>(run) : DepthwiseOn<uint8_t>(run);
 }
 
-// Calls `body(row, column, access, scale, zero)` for each vector.
-template <typename Body>
-HWY_INLINE void ForEachScale(const Conversion& c, Body body) {
-  const auto zero_at = [&](int64_t row, int64_t column, auto access) PLAIT_INLINE {
-    return Real(LoadColumns(c.zero.from(row, 0), column, access), c.is_signed);
-  };
-  for (int64_t row = 0; row < c.rows; ++row) {
-    const Vector first_zero = zero_at(row, 0, Partial{1});
-    ForEachVector(c.columns, [&](int64_t column, auto access) PLAIT_INLINE {
-      body(row, column, access, LoadColumns(c.scale.from(row, 0), column, access),
-           c.zero.column_stride == 0 ? first_zero : zero_at(row, column, access));
-    });
-  }
-}
-
-void Quantize(Conversion shared, Source x, Matrix<uint8_t> y) {
-  const Conversion c = shared;  // A copy, which no store can alias.
-  const Quantizer quantizer(c.is_signed);
-  ForEachScale(c, [=](int64_t row, int64_t column, auto access, Vector scale,
-                      Vector zero) PLAIT_INLINE {
-    quantizer.Store(access.Load(x.at(row, 0) + column), scale, zero, y.at(row, 0) + column, access);
-  });
-}
-
-void Dequantize(Conversion shared, ByteSource x, Target y) {
-  const Conversion c = shared;
-  ForEachScale(c, [=](int64_t row, int64_t column, auto access, Vector scale,
-                      Vector zero) PLAIT_INLINE {
-    const auto bytes = LoadAs(kByteForEachWord, x.at(row, 0) + column, access);
-    access.Store(hn::Mul(hn::Sub(Real(bytes, c.is_signed), zero), scale), y.at(row, 0) + column);
-  });
-}
-
-Extremes FindExtremes(const float* x, int64_t count) {
-  Vector low = Splat(0);
-  Vector high = Splat(0);
-  auto nan = hn::MaskFalse(kFloats);
-  ForEachVector(count, [&](int64_t i, auto access) PLAIT_INLINE {
-    const Vector v = access.Load(x + i);
-    low = hn::Min(low, v);
-    high = hn::Max(high, v);
-    nan = hn::Or(nan, hn::IsNaN(v));
-  });
-  constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
-  if (!hn::AllFalse(kFloats, nan)) return {kNan, kNan};
-  return {hn::ReduceMin(kFloats, low), hn::ReduceMax(kFloats, high)};
-}
-
-constexpr hn::Rebind<uint16_t, decltype(kWords)> kHalfBits;
-constexpr hn::Rebind<hwy::float16_t, decltype(kWords)> kHalves;
-using HalfBits = hn::VFromD<decltype(kHalfBits)>;
-
-HWY_INLINE Vector FromF16(HalfBits x) {
-  const Vector y = hn::PromoteTo(kFloats, hn::BitCast(kHalves, x));
-#if HWY_TARGET == HWY_SSE2
-  // Without F16C, Highway takes infinities and NaNs for numbers past the largest.
-  const Vector infinity = Splat(std::numeric_limits<float>::infinity());
-  return hn::Or(y, hn::IfThenElseZero(hn::Ge(hn::Abs(y), Splat(0x1p16F)), infinity));
-#else
-  return y;
-#endif
-}
-HWY_INLINE HalfBits ToF16(Vector x) { return hn::BitCast(kHalfBits, hn::DemoteTo(kHalves, x)); }
-
-HWY_INLINE Vector FromBf16(HalfBits x) {
-  return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kBits, x)));
-}
-HWY_INLINE HalfBits ToBf16(Vector x) {
-  constexpr hn::Rebind<hwy::bfloat16_t, decltype(kWords)> kBrainHalves;
-  return hn::BitCast(kHalfBits, hn::DemoteTo(kBrainHalves, x));
-}
-
-template <typename From, typename To, auto kCast>
-void Cast(const void* x, void* y, int64_t count) {
-  ForEachVector(count, [&](int64_t i, auto access) PLAIT_INLINE {
-    const auto from =
-        LoadAs(hn::Rebind<From, decltype(kWords)>(), static_cast<const From*>(x) + i, access);
-    StoreAs(kCast(from), hn::Rebind<To, decltype(kWords)>(), static_cast<To*>(y) + i, access);
-  });
-}
-
 void FillIntegers(IntegerSimd& simd) {
   simd = {.lanes = kLanes,
           .step_depth = kStepDepth,
@@ -463,14 +313,7 @@ void FillIntegers(IntegerSimd& simd) {
           .copy = CopyBytes,
           .pack_panel = PackPanel,
           .multiply_panel = MultiplyPanel,
-          .depthwise = Depthwise,
-          .quantize = Quantize,
-          .dequantize = Dequantize,
-          .extremes = FindExtremes,
-          .from_f16 = Cast<uint16_t, float, FromF16>,
-          .from_bf16 = Cast<uint16_t, float, FromBf16>,
-          .to_f16 = Cast<float, uint16_t, ToF16>,
-          .to_bf16 = Cast<float, uint16_t, ToBf16>};
+          .depthwise = Depthwise};
 }
 
 }  // namespace
@@ -484,7 +327,7 @@ HWY_EXPORT(FillIntegers);
 
 IntegerSimd IntegerSimd::Select(bool portable) {
   IntegerSimd simd{};
-  (portable ? HWY_STATIC_DISPATCH(FillIntegers) : *HWY_DYNAMIC_POINTER(FillIntegers))(simd);
+  PLAIT_DISPATCH(portable, FillIntegers)(simd);
   return simd;
 }
 

@@ -1,33 +1,14 @@
-// The vector loops of quantized ops and casts, on the terms of simd.h. They have a table of their
-// own because they gain from one more instruction set, VNNI. All sets give the reference tier's
-// bits.
+// The vector loops of quantized products, on the terms of simd.h. They have a table of their own
+// because they gain from one more instruction set, VNNI. All sets give the reference tier's bits.
 
 #ifndef PLAIT_OPS_CPU_SIMD_INTEGERS_H_
 #define PLAIT_OPS_CPU_SIMD_INTEGERS_H_
 
 #include <cstdint>
 
-#include "ops/cpu/simd.h"
+#include "ops/cpu/simd_quantize.h"
 
 namespace plait::cpu {
-
-// Of u8 or of i8. Here every matrix has a column stride of 0 or 1.
-using ByteSource = Matrix<const uint8_t>;
-
-struct Conversion {
-  int64_t rows, columns;
-  Source scale;
-  ByteSource zero;
-  bool is_signed;
-};
-
-// Of `count` elements. `y` may be `x` if their elements are of one size.
-using CastLoop = void (*)(const void* x, void* y, int64_t count);
-
-// Both are NaN if any number is.
-struct Extremes {
-  float low, high;
-};
 
 // What turns the sums of a block of a "plait.IntegerMatMul" into its results.
 struct IntegerFinish {
@@ -90,14 +71,6 @@ struct IntegerSimd {
   void (*pack_panel)(ByteSource b, bool is_signed, int64_t depth, int64_t columns, int8_t* to);
   void (*multiply_panel)(const IntegerPanelProduct&, int64_t row_words);
   void (*depthwise)(const IntegerDepthwiseRun&);
-
-  void (*quantize)(Conversion, Source x, Matrix<uint8_t> y);
-  void (*dequantize)(Conversion, ByteSource x, Target y);
-  // Of 0 and all of `x`.
-  Extremes (*extremes)(const float* x, int64_t count);
-  // To f32, and from it.
-  CastLoop from_f16, from_bf16;
-  CastLoop to_f16, to_bf16;
 };
 
 }  // namespace plait::cpu

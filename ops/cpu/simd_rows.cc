@@ -2,7 +2,6 @@
 // minima, with where they lie.
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "ops/cpu/simd.h"

@@ -438,8 +438,7 @@ namespace plait::cpu {
 HWY_EXPORT(ChooseSparseLoops);
 
 SparseLoops SparseLoops::Select(bool portable, DType dtype, DType index_type, int64_t columns) {
-  return (portable ? HWY_STATIC_DISPATCH(ChooseSparseLoops)
-                   : *HWY_DYNAMIC_POINTER(ChooseSparseLoops))(dtype, index_type, columns);
+  return PLAIT_DISPATCH(portable, ChooseSparseLoops)(dtype, index_type, columns);
 }
 
 }  // namespace plait::cpu

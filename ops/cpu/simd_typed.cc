@@ -1,4 +1,5 @@
-// Plain loops, which the compiler turns into vectors of whatever widths their types need.
+// Plain loops, which the compiler turns into vectors of whatever widths their types need. Only the
+// 16-bit floats, which it has no vectors of, are left to Highway.
 
 #include "ops/cpu/simd_typed.h"
 
@@ -13,7 +14,7 @@
 #define HWY_TARGET_INCLUDE "ops/cpu/simd_typed.cc"
 #include "hwy/foreach_target.h"
 // Must follow foreach_target.h.
-#include "hwy/highway.h"
+#include "ops/cpu/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::cpu::HWY_NAMESPACE {
@@ -84,6 +85,41 @@ struct Convert {
   }
 };
 
+constexpr hn::Rebind<uint16_t, decltype(kFloats)> kHalfBits;
+constexpr hn::Rebind<hwy::float16_t, decltype(kFloats)> kHalves;
+using HalfBits = hn::VFromD<decltype(kHalfBits)>;
+
+HWY_INLINE Vector FromF16(HalfBits x) {
+  const Vector y = hn::PromoteTo(kFloats, hn::BitCast(kHalves, x));
+#if HWY_TARGET == HWY_SSE2
+  // Without F16C, Highway takes infinities and NaNs for numbers past the largest.
+  const Vector infinity = Splat(std::numeric_limits<float>::infinity());
+  return hn::Or(y, hn::IfThenElseZero(hn::Ge(hn::Abs(y), Splat(0x1p16F)), infinity));
+#else
+  return y;
+#endif
+}
+HWY_INLINE HalfBits ToF16(Vector x) { return hn::BitCast(kHalfBits, hn::DemoteTo(kHalves, x)); }
+
+HWY_INLINE Vector FromBf16(HalfBits x) {
+  constexpr hn::RebindToUnsigned<decltype(kFloats)> kBits;
+  return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kBits, x)));
+}
+HWY_INLINE HalfBits ToBf16(Vector x) {
+  constexpr hn::Rebind<hwy::bfloat16_t, decltype(kFloats)> kBrainHalves;
+  return hn::BitCast(kHalfBits, hn::DemoteTo(kBrainHalves, x));
+}
+
+template <typename From, typename To, auto kCast>
+bool CastVectors(const void* const* x, void* y, int64_t count) {
+  const auto* from = static_cast<const From*>(*x);
+  ForEachVector(count, [&](int64_t i, auto access) PLAIT_INLINE {
+    const auto given = LoadAs(hn::Rebind<From, decltype(kFloats)>(), from + i, access);
+    StoreAs(kCast(given), hn::Rebind<To, decltype(kFloats)>(), static_cast<To*>(y) + i, access);
+  });
+  return true;
+}
+
 // Calls `find.operator()<T>()` if `dtype` is one of `Types`.
 template <typename... Types, typename Find>
 auto Among(DType dtype, Find find) {
@@ -98,6 +134,11 @@ MapLoop AmongCastTypes(DType dtype, Find find) {
 }
 
 MapLoop FindCast(DType from, DType to) {
+  using enum DType;
+  if (from == kFloat16 && to == kFloat32) return CastVectors<uint16_t, float, FromF16>;
+  if (from == kBFloat16 && to == kFloat32) return CastVectors<uint16_t, float, FromBf16>;
+  if (from == kFloat32 && to == kFloat16) return CastVectors<float, uint16_t, ToF16>;
+  if (from == kFloat32 && to == kBFloat16) return CastVectors<float, uint16_t, ToBf16>;
   return AmongCastTypes(from, [to]<typename X>() {
     return AmongCastTypes(to, []<typename Y>() -> MapLoop { return Map<Convert<Y>, Y, X>; });
   });
@@ -231,7 +272,7 @@ HWY_EXPORT(FillTyped);
 
 TypedSimd TypedSimd::Select(bool portable) {
   TypedSimd simd{};
-  (portable ? HWY_STATIC_DISPATCH(FillTyped) : *HWY_DYNAMIC_POINTER(FillTyped))(simd);
+  PLAIT_DISPATCH(portable, FillTyped)(simd);
   return simd;
 }
 

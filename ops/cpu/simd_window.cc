@@ -1,6 +1,5 @@
 // Pooling, and the gradient of max pooling.
 
-#include <algorithm>
 #include <cstdint>
 #include <limits>
 

@@ -164,8 +164,7 @@ namespace plait::cpu {
 HWY_EXPORT(ChooseTransforms);
 
 WinogradTransforms WinogradTransforms::Select(bool portable, int size) {
-  return (portable ? HWY_STATIC_DISPATCH(ChooseTransforms)
-                   : *HWY_DYNAMIC_POINTER(ChooseTransforms))(size);
+  return PLAIT_DISPATCH(portable, ChooseTransforms)(size);
 }
 
 }  // namespace plait::cpu

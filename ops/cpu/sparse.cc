@@ -24,8 +24,7 @@ bool IsFloat32Or64(const OpContext& op) {
 }
 
 SparseLoops LoopsOf(const OpContext& op, const Kernels& kernels, const SparsePattern& pattern) {
-  return SparseLoops::Select(kernels.tier() == KernelTier::kPortable, op.dtype(3),
-                             pattern.index_type, op.shape(3)[1]);
+  return SparseLoops::Select(kernels.portable(), op.dtype(3), pattern.index_type, op.shape(3)[1]);
 }
 
 // Runs `loop` from `start(task)` to `start(task + 1)` in each task.

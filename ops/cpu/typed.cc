@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
+#include <string_view>
 #include <utility>
 
+#include "absl/strings/str_split.h"
 #include "device/error.h"
 #include "ops/axes.h"
 #include "ops/cpu/broadcast.h"
@@ -16,10 +18,6 @@ namespace {
 
 constexpr int kMaxMapInputs = 3;
 constexpr int64_t kMapTile = 1024;
-
-TypedSimd TypedSimdOf(const Kernels& kernels) {
-  return TypedSimd::Select(kernels.tier() == KernelTier::kPortable);
-}
 
 MapLoop MapLoopOf(const OpContext& op, const TypedSimd& simd) {
   return simd.find_map(op.def->name, op.dtype(op.num_inputs() - 1), op.output().dtype);
@@ -101,7 +99,24 @@ KernelOr CreateTypedMap(const OpContext& op, const Kernels& kernels) {
   for (int i = 0; i < op.num_inputs(); ++i) {
     if (op.type(i) == op.output()) traits.overwritable.insert(i);
   }
-  return MakeKernel(traits, TypedMap(op, MapLoopOf(op, TypedSimdOf(kernels)), traits.tasks));
+  return MakeKernel(
+      traits, TypedMap(op, MapLoopOf(op, TypedSimd::Select(kernels.portable())), traits.tasks));
+}
+
+// Its one operand lies as its result does, so each task has a single run.
+KernelOr CreateCast(const OpContext& op, const Kernels& kernels) {
+  KernelTraits traits = kernels.TraitsFor(op);
+  if (op.type(0) == op.output()) traits.overwritable = {0};
+  return MakeKernel(traits,
+                    [cast = MapLoopOf(op, TypedSimd::Select(kernels.portable())),
+                     from_size = SizeOf(op.dtype(0)), to_size = SizeOf(op.output().dtype),
+                     count = op.output().elements(), tasks = traits.tasks](const KernelArgs& args) {
+                      RunTasks(args, tasks, [&](int task) {
+                        const Range share = Share(count, task, tasks, kLineBytes);
+                        const void* x = args.input<char>(0) + share.begin * from_size;
+                        cast(&x, args.output<char>() + share.begin * to_size, share.size());
+                      });
+                    });
 }
 
 bool HasMapLoop(const OpContext& op) {
@@ -122,7 +137,7 @@ KernelOr CreateCumSum(const OpContext& op, const Kernels& kernels) {
   traits.overwritable = {0};
   return MakeKernel(
       traits,
-      [sum = TypedSimdOf(kernels).find_running_sum(op.dtype(0)),
+      [sum = TypedSimd::Select(kernels.portable()).find_running_sum(op.dtype(0)),
        lanes = Planes({NumElements(shape.first(axis)), inner}, {{inner, 1}}), length, inner,
        size = SizeOf(op.dtype(0)), reverse = op.attrs.Int("reverse") != 0,
        exclusive = op.attrs.Int("exclusive") != 0, tasks = traits.tasks](const KernelArgs& args) {
@@ -146,14 +161,13 @@ bool HasRunningSum(const OpContext& op) {
 }  // namespace
 
 void AddTyped(std::vector<TunedKernel>& table) {
-  for (const char* op :
-       {"Abs",        "Add",   "And",  "BitwiseAnd",  "BitwiseNot", "BitwiseOr",
-        "BitwiseXor", "Cast",  "Div",  "Equal",       "Greater",    "GreaterOrEqual",
-        "IsInf",      "IsNaN", "Less", "LessOrEqual", "Max",        "Min",
-        "Mod",        "Mul",   "Neg",  "Not",         "Or",         "Sub",
-        "Where",      "Xor"}) {
+  constexpr std::string_view kMapped =
+      "Abs Add And BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual "
+      "IsInf IsNaN Less LessOrEqual Max Min Mod Mul Neg Not Or Sub Where Xor";
+  for (const std::string_view op : absl::StrSplit(kMapped, ' ')) {
     table.push_back({op, CreateTypedMap, HasMapLoop});
   }
+  table.push_back({"Cast", CreateCast, HasMapLoop});
   table.push_back({"CumSum", CreateCumSum, HasRunningSum});
 }
 

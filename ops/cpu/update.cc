@@ -12,8 +12,6 @@
 namespace plait::cpu {
 namespace {
 
-constexpr int64_t kLineFloats = 16;
-
 class Updater {
  public:
   Updater(const OpContext& op, void (*rule)(const UpdateRun&), int tasks)
@@ -26,7 +24,7 @@ class Updater {
   void operator()(const KernelArgs& args) const {
     RunTasks(args, tasks_, [&](int task) {
       if (width_ > 0) return UpdateRows(args, Share(elements_ / width_, task, tasks_));
-      const Range share = Share(elements_, task, tasks_, kLineFloats);
+      const Range share = Share(elements_, task, tasks_, kLineWords);
       Apply(args, share, Gradient(args) + share.begin);
     });
   }
@@ -83,7 +81,7 @@ KernelOr CreateRequireFinite(const OpContext& op, const Kernels& kernels) {
                              tasks = traits.tasks](const KernelArgs& args) {
     std::atomic<bool> finite = true;
     RunTasks(args, tasks, [&](int task) {
-      const Range share = Share(count, task, tasks, kLineFloats);
+      const Range share = Share(count, task, tasks, kLineWords);
       if (!all_finite(args.input<float>(0) + share.begin, share.size())) finite = false;
     });
     *args.output<bool>() = true;

@@ -12,12 +12,14 @@
 #include "hwy/highway.h"
 #include "ops/cpu/simd.h"
 
-// Defines `Name`, which calls the `Fill##Name` of the chosen instruction set.
-#define PLAIT_DEFINE_SELECTOR(Name)                                                        \
-  HWY_EXPORT(Fill##Name);                                                                  \
-  void Select##Name(Simd& simd, bool portable) {                                           \
-    (portable ? HWY_STATIC_DISPATCH(Fill##Name) : *HWY_DYNAMIC_POINTER(Fill##Name))(simd); \
-  }
+// The widest version of an exported function that the processor runs, or the baseline one.
+#define PLAIT_DISPATCH(portable, Name) \
+  ((portable) ? HWY_STATIC_DISPATCH(Name) : *HWY_DYNAMIC_POINTER(Name))
+
+// Defines `Select##Name`, which calls the `Fill##Name` of the chosen instruction set.
+#define PLAIT_DEFINE_SELECTOR(Name) \
+  HWY_EXPORT(Fill##Name);           \
+  void Select##Name(Simd& simd, bool portable) { PLAIT_DISPATCH(portable, Fill##Name)(simd); }
 
 #define PLAIT_UNROLL _Pragma("GCC unroll 32")
 #define PLAIT_INLINE __attribute__((always_inline))
@@ -51,6 +53,25 @@ struct Partial {
   }
   int64_t lanes;
 };
+
+// The same two ways, for lanes of another type.
+template <typename Tag>
+HWY_INLINE auto LoadAs(Tag tag, const hn::TFromD<Tag>* from, Whole /*access*/) {
+  return hn::LoadU(tag, from);
+}
+template <typename Tag>
+HWY_INLINE auto LoadAs(Tag tag, const hn::TFromD<Tag>* from, Partial access) {
+  return hn::LoadN(tag, from, access.lanes);
+}
+
+template <typename Tag>
+HWY_INLINE void StoreAs(hn::VFromD<Tag> v, Tag tag, hn::TFromD<Tag>* to, Whole /*access*/) {
+  hn::StoreU(v, tag, to);
+}
+template <typename Tag>
+HWY_INLINE void StoreAs(hn::VFromD<Tag> v, Tag tag, hn::TFromD<Tag>* to, Partial access) {
+  hn::StoreN(v, tag, to, access.lanes);
+}
 
 // Calls `body(index, access)` for each vector of `count` elements.
 template <typename Body>

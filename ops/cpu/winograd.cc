@@ -126,7 +126,7 @@ class Winograd {
   };
 
   int64_t task_floats() const {
-    return DivideUp(tiling_.points * (input_stride_ + output_stride_), 16) * 16;
+    return PaddedToLines(tiling_.points * (input_stride_ + output_stride_));
   }
 
   // Into how many parts to cut the filters, with the tiles cut to make up the tasks.
@@ -268,10 +268,9 @@ KernelOr CreateWinograd(const OpContext& op, const Window& window, int tile_size
                         const Kernels& kernels, const Planes& planes,
                         std::unique_ptr<Kernel> direct) {
   const Tiling tiling(op, window, tile_size);
-  const WinogradWeights weights = {
-      &kernels.simd(),
-      WinogradTransforms::Select(kernels.tier() == KernelTier::kPortable, tile_size), tiling,
-      PanelColumns(kernels.simd(), tiling.filters)};
+  const WinogradWeights weights = {&kernels.simd(),
+                                   WinogradTransforms::Select(kernels.portable(), tile_size),
+                                   tiling, PanelColumns(kernels.simd(), tiling.filters)};
   const auto pack = [weights](const void* from, void* to) {
     weights.Pack(static_cast<const float*>(from), static_cast<float*>(to));
     return absl::OkStatus();

@@ -33,12 +33,25 @@ struct Range {
 
 inline int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+// A cache line, in bytes and in 32-bit words. What a task writes is kept to lines of its own.
+inline constexpr int64_t kLineBytes = 64;
+inline constexpr int64_t kLineWords = kLineBytes / 4;
+
+inline int64_t PaddedToLines(int64_t words) { return DivideUp(words, kLineWords) * kLineWords; }
+
 // Part `part` of [0, count), cut evenly at multiples of `unit`.
 inline Range Share(int64_t count, int64_t part, int64_t parts, int64_t unit = 1) {
   if (parts == 1) return {0, count};
   const int64_t units = DivideUp(count, unit);
   return {std::min(units * part / parts * unit, count),
           std::min(units * (part + 1) / parts * unit, count)};
+}
+
+// Calls `body(piece)` for each piece of `whole`, of at most `most`.
+template <typename Body>
+void InPieces(Range whole, int64_t most, Body body) {
+  for (int64_t i = whole.begin; i < whole.end; i += most)
+    body(Range{i, std::min(i + most, whole.end)});
 }
 
 // Calls `body(whole, part)` for each piece of `size` out of `count` that `range` has a part of.
