@@ -14,12 +14,12 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "api/session.h"
-#include "device/gpu_context.h"
 #include "graph/pipeline.h"
 #include "graph/test_notation.h"
 #include "graph/testing.h"
 #include "gtest/gtest.h"
 #include "ops/gpu/kernels.h"
+#include "ops/gpu/listing_context_testing.h"
 #include "ops/registry.h"
 #include "tests/op_samples.h"
 
@@ -98,19 +98,6 @@ std::string DTypesText(std::vector<DType> dtypes) {
   return absl::StrJoin(words, ", ");
 }
 
-// Enough of a device to be asked which kernels it has.
-class AskedContext final : public GpuContext {
- public:
-  AskedContext() : GpuContext({DeviceKind::kCuda}) {}
-
-  GpuLimits limits() const override { return {.has_float64 = true}; }
-  absl::StatusOr<std::shared_ptr<const GpuFunction>> Compile(const std::string&) override {
-    return nullptr;
-  }
-  absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override { return nullptr; }
-  absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override { return nullptr; }
-};
-
 std::string_view DevicesText(const TypicalCall& trial, const KernelLibrary& device) {
   Graph graph = GraphOf(trial.program).value();
   if (std::ranges::any_of(graph.ops, &OpDef::RunsBetweenPlans, &OpHandle::def)) return "cpu";
@@ -165,7 +152,7 @@ std::string RowOf(const OpDef& def, const KernelLibrary& device) {
 TEST(OpTable, IsUpToDate) {
   constexpr std::string_view kHeading = "| op | devices | dtypes | gradient |\n";
   std::string table = absl::StrCat(kHeading, "| --- | --- | --- | --- |\n");
-  AskedContext context;
+  gpu::ListingContext context(DeviceKind::kCuda, {.has_float64 = true});
   const auto device = gpu::CreateKernels(context, nullptr);
   for (const OpDef& def : AllOps()) {
     if (!def.name.starts_with("plait.")) table += RowOf(def, *device);

@@ -1,12 +1,8 @@
 #include "ops/gpu/cases_testing.h"
 
-#include <cmath>
-#include <random>
-
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
-#include "glog/logging.h"
+#include "ops/gpu/vendor.h"
 #include "ops/registry.h"
 #include "ops/window_gradient.h"
 
@@ -14,93 +10,6 @@ namespace plait::gpu {
 namespace {
 
 using Cases = std::vector<KernelCase>;
-
-// The last two round the wrong way to a 16-bit float if they are first rounded to float32.
-constexpr double kRealEdges[24] = {0.0,
-                                   -0.0,
-                                   1,
-                                   -1,
-                                   0.5,
-                                   -0.5,
-                                   2.5,
-                                   -3,
-                                   NAN,
-                                   INFINITY,
-                                   -INFINITY,
-                                   1e-40,
-                                   3e-7,
-                                   80,
-                                   -80,
-                                   255.9,
-                                   -128.5,
-                                   65520,
-                                   0x1p31,
-                                   -0x1p63,
-                                   0x1p64,
-                                   3e38,
-                                   1 + 0x1p-8 + 0x1p-40,
-                                   1 + 0x1p-11 + 0x1p-40};
-// Cut to each integer type. The last is like those two.
-constexpr int64_t kIntegerEdges[24] = {0,
-                                       1,
-                                       -1,
-                                       2,
-                                       -2,
-                                       3,
-                                       7,
-                                       -7,
-                                       31,
-                                       64,
-                                       127,
-                                       -128,
-                                       255,
-                                       2049,
-                                       32767,
-                                       -32768,
-                                       65535,
-                                       (1 << 24) + 1,
-                                       INT32_MAX,
-                                       INT32_MIN,
-                                       INT64_MAX,
-                                       INT64_MIN,
-                                       INT64_MIN + 1,
-                                       (1 << 30) + (1 << 22) + 1};
-
-template <typename T>
-T MadeUpElement(const std::vector<std::string>& words, int64_t i, std::mt19937& random) {
-  constexpr bool kWhole = std::is_integral_v<T>;
-  const double unit = std::ldexp(static_cast<double>(random()), -32);
-  if (words.empty()) {
-    if constexpr (std::is_same_v<T, bool>) return unit < 0.5;
-    return kWhole ? static_cast<T>(std::lround(200 * unit - 100)) : static_cast<T>(2 * unit - 1);
-  }
-  if (words[0] == "positive") return static_cast<T>(std::lerp(0.5, 1.5, unit));
-  if (words[0] == "edges" || words[0] == "nonzero") {
-    const T edge =
-        kWhole ? static_cast<T>(kIntegerEdges[i % 24]) : static_cast<T>(kRealEdges[i % 24]);
-    return words[0] == "nonzero" && edge == static_cast<T>(0) ? static_cast<T>(5) : edge;
-  }
-  const std::string& word = words[i % words.size()];
-  return kWhole ? static_cast<T>(std::stoll(word)) : static_cast<T>(std::stod(word));
-}
-
-ValueInfo MadeUpValue(std::string_view text, std::mt19937& random) {
-  const std::vector<std::string_view> pieces = absl::StrSplit(text, absl::ByAnyChar("[]"));
-  TensorType type;
-  for (DType dtype : kPlainDTypes) {
-    if (Name(dtype) == pieces[0]) type.dtype = dtype;
-  }
-  for (std::string_view size : absl::StrSplit(pieces[1], ',', absl::SkipEmpty())) {
-    type.shape.push_back(std::stoll(std::string(size)));
-  }
-  if (pieces[2] == " unknown") return {type};
-  const std::vector<std::string> words = absl::StrSplit(pieces[2], ' ', absl::SkipEmpty());
-  const Tensor tensor = *Tensor::Allocate(type);
-  Visit(type.dtype, [&]<typename T>() {
-    for (int64_t i = 0; T & x : tensor.span<T>()) x = MadeUpElement<T>(words, i++, random);
-  });
-  return {type, std::make_shared<const Tensor>(tensor)};
-}
 
 // Every edge, or every pair of them.
 KernelCase OnEdges(std::string_view op, std::string_view dtype, Attributes attrs = {}) {
@@ -390,46 +299,32 @@ Cases ConvolutionCases() {
   return cases;
 }
 
-// The type of an array that has one of the sizes of each axis of `window` in its middle.
-std::string Around(std::string_view dtype, int64_t first, const Window& window,
-                   int64_t WindowAxis::* size, int64_t last) {
-  Shape shape = {first};
-  for (const WindowAxis& axis : window) shape.push_back(axis.*size);
-  shape.push_back(last);
-  return absl::StrCat(dtype, ToString(shape));
-}
-
 constexpr WindowAxis kStrided = {9, 5, 3, 2, 1, 2, 1};
 constexpr WindowAxis kDilated = {11, 12, 2, 1, 2, 0, 3};
 
 Cases ConvolutionGradientCases() {
-  struct Layer {
-    std::string_view dtype;
-    int64_t images, channels, filters, groups;
-    Window window;
-  };
+  using enum DType;
   const WindowAxis point = {5, 5, 1, 1, 1, 0, 0}, same = {8, 8, 3, 1, 1, 1, 1};
   const WindowAxis wide = {39, 39, 9, 1, 1, 4, 4};
-  const Layer layers[] = {
-      {"f32", 2, 6, 9, 3, {point, point}},
-      {"f32", 2, 6, 4, 2, {kStrided, kDilated}},
-      {"f32", 2, 5, 10, 5, {kStrided, kDilated}},
-      {"f32", 3, 8, 16, 1, {same, same}},
-      {"f16", 3, 8, 16, 1, {same, same}},
+  const ConvShape layers[] = {
+      {kFloat32, 2, 6, 9, 3, {point, point}},
+      {kFloat32, 2, 6, 4, 2, {kStrided, kDilated}},
+      {kFloat32, 2, 5, 10, 5, {kStrided, kDilated}},
+      {kFloat32, 3, 8, 16, 1, {same, same}},
+      {kFloat16, 3, 8, 16, 1, {same, same}},
       // Its window is not unrolled, and no tap sees its last pixels.
-      {"f32", 2, 3, 4, 1, {{64, 3, 26, 3, 2, 1, 0}}},
+      {kFloat32, 2, 3, 4, 1, {{64, 3, 26, 3, 2, 1, 0}}},
       // Its patches take two bands on a processor.
-      {"f32", 3, 3, 1, 1, {wide, wide}},
+      {kFloat32, 3, 3, 1, 1, {wide, wide}},
   };
   Cases cases;
-  for (const auto& [dtype, images, channels, filters, groups, window] : layers) {
-    const std::string x = Around(dtype, images, window, &WindowAxis::input, channels);
-    const std::string w = Around(dtype, filters, window, &WindowAxis::kernel, channels / groups);
-    const std::string y = Around(dtype, images, window, &WindowAxis::output, filters);
-    const Attributes attrs = AttributesOf(window).With({{"group", groups}});
+  for (const ConvShape& conv : layers) {
+    const auto type = [&](const Shape& shape) { return TensorType{conv.dtype, shape}.ToString(); };
+    const std::string x = type(conv.x()), w = type(conv.w()), y = type(conv.y());
+    const Attributes attrs = AttributesOf(conv.window).With({{"group", conv.groups}});
     cases.push_back({"plait.ConvInputGradient", {y, w}, attrs});
     // Long sums are of small whole numbers, so that their order cannot matter.
-    const bool is_long = window[0].input == wide.input;
+    const bool is_long = conv.window[0].input == wide.input;
     cases.push_back(
         {"plait.ConvWeightGradient",
          {x + (is_long ? " 1 -2 0 3 -1 2 -3" : ""), y + (is_long ? " 2 -1 0 1 -3" : "")},
@@ -534,10 +429,6 @@ Cases AttentionCases() {
 
 }  // namespace
 
-std::string KernelCase::ToString() const {
-  return absl::StrCat(op, "(", absl::StrJoin(inputs, ", "), ") {", attrs.ToString(), "}");
-}
-
 std::vector<KernelFamily> KernelFamilies() {
   return {
       {"Reals", Accuracy::kFunction, RealCases},
@@ -559,25 +450,6 @@ std::vector<KernelFamily> KernelFamilies() {
       {"Dropout", Accuracy::kFunction, DropoutCases},
       {"Attention", Accuracy::kSum, AttentionCases, true},
   };
-}
-
-CaseOp::CaseOp(const KernelCase& spec) {
-  const OpDef* def = FindOp(spec.op);
-  CHECK(def != nullptr) << spec.op;
-  known_ = unknown_ = {
-      .def = def, .attrs = def->defaults.With(spec.attrs), .num_outputs = spec.num_outputs};
-  std::mt19937 random(1);
-  for (const std::string& text : spec.inputs) {
-    const ValueInfo* value = &values_.emplace_back(MadeUpValue(text, random));
-    const bool is_static = def->static_inputs.contains(known_.num_inputs());
-    known_.inputs.push_back(value);
-    unknown_.inputs.push_back(is_static ? value : &values_.emplace_back(ValueInfo{value->type}));
-  }
-  absl::StatusOr<Types> types = InferTypes(known_);
-  CHECK(types.ok()) << spec.ToString() << ": " << types.status();
-  types_ = *std::move(types);
-  for (const TensorType& type : types_) known_.outputs.push_back(&type);
-  unknown_.outputs = known_.outputs;
 }
 
 }  // namespace plait::gpu

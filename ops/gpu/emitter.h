@@ -72,7 +72,7 @@ class Emitter {
   void Reach(int64_t value);
 
   // Adds a macro, or any other text, ahead of the kernel.
-  void Define(std::string_view name, std::string_view text = "");
+  void Define(std::string_view name, std::string_view text);
   void Declare(std::string_view text);
 
   // Statements that split the row-major position `flat` within `shape` into `name0`, `name1`, ...

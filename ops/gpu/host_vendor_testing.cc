@@ -68,15 +68,8 @@ DeviceView ChannelsFirstView(const Shape& stored) {
 }
 
 Routine ConvolutionGradient(const ConvShape& s) {
-  const auto view = [&](int64_t first, int64_t WindowAxis::* field, int64_t last) {
-    Shape shape = {first};
-    for (const WindowAxis& axis : s.window) shape.push_back(axis.*field);
-    shape.push_back(last);
-    return DeviceView{shape, RowMajorStrides(shape)};
-  };
-  const DeviceView x = view(s.images, &WindowAxis::input, s.channels);
-  const DeviceView w = view(s.filters, &WindowAxis::kernel, s.channels / s.groups);
-  const DeviceView y = view(s.images, &WindowAxis::output, s.filters);
+  const auto dense = [](const Shape& shape) { return DeviceView{shape, RowMajorStrides(shape)}; };
+  const DeviceView x = dense(s.x()), w = dense(s.w()), y = dense(s.y());
   const Attributes attrs = AttributesOf(s.window).With({{"group", s.groups}});
   return s.result == ConvResult::kInputGradient
              ? ByReference("plait.ConvInputGradient", attrs, s.dtype, {y, w, x})
@@ -96,28 +89,9 @@ class HostVendor final : public DecliningVendor {
   RoutineOr Convolution(const ConvShape& s) override {
     if (s.window.size() < 2 || s.window.size() > 3) return Invalid("bad number of axes");
     if (s.result != ConvResult::kOutput) return ConvolutionGradient(s);
-    const auto list = [&](int64_t WindowAxis::* field) {
-      Ints values;
-      for (const WindowAxis& axis : s.window) values.push_back(axis.*field);
-      return values;
-    };
-    const auto view = [&](int64_t first, int64_t WindowAxis::* field, int64_t last) {
-      Shape stored = {first};
-      for (int64_t size : list(field)) stored.push_back(size);
-      stored.push_back(last);
-      return ChannelsFirstView(stored);
-    };
-    Ints pads = list(&WindowAxis::pad_begin);
-    for (int64_t pad : list(&WindowAxis::pad_end)) pads.push_back(pad);
-    return ByReference("Conv",
-                       {{"group", s.groups},
-                        {"pads", pads},
-                        {"strides", list(&WindowAxis::stride)},
-                        {"dilations", list(&WindowAxis::dilation)}},
-                       s.dtype,
-                       {view(s.images, &WindowAxis::input, s.channels),
-                        view(s.filters, &WindowAxis::kernel, s.channels / s.groups),
-                        view(s.images, &WindowAxis::output, s.filters)});
+    return ByReference(
+        "Conv", ConvAttributes(s.window, s.groups), s.dtype,
+        {ChannelsFirstView(s.x()), ChannelsFirstView(s.w()), ChannelsFirstView(s.y())});
   }
 
   RoutineOr Attention(const AttentionShape& s) override {

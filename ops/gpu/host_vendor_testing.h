@@ -12,7 +12,6 @@ namespace plait::gpu {
 // It offers to fuse attention, and then has a routine for nothing.
 class DecliningVendor : public Vendor {
  public:
-  RoutineOr Gemm(const GemmShape& /*shape*/) override { return std::nullopt; }
   bool FusesAttention(DType /*dtype*/) const override { return true; }
 };
 

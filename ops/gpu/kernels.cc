@@ -14,11 +14,6 @@ namespace {
 // Each axis costs several arguments, and OpenCL promises room for only 1 KiB of them.
 constexpr int kMostLongAxes = 8;
 
-class NoVendor final : public Vendor {
- public:
-  RoutineOr Gemm(const GemmShape& /*shape*/) override { return std::nullopt; }
-};
-
 class Kernels final : public KernelLibrary {
  public:
   Kernels(GpuContext& context, std::unique_ptr<Vendor> vendor)
@@ -71,7 +66,7 @@ class Kernels final : public KernelLibrary {
 }  // namespace
 
 std::unique_ptr<KernelLibrary> CreateKernels(GpuContext& context, std::unique_ptr<Vendor> vendor) {
-  if (vendor == nullptr) vendor = std::make_unique<NoVendor>();
+  if (vendor == nullptr) vendor = std::make_unique<Vendor>();
   return std::make_unique<Kernels>(context, std::move(vendor));
 }
 

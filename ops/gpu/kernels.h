@@ -11,7 +11,7 @@
 
 namespace plait::gpu {
 
-// `context` must outlive the result.
+// `context` must outlive the result. With no `vendor`, every kernel is an emitted one.
 std::unique_ptr<KernelLibrary> CreateKernels(GpuContext& context, std::unique_ptr<Vendor> vendor);
 
 }  // namespace plait::gpu

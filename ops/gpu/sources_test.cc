@@ -10,6 +10,7 @@
 #include "ops/gpu/cases_testing.h"
 #include "ops/gpu/host_vendor_testing.h"
 #include "ops/gpu/kernels.h"
+#include "ops/gpu/listing_context_testing.h"
 #include "ops/gpu/prelude.h"
 
 namespace plait::gpu {
@@ -17,25 +18,6 @@ namespace {
 
 constexpr GpuLimits kLargeGpu = {
     .most_group_size = 1024, .compute_units = 132, .has_float64 = true};
-
-// Keeps the sources that it is asked to compile.
-class ListingContext final : public GpuContext {
- public:
-  ListingContext(DeviceKind kind, GpuLimits limits) : GpuContext({kind}), limits_(limits) {}
-
-  GpuLimits limits() const override { return limits_; }
-  absl::StatusOr<std::shared_ptr<const GpuFunction>> Compile(const std::string& source) override {
-    sources.insert(source);
-    return nullptr;
-  }
-  absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override { return nullptr; }
-  absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override { return nullptr; }
-
-  std::set<std::string> sources;
-
- private:
-  GpuLimits limits_;
-};
 
 std::set<std::string> SourcesOf(const std::vector<KernelCase>& cases,
                                 DeviceKind kind = DeviceKind::kCuda) {

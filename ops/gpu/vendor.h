@@ -38,6 +38,16 @@ enum class ConvResult : uint8_t { kOutput, kInputGradient, kWeightGradient };
 // Dense, with the channels last: x[images, input..., channels], w[filters, kernel..., channels /
 // groups] and y[images, output..., filters].
 struct ConvShape {
+  Shape x() const { return Around(images, &WindowAxis::input, channels); }
+  Shape w() const { return Around(filters, &WindowAxis::kernel, channels / groups); }
+  Shape y() const { return Around(images, &WindowAxis::output, filters); }
+  Shape Around(int64_t first, int64_t WindowAxis::* size, int64_t last) const {
+    Shape shape = {first};
+    for (const WindowAxis& axis : window) shape.push_back(axis.*size);
+    shape.push_back(last);
+    return shape;
+  }
+
   int64_t Product(int64_t WindowAxis::* size) const {
     int64_t product = 1;
     for (const WindowAxis& axis : window) product *= axis.*size;
@@ -80,13 +90,14 @@ struct Routine {
 // TF32.
 //
 // No routine means that the library has none for this shape, and emitted kernels are used instead.
+// This class itself has none for any.
 class Vendor {
  public:
   using RoutineOr = absl::StatusOr<std::optional<Routine>>;
 
   virtual ~Vendor() = default;
 
-  virtual RoutineOr Gemm(const GemmShape& shape) = 0;
+  virtual RoutineOr Gemm(const GemmShape& /*shape*/) { return std::nullopt; }
   virtual RoutineOr Convolution(const ConvShape& /*shape*/) { return std::nullopt; }
   virtual RoutineOr Attention(const AttentionShape& /*shape*/) { return std::nullopt; }
 

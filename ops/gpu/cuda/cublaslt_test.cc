@@ -4,7 +4,6 @@
 #include "ops/gpu/cuda/cublaslt.h"
 
 #include <algorithm>
-#include <cmath>
 #include <vector>
 
 #include "absl/strings/str_cat.h"

@@ -1,7 +1,6 @@
 #include "ops/gpu/cuda/cudnn_graphs.h"
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 
 #include "ops/gpu/cuda/alignment.h"
@@ -111,11 +110,7 @@ class GraphWriter {
 };
 
 // cuDNN lists the channels second, and learns from the strides that they are stored last.
-Descriptor ChannelsLastOperand(GraphWriter& writer, DType dtype, int64_t count, int64_t channels,
-                               const Shape& spatial) {
-  Shape stored = spatial;
-  stored.insert(stored.begin(), count);
-  stored.push_back(channels);
+Descriptor ChannelsLastOperand(GraphWriter& writer, DType dtype, Shape stored) {
   Strides strides = RowMajorStrides(stored);
   for (Shape* axes : {&stored, &strides}) {
     std::rotate(axes->begin() + 1, axes->end() - 1, axes->end());
@@ -193,15 +188,11 @@ std::optional<CudnnGraph> DescribeGraph(Descriptors& descriptors, const ConvShap
   };
   GraphWriter writer(descriptors);
   // The number of groups follows from the channels of x and of w.
-  const std::tuple<int64_t, int64_t, Shape> sizes[] = {
-      {shape.images, shape.channels, each(&WindowAxis::input)},
-      {shape.filters, shape.channels / shape.groups, each(&WindowAxis::kernel)},
-      {shape.images, shape.filters, each(&WindowAxis::output)}};
+  const Shape sizes[] = {shape.x(), shape.w(), shape.y()};
   const ConvOperation& operation = kConvOperations[static_cast<int>(shape.result)];
   Descriptor tensors[3];
   for (const int i : operation.order) {
-    const auto& [count, channels, spatial] = sizes[i];
-    tensors[i] = ChannelsLastOperand(writer, shape.dtype, count, channels, spatial);
+    tensors[i] = ChannelsLastOperand(writer, shape.dtype, sizes[i]);
   }
   const Descriptor how =
       descriptors.Make(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR,

@@ -4,7 +4,6 @@
 #include "ops/gpu/cuda/cudnn_planner.h"
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 #include <numeric>
 #include <string_view>
