@@ -65,6 +65,11 @@ struct DataSet {
   // A batch of the first `count` samples, which starts over if there are too few.
   absl::StatusOr<std::vector<Tensor>> Probe(int64_t count) const;
 
+  // The same samples, with only the first `count` of the columns.
+  DataSet FirstColumns(size_t count) const {
+    return {{columns.begin(), columns.begin() + count}, rows};
+  }
+
   std::vector<Column> columns;
   std::vector<int64_t> rows;  // The samples of the columns that belong to the set.
 };

@@ -2,15 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <memory>
 #include <utility>
 
 #include "device/comm/ranks.h"
 #include "device/error.h"
 #include "train/batch_axis.h"
+#include "train/label_binding.h"
 #include "train/settings.h"
 #include "train/training_program.h"
-#include "train/variables.h"
 
 namespace plait {
 namespace {
@@ -44,73 +43,6 @@ absl::StatusOr<DataSet> FitInputs(std::vector<Column> columns, const Block& bloc
   return DataSet::Of(std::move(columns));
 }
 
-DataSet FirstColumns(DataSet set, size_t count) {
-  set.columns.resize(count);
-  return set;
-}
-
-int64_t ProbeSize(const Block& entry) { return FixedBatchSize(entry).value_or(2); }
-
-// The type of `variable` for a few samples of `set`, whose first columns are the entry's inputs.
-absl::StatusOr<TensorType> ProbeType(Session& session, const Block& entry,
-                                     const std::string& variable, const DataSet& set) {
-  ASSIGN_OR_RETURN(const auto batch,
-                   FirstColumns(set, entry.inputs.size()).Probe(ProbeSize(entry)));
-  ASSIGN_OR_RETURN(Function * function, session.GetFunction(entry.name, {variable}));
-  ASSIGN_OR_RETURN(const std::vector<Tensor> results, function->Run(batch));
-  return results[0].type();
-}
-
-absl::StatusOr<TensorType> ProbeOutput(Session& session, const Block& entry,
-                                       const std::string& output, const DataSet& set) {
-  const int64_t count = ProbeSize(entry);
-  ASSIGN_OR_RETURN(TensorType type, ProbeType(session, entry, output, set));
-  if (IsFloat(type.dtype) && type.rank() > 0 && type.shape[0] == count) return type;
-  return Invalid("output \"", output, "\" is ", type.ToString(), " for ", count, " samples, but a ",
-                 "loss needs floating-point values with the samples along the first axis");
-}
-
-absl::StatusOr<Loss> ChooseLoss(const Head& head, std::optional<Loss> asked) {
-  const Loss natural =
-      head.activation == "Sigmoid" ? Loss::kBinaryCrossEntropy : Loss::kCrossEntropy;
-  const Loss loss = asked.value_or(natural);
-  if (head.activation.empty() || loss == natural || loss == Loss::kSquaredError) return loss;
-  return Invalid("the model ends in ", head.activation, ", which goes with --loss ", Name(natural),
-                 ", not ", Name(loss));
-}
-
-// Of the labels, only the class axis and the rank are the model's to fix.
-absl::StatusOr<LossSite> BindLabels(Session& session, const Program& model,
-                                    const std::string& output, const TaskOptions& options,
-                                    DataSet& set) {
-  const Block& block = model.blocks.front();
-  const Head head = Head::Of(block, output);
-  ASSIGN_OR_RETURN(const Loss loss, ChooseLoss(head, options.loss));
-  ASSIGN_OR_RETURN(const TensorType type, ProbeOutput(session, block, output, set));
-  Column& labels = set.columns.back();
-  LossSite site{output, type.rank()};
-  std::optional<int> axis = options.class_axis;
-  std::string context;
-  if (loss == Loss::kCrossEntropy && !head.activation.empty()) {
-    ASSIGN_OR_RETURN(axis, head.ClassAxis(model.opset, [&](const std::string& variable) {
-      return ProbeType(session, block, variable, set);
-    }));
-    context = absl::StrCat("the model ends in ", head.activation, " along axis ", *axis);
-    if (options.class_axis.value_or(*axis) != *axis) {
-      return Invalid(context, ", so leave out --class-axis ", *options.class_axis);
-    }
-  }
-  ASSIGN_OR_RETURN(site.objective, MatchLabels(loss, type, labels, axis),
-                   context.empty() ? _ : Within(context, _));
-  RETURN_IF_ERROR(FitLabels(site.objective, type, labels));
-  if (head.activation == "Sigmoid") site.objective.threshold = 0.5;
-  site.labels = {"labels", labels.dtype, Shape(labels.values.rank(), kAnySize)};
-  if (loss == Loss::kCrossEntropy && !site.objective.labels_are_classes) {
-    (*site.labels.shape)[site.objective.class_axis] = site.objective.classes;
-  }
-  return site;
-}
-
 absl::StatusOr<OptimizerOptions> ChooseOptimizer(const TaskOptions& options) {
   const OptimizerKind kind = options.optimizer.value_or(OptimizerKind::kAdam);
   if (options.momentum && kind != OptimizerKind::kSgd) {
@@ -129,17 +61,18 @@ absl::Status SetUpModel(const Trainee& trainee, const TaskOptions& options, Task
     return Invalid("there is nothing to train: every weight is frozen, or none was found");
   }
   ASSIGN_OR_RETURN(const OptimizerOptions optimizer, ChooseOptimizer(options));
-  const DataSet inputs = FirstColumns(task.training, task.training.columns.size() - 1);
+  const DataSet inputs = task.training.FirstColumns(task.training.columns.size() - 1);
   if (inputs.columns.empty()) return Invalid("the model has no inputs");
   const Program model =
       WithAnyBatchSize(trainee.program, trainee.output, inputs, Alone(task.session))
           .value_or(trainee.program);
   ASSIGN_OR_RETURN(const auto session, Session::Create(model, Alone(task.session)));
-  ASSIGN_OR_RETURN(const LossSite site,
-                   BindLabels(*session, model, trainee.output, options, task.training));
+  const auto bind = [&](DataSet& set) {
+    return BindLabels(*session, model, trainee.output, options.loss, options.class_axis, set);
+  };
+  ASSIGN_OR_RETURN(const LossSite site, bind(task.training));
   if (task.validation) {
-    ASSIGN_OR_RETURN(const LossSite other,
-                     BindLabels(*session, model, trainee.output, options, *task.validation));
+    ASSIGN_OR_RETURN(const LossSite other, bind(*task.validation));
     if (other.objective != site.objective) {
       return Invalid(task.validation->columns.back().source, " and ",
                      task.training.columns.back().source, " hold different kinds of labels");
@@ -170,52 +103,6 @@ absl::Status SetLearningRate(double rate, Program& program) {
   return absl::OkStatus();
 }
 
-// The op of `step` that takes its last input as labels for classes or for yes and no, if any.
-const Op* FindClassifierLoss(const Block& step) {
-  NameSet labels = {step.inputs.back().name};
-  for (const Op& op : step.ops) {
-    if (op.inputs.empty() || op.outputs.empty()) continue;
-    if (Rearranges(op) && labels.contains(op.inputs[0])) labels.insert(op.outputs[0]);
-    if ((op.type == "SoftmaxCrossEntropyLoss" || op.type == "NegativeLogLikelihoodLoss" ||
-         op.type == "plait.BinaryCrossEntropy") &&
-        op.inputs.size() > 1 && labels.contains(op.inputs[1])) {
-      return &op;
-    }
-  }
-  return nullptr;
-}
-
-// Where a program's labels plainly go with its first prediction, they are checked and scored.
-absl::Status RecogniseObjective(Task& task) {
-  const std::vector<Block>& blocks = task.program.blocks;
-  const auto predict = std::ranges::find(blocks, "predict", &Block::name);
-  const Op* op = FindClassifierLoss(blocks.front());
-  if (op == nullptr || predict == blocks.end() || predict->outputs.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const auto session, Session::Create(task.program, Alone(task.session)));
-  task.output = predict->outputs.front();
-  const Loss loss =
-      op->type.starts_with("plait.") ? Loss::kBinaryCrossEntropy : Loss::kCrossEntropy;
-  const int64_t* ignored = std::get_if<int64_t>(op->attrs.Find("ignore_index"));
-  std::optional<Objective> found;
-  for (const DataSet* set : {&task.training, task.validation ? &*task.validation : nullptr}) {
-    if (set == nullptr) continue;
-    if (predict->inputs.size() >= set->columns.size()) return absl::OkStatus();
-    const auto type = ProbeOutput(*session, *predict, task.output, *set);
-    auto objective = type.ok() ? MatchLabels(loss, *type, set->columns.back()) : type.status();
-    if (objective.ok() && ignored != nullptr) objective->ignored = *ignored;
-    if (!objective.ok() || objective->labels_are_classes != (loss == Loss::kCrossEntropy) ||
-        *objective != found.value_or(*objective)) {
-      return absl::OkStatus();
-    }
-    found = *objective;
-    if (loss != Loss::kCrossEntropy) continue;
-    RETURN_IF_ERROR(CheckClasses(*found, set->columns.back()));
-  }
-  if (Head::Of(*predict, task.output).activation == "Sigmoid") found->threshold = 0.5;
-  task.objective = found;
-  return absl::OkStatus();
-}
-
 absl::Status SetUpProgram(const Trainee& trainee, const TaskOptions& options, Task& task) {
   task.program = trainee.program;
   for (const auto& [flag, given] : {std::pair{"--loss", options.loss.has_value()},
@@ -235,7 +122,15 @@ absl::Status SetUpProgram(const Trainee& trainee, const TaskOptions& options, Ta
     RETURN_IF_ERROR(SetLearningRate(*options.learning_rate, task.program));
     task.settings["--lr"] = ExactText(*options.learning_rate);
   }
-  return RecogniseObjective(task);
+  std::vector<const DataSet*> sets = {&task.training};
+  if (task.validation) sets.push_back(&*task.validation);
+  ASSIGN_OR_RETURN(const std::optional<Scoring> scoring,
+                   RecogniseScoring(task.program, sets, Alone(task.session)));
+  if (scoring) {
+    task.output = scoring->output;
+    task.objective = scoring->objective;
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ChooseBatchSize(std::optional<int64_t> asked, Task& task) {

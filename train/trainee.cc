@@ -10,6 +10,7 @@
 #include "device/error.h"
 #include "formats/program_file.h"
 #include "formats/safetensors.h"
+#include "formats/staged_file.h"
 #include "train/data_set.h"
 #include "train/modes.h"
 #include "train/variables.h"
@@ -91,13 +92,10 @@ absl::Status Examine(Trainee& trainee, const TraineeOptions& options) {
 
 absl::StatusOr<Trainee> Trainee::Load(const std::string& path, const TraineeOptions& options) {
   ASSIGN_OR_RETURN(Program program, LoadProgram(path));
-  if (!absl::EndsWithIgnoreCase(path, ".onnx")) return Of(std::move(program), options);
-  ASSIGN_OR_RETURN(OnnxOutline outline, OnnxOutline::Read(path));
-  return Of(std::move(program), options, std::move(outline));
-}
-
-absl::StatusOr<Trainee> Trainee::Of(Program program, const TraineeOptions& options,
-                                    std::optional<OnnxOutline> outline) {
+  std::optional<OnnxOutline> outline;
+  if (absl::EndsWithIgnoreCase(path, ".onnx")) {
+    ASSIGN_OR_RETURN(outline, OnnxOutline::Read(path));
+  }
   const std::string source = program.source;
   RETURN_IF_ERROR(Within(source, PutFirst(options.entry, program.blocks)));
   for (const Input& input : program.blocks.front().inputs) {

@@ -10,7 +10,6 @@
 #include "absl/status/statusor.h"
 #include "formats/onnx_outline.h"
 #include "formats/program.h"
-#include "formats/staged_file.h"
 #include "train/weights.h"
 
 namespace plait {
@@ -23,8 +22,6 @@ struct TraineeOptions {
 
 struct Trainee {
   static absl::StatusOr<Trainee> Load(const std::string& path, const TraineeOptions& options);
-  static absl::StatusOr<Trainee> Of(Program program, const TraineeOptions& options,
-                                    std::optional<OnnxOutline> outline = {});
 
   // What a sample consists of. The labels come last; a model's are of any type here.
   std::vector<Input> Inputs() const;
