@@ -14,6 +14,8 @@ cc_library(
 cc_library(
     name = "random_program",
     srcs = [
+        "block_draft.cc",
+        "block_draft.h",
         "enclose.cc",
         "random_program.cc",
     ],
@@ -165,6 +167,7 @@ cc_test(
         "//api:session",
         "//graph:testing",
         "//ops/gpu",
+        "//ops/gpu:testing",
         "@libraries//:gtest_main",
     ],
 )
