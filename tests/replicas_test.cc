@@ -262,6 +262,31 @@ TEST_P(CrewTest, SamplesLieAlongTheAxisThatIsNamed) {
   });
 }
 
+TEST_P(CrewTest, AWindowThatSlidesOverSamplesSeesThoseOfOtherReplicas) {
+  Each([&](SessionOptions options) {
+    options.sample_axes = {{"x", 2}};
+    const Tensor x = TensorOf("f32[1,1,7]");
+    const auto [start, count] = RangeOf(*options.ranks, 7);
+    for (const char* call :
+         {"Conv(x, f32[1,1,3]{1,2,3})", "ConvTranspose(x, f32[1,1,3]{1,2,3})", "MaxPool(x)",
+          "AveragePool(x)", "ConvInteger(bytes, u8[1,1,3]{1,2,3})",
+          "QLinearConv(bytes, 1, u8[]{0}, u8[1,1,3]{1,2,3}, 1, u8[]{0}, 1, u8[]{0})"}) {
+      const Program program = ProgramOf(absl::StrCat(R"(
+          input x: f32[1,1,-1]
+          state total: f32[]
+          bytes = Cast(x) {to=2}
+          y = )",
+                                                     call, R"( {kernel_shape=[3], pads=[1,1]}
+          y = Cast(y) {to=1}
+          total = ReduceSum(y) {keepdims=0}
+          return total)"));
+      const RunResult got = StepOf(*OpenShared(program, options), {x.Slice(2, start, count)});
+      ASSERT_EQ(got.status(), absl::OkStatus());
+      ExpectNear((*got)[0], StepOf(*OpenShared(program, {.threads = 1}), {x}).value()[0], call);
+    }
+  });
+}
+
 TEST_P(CrewTest, ABatchNormCountsTheSamplesThatItHasSeen) {
   const Program program = ProgramOf(R"(
     input x: f32[-1,1]
