@@ -12,7 +12,6 @@
 #include <barrier>
 #include <chrono>
 #include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <iostream>
 #include <string>

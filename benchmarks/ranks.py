@@ -24,6 +24,7 @@ import numpy as np
 
 import plait
 from benchmarks import model_cache
+from benchmarks.report import table
 from benchmarks.workloads import WORKLOADS
 
 NAMES = ["resnet18", "gpt_small", "tied_gpt", "depthwise", "odd_mlp", "recommender"]
@@ -156,12 +157,6 @@ def _predicted_ms(
     return compute + 1e3 * (messages * latency + moved / rate)
 
 
-def _table(head: list[str], rows: list[list[str]]) -> None:
-    for row in [head, ["---", *["---:"] * (len(head) - 1)], *rows]:
-        print("|", " | ".join(row), "|")
-    print()
-
-
 def _report(results: dict[str, tuple[Traffic, dict[str, float]]]) -> None:
     steps, costs, predictions = [], [], []
     for name, (traffic, ms) in results.items():
@@ -181,10 +176,14 @@ def _report(results: dict[str, tuple[Traffic, dict[str, float]]]) -> None:
             slow = [_predicted_ms(ms["alone"], traffic, size, network) for size in SIZES]
             cells = [f"{x:.3g} ({ms['alone'] / x:.0%})" for x in slow]
             predictions.append([f"`{name}`, {title}", *cells])
-    _table(["ms a step", "Plait", "sharded", "DDP", "DDP / Plait", "of predicted", "apart"], steps)
+    times_head = ["ms a step", "Plait", "sharded", "DDP", "DDP / Plait", "of predicted", "apart"]
     megabytes = ["MB reduced", "MB gathered", "MB of state", "sharded"]
-    _table(["a rank", "compute ms", "bare ms", "collectives", *megabytes, "overlapped"], costs)
-    _table(["predicted ms (efficiency)", *(f"{size} ranks" for size in SIZES)], predictions)
+    print(
+        table(times_head, steps),
+        table(["a rank", "compute ms", "bare ms", "collectives", *megabytes, "overlapped"], costs),
+        table(["predicted ms (efficiency)", *(f"{size} ranks" for size in SIZES)], predictions),
+        sep="\n\n",
+    )
 
 
 def main(arguments: list[str]) -> None:

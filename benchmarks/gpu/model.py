@@ -25,7 +25,7 @@ def draw(tensor: dict[str, Any], rng: np.random.Generator) -> NDArray[Any]:
     return value.reshape(tensor["shape"])
 
 
-def _draw(tensor: dict[str, Any], rng: np.random.Generator) -> NDArray[Any]:
+def _draw_coarse(tensor: dict[str, Any], rng: np.random.Generator) -> NDArray[Any]:
     """Floats are cut to what bfloat16 holds, so that both precisions run the same model."""
     value = draw(tensor, rng)
     if value.dtype == np.float32:
@@ -82,8 +82,10 @@ class Model:
         skeleton = json.loads(skeleton_file.read_text())
         rng = np.random.default_rng(0)
         self.opset: int = skeleton["opset"]
-        self.inputs = {name: _draw(spec, rng) for name, spec in skeleton["inputs"].items()}
-        self.constants = {name: _draw(spec, rng) for name, spec in skeleton["constants"].items()}
+        self.inputs = {name: _draw_coarse(spec, rng) for name, spec in skeleton["inputs"].items()}
+        self.constants = {
+            name: _draw_coarse(spec, rng) for name, spec in skeleton["constants"].items()
+        }
         # The type, inputs, outputs and attributes of each.
         self.ops: list[tuple[str, list[str], list[str], dict[str, Any]]] = skeleton["ops"]
         self.output: str = skeleton["output"]
