@@ -4,13 +4,10 @@ package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "optimizer",
-    srcs = joined(
-        "optimizer",
-        [
-            "optimizer.cc",
-            "variables.cc",
-        ],
-    ),
+    srcs = joined("optimizer", [
+        "optimizer.cc",
+        "variables.cc",
+    ]),
     hdrs = [
         "optimizer.h",
         "variables.h",
@@ -23,14 +20,11 @@ cc_library(
 
 cc_library(
     name = "data",
-    srcs = joined(
-        "data",
-        [
-            "data_set.cc",
-            "labels.cc",
-            "prefetcher.cc",
-        ],
-    ),
+    srcs = joined("data", [
+        "data_set.cc",
+        "labels.cc",
+        "prefetcher.cc",
+    ]),
     hdrs = [
         "data_set.h",
         "labels.h",
@@ -45,16 +39,13 @@ cc_library(
 
 cc_library(
     name = "weights",
-    srcs = joined(
-        "weights",
-        [
-            "roles.cc",
-            "roles.h",
-            "untie.cc",
-            "untie.h",
-            "weights.cc",
-        ],
-    ),
+    srcs = joined("weights", [
+        "roles.cc",
+        "roles.h",
+        "untie.cc",
+        "untie.h",
+        "weights.cc",
+    ]),
     hdrs = ["weights.h"],
     deps = [
         ":optimizer",
@@ -64,23 +55,24 @@ cc_library(
 
 cc_library(
     name = "trainer",
-    srcs = joined(
-        "trainer",
-        [
-            "batch_axis.cc",
-            "batch_axis.h",
-            "block_writer.h",
-            "modes.cc",
-            "modes.h",
-            "settings.cc",
-            "settings.h",
-            "task.cc",
-            "trainee.cc",
-            "trainer.cc",
-            "training_program.cc",
-            "training_program.h",
-        ],
-    ),
+    srcs = joined("trainer", [
+        "batch_axis.cc",
+        "batch_axis.h",
+        "block_writer.h",
+        "head.cc",
+        "head.h",
+        "label_binding.cc",
+        "label_binding.h",
+        "modes.cc",
+        "modes.h",
+        "settings.cc",
+        "settings.h",
+        "task.cc",
+        "trainee.cc",
+        "trainer.cc",
+        "training_program.cc",
+        "training_program.h",
+    ]),
     hdrs = [
         "task.h",
         "trainee.h",
@@ -99,14 +91,11 @@ cc_library(
 cc_test(
     name = "train_test",
     size = "small",
-    srcs = joined(
-        "train_test",
-        [
-            "data_set_test.cc",
-            "optimizer_test.cc",
-            "weights_test.cc",
-        ],
-    ),
+    srcs = joined("train_test", [
+        "data_set_test.cc",
+        "optimizer_test.cc",
+        "weights_test.cc",
+    ]),
     deps = [
         ":data",
         ":optimizer",
