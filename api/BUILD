@@ -1,42 +1,39 @@
-load("//devtools:joined.bzl", "joined")
+load("//devtools:joined.bzl", "joined_cc_library", "joined_cc_test")
 
 package(default_visibility = ["//visibility:public"])
 
-cc_library(
+joined_cc_library(
     name = "session",
-    srcs = joined(
-        "session",
-        [
-            "caller_memory.cc",
-            "caller_memory.h",
-            "check_report.cc",
-            "check_report.h",
-            "checksum.cc",
-            "define_custom_ops.cc",
-            "define_custom_ops.h",
-            "form_team.cc",
-            "form_team.h",
-            "gate.h",
-            "named_state.cc",
-            "named_state.h",
-            "open_devices.cc",
-            "open_devices.h",
-            "plan_reports.cc",
-            "plan_reports.h",
-            "planned_function.cc",
-            "planned_function.h",
-            "rank_step.cc",
-            "rank_step.h",
-            "rehearsal.cc",
-            "rehearsal.h",
-            "run_queue.cc",
-            "run_queue.h",
-            "session.cc",
-            "session_core.h",
-            "team_state.cc",
-            "team_state.h",
-        ],
-    ),
+    srcs = [
+        "caller_memory.cc",
+        "caller_memory.h",
+        "check_report.cc",
+        "check_report.h",
+        "checksum.cc",
+        "define_custom_ops.cc",
+        "define_custom_ops.h",
+        "form_team.cc",
+        "form_team.h",
+        "gate.h",
+        "named_state.cc",
+        "named_state.h",
+        "open_devices.cc",
+        "open_devices.h",
+        "plan_reports.cc",
+        "plan_reports.h",
+        "planned_function.cc",
+        "planned_function.h",
+        "rank_step.cc",
+        "rank_step.h",
+        "rehearsal.cc",
+        "rehearsal.h",
+        "run_queue.cc",
+        "run_queue.h",
+        "session.cc",
+        "session_core.h",
+        "team_state.cc",
+        "team_state.h",
+    ],
     hdrs = [
         "catching.h",
         "checksum.h",
@@ -44,6 +41,7 @@ cc_library(
         "extent.h",
         "session.h",
     ],
+    apart = ["planned_function.cc"],
     deps = [
         "//device:platforms",
         "//device/comm:nccl",
@@ -91,19 +89,16 @@ cc_library(
     ],
 )
 
-cc_test(
+joined_cc_test(
     name = "embedding_test",
-    srcs = joined(
-        "embedding_test",
-        [
-            "custom_op_test.cc",
-            "dynamic_test.cc",
-            "inspection_test.cc",
-            "memory_test.cc",
-            "named_state_test.cc",
-            "runs_test.cc",
-        ],
-    ),
+    srcs = [
+        "custom_op_test.cc",
+        "dynamic_test.cc",
+        "inspection_test.cc",
+        "memory_test.cc",
+        "named_state_test.cc",
+        "runs_test.cc",
+    ],
     # Optimising these takes longer than running them.
     copts = ["-O0"],
     tags = ["tsan"],

@@ -1,23 +1,20 @@
-load("//devtools:joined.bzl", "joined")
+load("//devtools:joined.bzl", "joined_cc_library", "joined_cc_test")
 
 package(default_visibility = ["//:executor_users"])
 
-cc_library(
+joined_cc_library(
     name = "planner",
-    srcs = joined(
-        "planner",
-        [
-            "arena_layout.cc",
-            "arena_layout.h",
-            "cost_model.cc",
-            "dealing.cc",
-            "packing.cc",
-            "planner.cc",
-            "schedule.cc",
-            "storage.cc",
-            "storage.h",
-        ],
-    ),
+    srcs = [
+        "arena_layout.cc",
+        "arena_layout.h",
+        "cost_model.cc",
+        "dealing.cc",
+        "packing.cc",
+        "planner.cc",
+        "schedule.cc",
+        "storage.cc",
+        "storage.h",
+    ],
     hdrs = [
         "cost_model.h",
         "dealing.h",
@@ -60,25 +57,22 @@ cc_library(
 
 cc_library(
     name = "executor",
-    srcs = joined(
-        "executor",
-        [
-            "calls.cc",
-            "check.cc",
-            "device_operands.cc",
-            "dispatcher.cc",
-            "executor.cc",
-            "leases.cc",
-            "nan_search.cc",
-            "plan_cache.cc",
-            "routine.cc",
-            "run_timer.cc",
-            "state.cc",
-            "stretch.cc",
-            "tasks.cc",
-            "workspace.cc",
-        ],
-    ),
+    srcs = [
+        "calls.cc",
+        "check.cc",
+        "device_operands.cc",
+        "dispatcher.cc",
+        "executor.cc",
+        "leases.cc",
+        "nan_search.cc",
+        "plan_cache.cc",
+        "routine.cc",
+        "run_timer.cc",
+        "state.cc",
+        "stretch.cc",
+        "tasks.cc",
+        "workspace.cc",
+    ],
     hdrs = [
         "calls.h",
         "check.h",
@@ -108,15 +102,12 @@ cc_library(
     ],
 )
 
-cc_test(
+joined_cc_test(
     name = "executor_test",
-    srcs = joined(
-        "executor_test",
-        glob(["*_test.cc"]) + [
-            "testing.cc",
-            "testing.h",
-        ],
-    ),
+    srcs = glob(["*_test.cc"]) + [
+        "testing.cc",
+        "testing.h",
+    ],
     tags = ["tsan"],
     deps = [
         ":executor",

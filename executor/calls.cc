@@ -190,6 +190,10 @@ inline void Calls::BindOperand(Frame& frame, size_t operand) const {
   }
 }
 
+absl::Status Calls::Run(int strand, const Frame& frame) const {
+  return RunRange(strand, strand_calls_[strand], strand_calls_[strand + 1], frame);
+}
+
 absl::Status Calls::RunStep(int strand, int step, const Frame& frame) const {
   const int call =
       static_cast<int>(std::ranges::lower_bound(call_steps_, step) - call_steps_.begin());
@@ -208,7 +212,7 @@ absl::Status Calls::RunUnless(const Interrupt& interrupt, int strand, const Fram
   return absl::OkStatus();
 }
 
-absl::Status Calls::RunRange(int strand, int begin, int end, const Frame& frame) const {
+inline absl::Status Calls::RunRange(int strand, int begin, int end, const Frame& frame) const {
   ThreadPool& pool = forks_ ? *runtime_.pool : *CallersThread();
   if (frame.timer != nullptr) [[unlikely]]
     return RunTimed(strand, begin, end, frame, pool);

@@ -74,9 +74,7 @@ class Calls {
   bool forks() const { return forks_; }  // Whether some kernel uses several threads.
 
   // Runs a strand's kernels, or on a device queues them. With `step`, only that one.
-  absl::Status Run(int strand, const Frame& frame) const {
-    return RunRange(strand, strand_calls_[strand], strand_calls_[strand + 1], frame);
-  }
+  absl::Status Run(int strand, const Frame& frame) const;
   absl::Status RunStep(int strand, int step, const Frame& frame) const;
   // Runs a strand of the host, and looks at the interrupt before each kernel, or before each batch
   // of them if it need not be prompt.

@@ -1,21 +1,18 @@
-load("//devtools:joined.bzl", "joined")
+load("//devtools:joined.bzl", "joined_cc_library")
 
 package(default_visibility = ["//:report_users"])
 
 # What a session needs to describe its plans and runs.
-cc_library(
+joined_cc_library(
     name = "report",
-    srcs = joined(
-        "report",
-        [
-            "plan_text.cc",
-            "plan_view.cc",
-            "profiler.cc",
-            "trace_recorder.cc",
-            "waits.cc",
-            "waits.h",
-        ],
-    ),
+    srcs = [
+        "plan_text.cc",
+        "plan_view.cc",
+        "profiler.cc",
+        "trace_recorder.cc",
+        "waits.cc",
+        "waits.h",
+    ],
     hdrs = [
         "inspection.h",
         "plan_text.h",
@@ -38,18 +35,15 @@ cc_library(
 )
 
 # What the CLI and Python make of those descriptions.
-cc_library(
+joined_cc_library(
     name = "files",
-    srcs = joined(
-        "files",
-        [
-            "dot.cc",
-            "html.cc",
-            "profile_text.cc",
-            "report_file.cc",
-            "trace_json.cc",
-        ],
-    ),
+    srcs = [
+        "dot.cc",
+        "html.cc",
+        "profile_text.cc",
+        "report_file.cc",
+        "trace_json.cc",
+    ],
     hdrs = [
         "dot.h",
         "html.h",

@@ -1,33 +1,30 @@
-load("//devtools:joined.bzl", "joined")
+load("//devtools:joined.bzl", "joined_cc_library")
 
 package(default_visibility = ["//visibility:public"])
 
-cc_library(
+joined_cc_library(
     name = "cli",
-    srcs = joined(
-        "cli",
-        [
-            "cli.cc",
-            "commands.cc",
-            "commands.h",
-            "inputs.cc",
-            "inputs.h",
-            "measurement.cc",
-            "measurement.h",
-            "options.h",
-            "sparse_folder.cc",
-            "sparse_folder.h",
-            "summary.cc",
-            "summary.h",
-            "tensor_folder.cc",
-            "tensor_folder.h",
-            "terminal.cc",
-            "terminal.h",
-            "train_command.cc",
-            "training_report.cc",
-            "training_report.h",
-        ],
-    ),
+    srcs = [
+        "cli.cc",
+        "commands.cc",
+        "commands.h",
+        "inputs.cc",
+        "inputs.h",
+        "measurement.cc",
+        "measurement.h",
+        "options.h",
+        "sparse_folder.cc",
+        "sparse_folder.h",
+        "summary.cc",
+        "summary.h",
+        "tensor_folder.cc",
+        "tensor_folder.h",
+        "terminal.cc",
+        "terminal.h",
+        "train_command.cc",
+        "training_report.cc",
+        "training_report.h",
+    ],
     hdrs = ["cli.h"],
     deps = [
         "//api:made_up_inputs",

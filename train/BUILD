@@ -1,13 +1,13 @@
-load("//devtools:joined.bzl", "joined")
+load("//devtools:joined.bzl", "joined_cc_library", "joined_cc_test")
 
 package(default_visibility = ["//visibility:public"])
 
-cc_library(
+joined_cc_library(
     name = "optimizer",
-    srcs = joined("optimizer", [
+    srcs = [
         "optimizer.cc",
         "variables.cc",
-    ]),
+    ],
     hdrs = [
         "optimizer.h",
         "variables.h",
@@ -18,13 +18,13 @@ cc_library(
     ],
 )
 
-cc_library(
+joined_cc_library(
     name = "data",
-    srcs = joined("data", [
+    srcs = [
         "data_set.cc",
         "labels.cc",
         "prefetcher.cc",
-    ]),
+    ],
     hdrs = [
         "data_set.h",
         "labels.h",
@@ -37,15 +37,15 @@ cc_library(
     ],
 )
 
-cc_library(
+joined_cc_library(
     name = "weights",
-    srcs = joined("weights", [
+    srcs = [
         "roles.cc",
         "roles.h",
         "untie.cc",
         "untie.h",
         "weights.cc",
-    ]),
+    ],
     hdrs = ["weights.h"],
     deps = [
         ":optimizer",
@@ -53,9 +53,9 @@ cc_library(
     ],
 )
 
-cc_library(
+joined_cc_library(
     name = "trainer",
-    srcs = joined("trainer", [
+    srcs = [
         "batch_axis.cc",
         "batch_axis.h",
         "block_writer.h",
@@ -72,7 +72,7 @@ cc_library(
         "trainer.cc",
         "training_program.cc",
         "training_program.h",
-    ]),
+    ],
     hdrs = [
         "task.h",
         "trainee.h",
@@ -88,14 +88,14 @@ cc_library(
     ],
 )
 
-cc_test(
+joined_cc_test(
     name = "train_test",
     size = "small",
-    srcs = joined("train_test", [
+    srcs = [
         "data_set_test.cc",
         "optimizer_test.cc",
         "weights_test.cc",
-    ]),
+    ],
     deps = [
         ":data",
         ":optimizer",
