@@ -5,7 +5,6 @@ That is not enough here: the C++ runtime is one of them, and the loader merges s
 C++ runtimes whatever their files are called. So every symbol that the copies define is renamed too.
 """
 
-import json
 import os
 import re
 import shutil
@@ -28,28 +27,12 @@ def _tool(name: str, *arguments: str | Path) -> str:
     return subprocess.check_output([name, *arguments], env=toolchain.environment(), text=True)
 
 
-def libraries_of(binary: Path) -> list[str]:
-    """The paths of the toolchain's libraries that `binary` loads, directly or not."""
+def libraries_of(binaries: Iterable[Path]) -> list[str]:
+    """The paths of the toolchain's libraries that `binaries` load, directly or not."""
     folder = toolchain.conda_environment("libraries") / "lib"
-    names = re.findall(r"^\s*(\S+) => ", _tool("ldd", binary), re.MULTILINE)
+    names = set(re.findall(r"^\s*(\S+) => ", _tool("ldd", *binaries), re.MULTILINE))
     paths = [folder / name for name in sorted(names) if name != UNWINDER]
     return [str(path) for path in paths if path.exists()]
-
-
-def copy_licenses(binaries: Iterable[Path], folder: Path) -> None:
-    """Copies the licences of the conda packages that hold the libraries of `binaries`."""
-    libraries = {path for binary in binaries for path in libraries_of(binary)}
-    prefix = toolchain.conda_environment("libraries")
-    for record in prefix.glob("conda-meta/*.json"):
-        package = json.loads(record.read_text())
-        files = [prefix / file for file in package["files"]]
-        if libraries.isdisjoint(map(str, files)):
-            continue
-        texts = [*Path(package["extracted_package_dir"]).glob("info/licenses/**/*")]
-        texts += [file for file in files if file.is_relative_to(prefix / "share/licenses")]
-        (folder / package["name"]).mkdir(parents=True)
-        for text in filter(Path.is_file, texts):
-            shutil.copy(text, folder / package["name"])
 
 
 def _private_name(library: str) -> str:
@@ -91,7 +74,7 @@ def bundle(binaries: dict[Path, Path], folder: Path) -> list[Path]:
 
     Returns those libraries, for the caller to copy or link there.
     """
-    libraries = sorted({path for binary in binaries for path in libraries_of(binary)})
+    libraries = libraries_of(binaries)
     # The copies also depend on how this file makes them.
     pins = [*libraries, Path(__file__).read_text()]
     copies = toolchain.installed("bundle", pins, lambda prefix, _: _install(prefix, libraries))

@@ -5,7 +5,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from devtools import bazel, bundle, toolchain
+from devtools import bazel, bundle, licenses, toolchain
 
 _LIBRARY = "//api/c:libplait.so.1"
 
@@ -16,7 +16,7 @@ _SOURCES = {
     "lib/cmake/Plait": "api/c/package/*.cmake*",
     "lib/pkgconfig": "api/c/package/plait.pc.in",
     "share/plait": "proto/program.proto",
-    "share/plait/docs": "docs/*.md",
+    "share/plait/docs": "docs/*",
     "share/plait/training_service": "examples/training_service/*",
 }
 
@@ -25,10 +25,10 @@ def _copy_sources(root: Path) -> None:
     for folder, pattern in _SOURCES.items():
         (root / folder).mkdir(parents=True, exist_ok=True)
         for source in filter(Path.is_file, toolchain.ROOT.glob(pattern)):
-            text = source.read_text()
+            content = source.read_bytes()
             if source.suffix == ".in":
-                text = text.replace("@VERSION@", toolchain.plait_version())
-            (root / folder / source.name.removesuffix(".in")).write_text(text)
+                content = content.replace(b"@VERSION@", toolchain.plait_version().encode())
+            (root / folder / source.name.removesuffix(".in")).write_bytes(content)
 
 
 def _lay_out(root: Path) -> None:
@@ -41,7 +41,7 @@ def _lay_out(root: Path) -> None:
     for dependency in bundle.bundle(binaries, private):
         shutil.copy(dependency, private)
     (root / "lib/libplait.so").symlink_to(library.name)
-    bundle.copy_licenses(binaries, root / "share/plait/licenses")
+    licenses.copy_all(bundle.libraries_of(binaries), root / "share/plait/licenses")
 
 
 def build(folder: Path) -> Path:

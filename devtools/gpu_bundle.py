@@ -6,7 +6,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from devtools import bazel, bundle, package, toolchain
+from devtools import bazel, bundle, licenses, package, toolchain
 
 NAME = "plait-gpu-bundle"
 MOST_BYTES = 50 << 20
@@ -20,8 +20,6 @@ _PROGRAMS = [
     "//tests:device_training_test",
     "//tests:gradients_test",
 ]
-
-# The programs load these themselves. The OpenCL driver, and all of CUDA, are the machine's.
 
 _LAUNCHER = '''#!/usr/bin/env python3
 """Tests and times Plait on this machine's GPU. Run `./run --help`."""
@@ -37,12 +35,14 @@ sys.exit(main())
 def _lay_out(root: Path, skeletons: Path) -> None:
     programs = bazel.build(*_PROGRAMS)
     folder = toolchain.conda_environment("libraries") / "lib"
-    libraries = {Path(path) for program in programs for path in bundle.libraries_of(program)}
+    libraries = set(map(Path, bundle.libraries_of(programs)))
+    # The OpenCL driver, and all of CUDA, are the machine's.
     libraries |= {folder / name for name in [*bundle.LOADED_LATER, bundle.UNWINDER]}
     for name, files in {"bin": set(programs), "lib": libraries}.items():
         (root / name).mkdir(parents=True)
         for file in files:
             bundle.copy_relocated(file, root / name / file.name, "$ORIGIN/../lib")
+    licenses.copy_all(libraries, root / "licenses")
 
     shutil.copytree(skeletons, root / "models")
     left_out = shutil.ignore_patterns("__pycache__", "*_test.py", "skeleton.py")

@@ -14,6 +14,7 @@ from onnx import numpy_helper
 
 from benchmarks.gpu.skeleton import skeleton
 from devtools import gpu_bundle, toolchain
+from devtools.licenses_testing import assert_as_noticed
 
 MODEL = """
     <ir_version: 9, opset_import: ["" : 20]>
@@ -67,6 +68,10 @@ def test_it_needs_nothing_of_the_toolchain(unpacked):
     listing = subprocess.check_output(["ldd", *files], text=True)
     assert str(toolchain.CACHE) not in listing
     assert "not found" not in listing
+
+
+def test_it_has_the_licences(unpacked):
+    assert_as_noticed(unpacked / "licenses", "the GPU bundle")
 
 
 def test_it_passes_on_opencl(unpacked, tmp_path):

@@ -3,7 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from devtools import toolchain
+from devtools import licenses, toolchain
+
+# The folder of the `.dist-info` that each `License-File` is relative to.
+LICENSES = "licenses"
 
 
 def _project() -> dict[str, Any]:
@@ -26,10 +29,12 @@ def core() -> str:
     """The text of `METADATA` and `PKG-INFO`."""
     project = _project()
     fields = [
-        "Metadata-Version: 2.2",
+        "Metadata-Version: 2.4",
         f"Name: {project['name']}",
         f"Version: {project['version']}",
         f"Summary: {project['description']}",
+        f"License-Expression: {project['license']}",
+        *(f"License-File: {name}" for name in licenses.OWN),
         f"Requires-Python: {project['requires-python']}",
         *(f"Requires-Dist: {requirement}" for requirement in project["dependencies"]),
     ]
@@ -56,4 +61,5 @@ def write(parent: Path) -> Path:
     folder.mkdir(exist_ok=True)
     (folder / "METADATA").write_text(core())
     (folder / "entry_points.txt").write_text(_entry_points())
+    licenses.copy_own(folder / LICENSES)
     return folder

@@ -10,7 +10,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from devtools import bazel, bundle, metadata, package, toolchain
+from devtools import bazel, bundle, licenses, metadata, package, toolchain
 
 # The oldest whose libgcc_s has what Highway needs.
 _PLATFORM = "manylinux_2_35_x86_64"
@@ -44,7 +44,8 @@ def build(folder: Path) -> Path:
     (extension,) = bazel.build(package.EXTENSION, PLAIT_PYTHON_HEADERS=headers)
     with tempfile.TemporaryDirectory() as staging:
         package.lay_out(extension, Path(staging))
-        bundle.copy_licenses([extension], Path(staging, metadata.folder_name(), "licenses"))
+        texts = Path(staging, metadata.folder_name(), metadata.LICENSES)
+        licenses.copy_all(bundle.libraries_of([extension]), texts, binding=True)
         paths = sorted(path for path in Path(staging).rglob("*") if path.is_file())
         files = {str(path.relative_to(staging)): path.read_bytes() for path in paths}
 

@@ -1,3 +1,4 @@
+import importlib.metadata
 import os
 import re
 import subprocess
@@ -7,6 +8,7 @@ import zipfile
 import pytest
 
 from devtools import toolchain, wheel
+from devtools.licenses_testing import assert_as_noticed
 
 
 def test_the_record_lists_every_file(tmp_path):
@@ -45,11 +47,26 @@ def assert_self_contained(python, folder, **variables):
         assert path.startswith(str(folder)) or re.match(r"lib(c|m|dl|rt|pthread|gcc_s)\.so", name)
 
 
-def test_the_wheel_needs_nothing_of_the_checkout_or_the_toolchain(tmp_path):
-    with zipfile.ZipFile(wheel.build(tmp_path)) as archive:
-        archive.extractall(tmp_path / "site")
-    assert_self_contained(sys.executable, tmp_path / "site", PYTHONPATH=str(tmp_path / "site"))
-    assert list(tmp_path.glob("site/*.dist-info/licenses/libprotobuf/*"))
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    with zipfile.ZipFile(wheel.build(folder)) as archive:
+        archive.extractall(folder / "site")
+    return folder / "site"
+
+
+def test_the_wheel_needs_nothing_of_the_checkout_or_the_toolchain(site):
+    assert_self_contained(sys.executable, site, PYTHONPATH=str(site))
+
+
+def test_the_wheel_has_the_licences(site):
+    (info,) = site.glob("*.dist-info")
+    fields = importlib.metadata.Distribution.at(info).metadata
+    assert fields["License-Expression"] == "Apache-2.0"
+    assert fields.get_all("License-File") == ["LICENSE", "NOTICE"]
+    assert_as_noticed(info / "licenses", "the wheel")
+    # A package may have several texts of one name.
+    assert len(list(info.glob("licenses/third_party/nanobind-*/**/LICENSE"))) == 2
 
 
 @pytest.mark.full
