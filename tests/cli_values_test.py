@@ -1,6 +1,5 @@
 """Strings, complex and narrow numbers, sequences and optionals on the command line."""
 
-import re
 from pathlib import Path
 
 import ml_dtypes
@@ -8,16 +7,13 @@ import numpy as np
 import pytest
 from cli_test import assert_run_fails, identity, plait, program
 
+pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
+
 LIST_AND_MAYBE = """
     inputs { name: "list" dtype: INT64 shape: -1 sequence: true }
     inputs { name: "maybe" dtype: FLOAT32 shape: -1 optional: true }
     outputs: ["list", "maybe"]
 """
-
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -89,10 +85,3 @@ def test_sequences_and_optionals_are_made_up(command):
     steps = ["--steps", 1] if command == "bench" else []
     assert "a sequence of one i64[1]" in plait(command, model, *steps).stderr
     assert '"maybe": f32[3]' in plait(command, model, *steps, "--shape", "maybe=3").stderr
-
-
-def test_the_documented_loop_runs():
-    page = (Path(__file__).parents[1] / "docs/format.md").read_text()
-    Path("m.pbtxt").write_text(re.search(r"```\n(version: 2.*?)```", page, re.DOTALL)[1])
-    np.save("x.npy", np.array([2, 3], np.float32))
-    assert plait("run", "m.pbtxt", "--input-dir", ".").stdout == "power: f32[2] = [16, 81]\n"

@@ -1,6 +1,5 @@
-"""examples/expression_compiler, used as its README says."""
+"""examples/expression_compiler. docs_test.py follows its README."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -16,17 +15,11 @@ EXAMPLE = Path(__file__).parent.parent / "examples/expression_compiler"
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """A copy of the example, after the README's commands."""
+    """A copy of the example, with the schema compiled."""
     folder = shutil.copytree(EXAMPLE, tmp_path_factory.mktemp("example") / "copy")
-    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-    subprocess.run(
-        ["sh", "-ec", sample("sh")], cwd=folder, env=os.environ | {"PATH": path}, check=True
-    )
+    shutil.copy(plait.proto_path(), folder)
+    subprocess.run(["protoc", "--python_out=.", "program.proto"], cwd=folder, check=True)
     return folder
-
-
-def sample(language):
-    return re.search(f"```{language}\n(.*?)```", (EXAMPLE / "README.md").read_text(), re.S)[1]
 
 
 def compile_in(folder, source):
@@ -43,12 +36,6 @@ def load(folder, source):
 
 def run(session, **feeds):
     return [value.tolist() for value in session.run(feeds).values()]
-
-
-def test_the_readmes_sample(folder, monkeypatch, capsys):
-    monkeypatch.chdir(folder)
-    exec(sample("python"))
-    assert capsys.readouterr().out == "111 111\n8 111\n"
 
 
 def test_state_may_be_swapped(folder):

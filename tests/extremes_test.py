@@ -1,13 +1,11 @@
 """Small models that ask for unusual sizes or lose their significant digits."""
 
-import os
-import subprocess
-
 import numpy as np
 import onnx
 import pytest
 
 import plait
+from tests import cli
 
 
 def save(folder, signature, body):
@@ -58,5 +56,4 @@ def test_check_allows_for_terms_that_cancel(tmp_path, op, row):
     path = save(tmp_path, "(float[37] x, float[37] scale) => (float[N] y)", f"y = {op}")
     np.save(tmp_path / "x.npy", row.astype(np.float32))
     np.save(tmp_path / "scale.npy", np.ones(37, np.float32))
-    command = [os.environ["PLAIT_CLI"], "check", path, "--input-dir", tmp_path]
-    assert subprocess.run(command, capture_output=True, check=False).returncode == 0
+    cli.plait("check", path, "--input-dir", tmp_path)

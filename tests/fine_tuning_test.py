@@ -11,12 +11,7 @@ import pytest
 
 from tests.training_cli import figures, listed, predict, read_safetensors, save, train
 
-pytestmark = pytest.mark.full
-
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = [pytest.mark.full, pytest.mark.usefixtures("in_an_empty_folder")]
 
 
 def convolutional(torch):

@@ -2,13 +2,13 @@
 
 import os
 import re
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import plait
+from tests.cli import plait as run_cli
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 RUN = ["run", EXAMPLES / "digits.pbtxt", "--input", f"image={EXAMPLES / 'pi.npy'}"]
@@ -17,12 +17,7 @@ NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 
 def cli(*arguments, status=0, **variables):
-    command = [os.environ["PLAIT_CLI"], *arguments]
-    result = subprocess.run(
-        command, env=os.environ | variables, capture_output=True, text=True, check=False
-    )
-    assert result.returncode == status, result.stderr
-    return result
+    return run_cli(*arguments, status=status, env=os.environ | variables)
 
 
 def sought_libraries(*arguments):

@@ -1,8 +1,6 @@
 """The benchmark workloads, against ONNX Runtime."""
 
-import os
 import re
-import subprocess
 
 import numpy as np
 import pytest
@@ -11,6 +9,7 @@ import plait
 from benchmarks import accuracy, memory, model_cache
 from benchmarks.engines import OnnxRuntime
 from benchmarks.workloads import WORKLOADS, Group
+from tests import cli
 
 pytestmark = pytest.mark.full
 
@@ -51,7 +50,6 @@ def test_opencl_matches_the_cpu_and_leaves_it_only_copies(name):
     for feeds in inputs, {key: np.flip(value) for key, value in inputs.items()}:
         accuracy.check(device.run(feeds).values(), list(host.run(feeds).values()))
 
-    command = [os.environ["PLAIT_CLI"], "inspect", path, "--device", "opencl"]
-    plan = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    plan = cli.plait("inspect", path, "--device", "opencl").stdout
     host_strands = re.findall(r"^strand \d+ on the host.*\n((?:  .*\n)+)", plan, re.MULTILINE)
     assert {line.split()[0] for line in "".join(host_strands).splitlines()} == {"plait.Copy"}

@@ -1,14 +1,12 @@
 """Small ONNX models for tests, run by Plait and by a peer."""
 
-import os
-import subprocess
-
 import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper
 
 import plait
+from tests import cli
 
 IR_VERSION = 10
 TIERS = ("tuned", "reference")
@@ -47,8 +45,7 @@ def session_of(model, folder, **options):
 
 def plan_of(model, folder):
     onnx.save(model, folder / "model.onnx")
-    command = [os.environ["PLAIT_CLI"], "inspect", folder / "model.onnx"]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return cli.plait("inspect", folder / "model.onnx").stdout
 
 
 def run_plait(model, feeds, folder, **options):

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <map>
 #include <optional>
 #include <sstream>
 #include <string>
@@ -143,10 +144,11 @@ std::string_view GradientText(const OpDef& def, const TypicalCall& trial) {
   return count == std::ssize(trial.inputs) ? "yes" : count == 0 ? "no" : "partly";
 }
 
+// The cells that it shares with the other ops of its row.
 std::string RowOf(const OpDef& def, const KernelLibrary& device) {
   const auto row = [&](std::string_view devices, std::string_view dtypes,
                        std::string_view gradient) {
-    return absl::StrCat("| ", def.name, " | ", devices, " | ", dtypes, " | ", gradient, " |\n");
+    return absl::StrCat("| ", devices, " | ", dtypes, " | ", gradient, " | ");
   };
   if (!def.blocks.empty()) return row("as its blocks", "all", "no");
   std::vector<DType> dtypes;
@@ -163,12 +165,16 @@ std::string RowOf(const OpDef& def, const KernelLibrary& device) {
 }
 
 TEST(OpTable, IsUpToDate) {
-  constexpr std::string_view kHeading = "| op | devices | dtypes | gradient |\n";
+  constexpr std::string_view kHeading = "| devices | dtypes | gradient | ops |\n";
   std::string table = absl::StrCat(kHeading, "| --- | --- | --- | --- |\n");
   AskedContext context;
   const auto device = gpu::CreateKernels(context, nullptr);
+  std::map<std::string, std::vector<std::string_view>> rows;
   for (const OpDef& def : AllOps()) {
-    if (!def.name.starts_with("plait.")) table += RowOf(def, *device);
+    if (!def.name.starts_with("plait.")) rows[RowOf(def, *device)].push_back(def.name);
+  }
+  for (const auto& [row, names] : rows) {
+    absl::StrAppend(&table, row, absl::StrJoin(names, ", "), " |\n");
   }
 
   const char* checkout = std::getenv("BUILD_WORKSPACE_DIRECTORY");

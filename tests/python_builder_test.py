@@ -1,7 +1,6 @@
-"""`plait.Builder`, and the samples of docs/frontends.md."""
+"""`plait.Builder`."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -133,13 +132,6 @@ def test_an_error_names_the_line_that_wrote_the_op():
 def test_a_mistake_is_raised_at_once(mistake, message):
     with pytest.raises(plait.Error, match=re.escape(message)):
         mistake(plait.Builder(opset=21))
-
-
-def test_the_manuals_sample(capsys):
-    manual = (Path(__file__).parent.parent / "docs/frontends.md").read_text()
-    code = re.search("```python\n(.*?)```", manual, re.S)[1]
-    exec(code)
-    assert capsys.readouterr().out == "[ 8. 16.]\n[1]\n"
 
 
 def test_an_attribute_may_be_none_or_a_numpy_vector():

@@ -16,6 +16,7 @@ import pytest
 
 from devtools import toolchain
 from tests import training_cli as cli
+from tests.cli import command as cli_command
 
 SAMPLES = 97  # With batches of 16, the last has one sample, and so leaves replicas idle.
 FLAGS = ["--batch-size", 16, "--lr", 0.01, "--threads", 1]
@@ -37,12 +38,12 @@ def run(*command, status=0, **options):
 
 def train(ranks, *flags, status=0, mpi="mpich", **places):
     launcher = mpiexec(ranks, mpi) if ranks > 1 else []
-    return run(*launcher, *cli.command(*cli.arguments(*FLAGS, *flags, **places)), status=status)
+    return run(*launcher, *cli_command(*cli.arguments(*FLAGS, *flags, **places)), status=status)
 
 
 def differently(first, second, status=1):
     """Starts two ranks with their own arguments."""
-    commands = [cli.command(*arguments, *FLAGS) for arguments in (first, second)]
+    commands = [cli_command(*arguments, *FLAGS) for arguments in (first, second)]
     return run(*mpiexec(1), *commands[0], ":", "-n", 1, *commands[1], status=status)
 
 
@@ -79,8 +80,7 @@ def write_task(width=24):
 
 
 @pytest.fixture(autouse=True)
-def task(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def task(in_an_empty_folder):
     write_task()
 
 
@@ -189,12 +189,12 @@ class TestAtTheStart:
         assert "start as many ranks as devices" in result.stderr
 
     def test_no_mpi(self):
-        command = cli.command(*cli.arguments())
+        command = cli_command(*cli.arguments())
         variables = os.environ | {"PMI_SIZE": "2", "PLAIT_MPI_LIBRARY": "/nowhere/libmpi.so"}
         assert "set PLAIT_MPI_LIBRARY" in run(*command, env=variables, status=1).stderr
 
     def test_a_rank_that_never_comes(self):
-        command = cli.command(*cli.arguments("--rank-timeout", 1))
+        command = cli_command(*cli.arguments("--rank-timeout", 1))
         result = subprocess.run(
             [*mpiexec(1), *command, ":", "-n", "1", "sleep", "150"],
             capture_output=True,
@@ -221,7 +221,7 @@ class TestMidway:
         ]
         noting_the_pid = ["sh", "-c", 'echo $$ >"pid.$PMI_RANK"; exec "$@"', "sh"]
         with subprocess.Popen(
-            [*mpiexec(3), *noting_the_pid, *cli.command(*cli.arguments(*FLAGS, *flags))],
+            [*mpiexec(3), *noting_the_pid, *cli_command(*cli.arguments(*FLAGS, *flags))],
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from cli_test import plait as cli
 from onnx import TensorProto, helper, numpy_helper
 from scipy import sparse
 
 import plait
+from tests.cli import plait as cli
 
 TIERS = ["tuned", "portable", "reference"]
 LAYOUTS = ["coo", "csr", "csc"]
@@ -418,13 +418,19 @@ def test_only_a_program_that_needs_it_is_version_3(tmp_path):
         assert f"version: {version}\n" in (tmp_path / "m.pbtxt").read_text()
 
 
-def test_the_manual_has_a_program_that_runs():
-    page = (Path(__file__).parent.parent / "docs/format.md").read_text()
-    text = page[page.index("version: 3\n") :].split("```")[0]
-    a = sparse.coo_array(np.float32([[1, 10]]))
-    assert plait.Session(plait.Program.from_text(text)).run({"a": a})["y"].tolist() == [[70, 0, 5]]
+def test_a_saved_index_out_of_range_is_refused_on_loading():
+    text = """
+        version: 3 opset: 21
+        constants {
+          name: "w" dtype: FLOAT32 shape: [2, 3]
+          sparse {
+            values { dtype: FLOAT32 shape: [1] floats: [5] }
+            indices { dtype: INT64 shape: [1, 2] ints: [0, 3] }
+          }
+        }
+        blocks { outputs: "w" }"""
     with pytest.raises(plait.Error, match='constant "w": axis 1 index 3'):
-        plait.Program.from_text(text.replace("[0, 2,", "[0, 3,"))
+        plait.Program.from_text(text)
 
 
 def sparse_proto(dense, linear):
@@ -511,8 +517,7 @@ def test_training_a_model_keeps_its_sparse_initializer(tmp_path):
 
 
 @pytest.mark.parametrize(("layout", "shape"), [*((f, (5, 4)) for f in LAYOUTS), ("coo", (2, 3, 4))])
-def test_the_command_line_takes_what_scipy_saves(tmp_path, monkeypatch, layout, shape):
-    monkeypatch.chdir(tmp_path)
+def test_the_command_line_takes_what_scipy_saves(in_an_empty_folder, layout, shape):
     rng = np.random.default_rng(0)
     a, x = messy(rng, shape, layout, count=8), numbers(rng, (4, 2))
 

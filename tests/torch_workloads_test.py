@@ -1,8 +1,6 @@
 """The benchmarks' training steps are PyTorch's."""
 
 import dataclasses
-import os
-import subprocess
 
 import pytest
 import torch
@@ -13,6 +11,7 @@ from benchmarks.engines import Plait, PyTorch
 from benchmarks.generators import generate
 from benchmarks.generators.training import cross_entropy
 from benchmarks.workloads import WORKLOADS, Group
+from tests import cli
 from tests.torch_steps import assert_same_step
 
 pytestmark = pytest.mark.full
@@ -48,11 +47,4 @@ def test_first_losses_stay_with_pytorch(name):
 @pytest.mark.usefixtures("generated")
 @pytest.mark.parametrize("name", STEPS)
 def test_tuned_kernels_pass_the_check(name):
-    command = [os.environ["PLAIT_CLI"], "check", model_cache.model(name)]
-    result = subprocess.run(
-        [*command, "--input-dir", model_cache.folder(name)],
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
+    cli.plait("check", model_cache.model(name), "--input-dir", model_cache.folder(name))

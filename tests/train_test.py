@@ -11,13 +11,12 @@ import numpy as np
 import onnx
 import pytest
 
+from tests.cli import command, plait
 from tests.training_cli import (
     arguments,
-    command,
     figures,
     listed,
     model,
-    plait,
     predict,
     read_safetensors,
     save,
@@ -25,16 +24,13 @@ from tests.training_cli import (
     write_safetensors,
 )
 
+pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
+
 RNG = np.random.default_rng(0)
 X, W, B = RNG.normal(size=(10, 4)), RNG.normal(size=(4, 3)), RNG.normal(size=3)
 CLASSES = np.arange(10) % 3
 ONE_HOT = np.eye(3)[CLASSES]
 ONE_SGD_STEP = ["--optimizer", "sgd", "--lr", 0.5]
-
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def linear(ending="Identity(z)", labels=CLASSES, opset=21):

@@ -1,10 +1,8 @@
-"""Runs `plait train` in the current folder, and reads what it wrote. PLAIT_CLI names the binary."""
+"""Runs `plait train` in the current folder, and reads what it wrote."""
 
 import json
-import os
 import re
 import struct
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -12,17 +10,9 @@ import onnx
 import onnx.parser
 import onnxruntime
 
+from tests.cli import plait
+
 DTYPES = {"F32": np.float32, "F64": np.float64, "I64": np.int64}
-
-
-def command(*args):
-    return [os.environ["PLAIT_CLI"], *map(str, args)]
-
-
-def plait(*args, status=0):
-    result = subprocess.run(command(*args), capture_output=True, text=True, check=False)
-    assert result.returncode == status, result.stdout + result.stderr
-    return result
 
 
 def arguments(*flags, model="m.onnx", out="out"):

@@ -1,31 +1,24 @@
-"""The archive of `./dev package` as an embedder meets it: unpacked elsewhere, and built against."""
+"""examples/training_service, built from the archive of `./dev package` and sent requests."""
 
 import contextlib
 import http.client
 import json
 import os
 import re
-import shlex
 import shutil
 import signal
 import socket
 import subprocess
-import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from devtools import c_package, toolchain
+from devtools import toolchain
 
 # Nothing that is run is told where the checkout or the toolchain is.
 BARE = {"PATH": os.defpath}
-WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
-
-
-def output(*command, env=BARE, **options):
-    return subprocess.check_output(command, env=env, text=True, **options)
 
 
 def compiler(name):
@@ -37,74 +30,11 @@ def tool(name):
 
 
 @pytest.fixture(scope="module")
-def root(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("package")
-    with tarfile.open(c_package.build(folder)) as archive:
-        archive.extractall(folder / "unpacked", filter="data")
-    (unpacked,) = (folder / "unpacked").iterdir()
-    return unpacked.rename(folder / "moved")
-
-
-class TestArchive:
-    def test_needs_only_the_c_runtime_from_outside(self, root):
-        for binary in ["lib/libplait.so", "bin/plait"]:
-            found = dict(re.findall(r"(\S+) => (\S+)", output("ldd", root / binary)))
-            outside = {name for name, path in found.items() if not path.startswith(str(root))}
-            runtime = r"lib(c|m|dl|rt|pthread|gcc_s)\.so\.\d"
-            assert [name for name in outside if not re.fullmatch(runtime, name)] == []
-            assert str(toolchain.CACHE) not in str(found)
-
-    def test_exports_what_the_header_declares_and_nothing_else(self, root):
-        listing = output(compiler("nm"), "-D", "--defined-only", "-j", root / "lib/libplait.so")
-        header = re.sub(r"//.*", "", (root / "include/plait/plait.h").read_text())
-        assert set(listing.split()) == set(re.findall(r"\b(plait_\w+)\((?!\*)", header))
-
-    def test_private_libraries_have_private_symbols(self, root):
-        listing = output(compiler("nm"), "-D", "--defined-only", *root.glob("lib/plait/*"))
-        names = re.findall(r"^[0-9a-f]+ [^A] ([^@\s]+)", listing, re.MULTILINE)
-        assert names
-        assert [name for name in names if not name.endswith(".plait")] == []
-
-    def test_has_the_cli_and_the_licences(self, root):
-        assert output(root / "bin/plait", "--version") == f"plait {toolchain.plait_version()}\n"
-        model = toolchain.ROOT / "examples/accumulator.pbtxt"
-        assert "total" in output(root / "bin/plait", "inspect", model)
-        for library in "libprotobuf", "libre2-*":
-            assert list(root.glob(f"share/plait/licenses/{library}/*"))
-        assert "message Program" in (root / "share/plait/program.proto").read_text()
-
-    @pytest.mark.parametrize(
-        ("language", "name", "flags"),
-        [("c", "gcc", ["-xc", "-std=c99"]), ("cpp", "g++", ["-xc++", "-std=c++17"])],
-    )
-    def test_the_manuals_samples_build_and_print_what_it_says(
-        self, root, tmp_path, language, name, flags
-    ):
-        variables = BARE | {"PKG_CONFIG_PATH": str(root / "lib/pkgconfig")}
-        found = shlex.split(
-            output(tool("pkg-config"), "--cflags", "--libs", "plait", env=variables)
-        )
-        pattern = rf"```{language}\n(.*?)```\n\nIt prints `(.*?)`"
-        pages = ["embedding.md", "frontends.md"]
-        manual = "".join((root / "share/plait/docs" / page).read_text() for page in pages)
-        samples = re.findall(pattern, manual, re.DOTALL)
-        assert len(samples) == manual.count(f"```{language}\n") > 0
-        shutil.copy(root / "share/plait/training_service/model.pbtxt", tmp_path)
-        for source, printed in samples:
-            command = [compiler(name), *flags, *WARNINGS, "-", *found, "-o", tmp_path / "sample"]
-            output(*command, input=source)
-            assert output(tmp_path / "sample", cwd=tmp_path) == printed + "\n"
-            for ranks in ["2", "4"] if "plait_ranks_join" in source else []:
-                launcher = [toolchain.conda_environment("mpich") / "bin/mpiexec", "-n", ranks]
-                assert output(*launcher, tmp_path / "sample", cwd=tmp_path) == printed + "\n"
-
-
-@pytest.fixture(scope="module")
-def program(root, tmp_path_factory):
+def program(c_root, tmp_path_factory):
     folder = tmp_path_factory.mktemp("service")
-    source = shutil.copytree(root / "share/plait/training_service", folder / "source")
+    source = shutil.copytree(c_root / "share/plait/training_service", folder / "source")
     settings = {
-        "CMAKE_PREFIX_PATH": f"{root};{toolchain.conda_environment('service')}",
+        "CMAKE_PREFIX_PATH": f"{c_root};{toolchain.conda_environment('service')}",
         "CMAKE_MAKE_PROGRAM": tool("ninja"),
         "CMAKE_CXX_COMPILER": compiler("g++"),
         "CMAKE_CXX_FLAGS": "-Wall -Wextra -Werror",
@@ -152,8 +82,8 @@ class Service:
 
 
 @pytest.fixture
-def model(root):
-    return root / "share/plait/training_service/model.pbtxt"
+def model(c_root):
+    return c_root / "share/plait/training_service/model.pbtxt"
 
 
 @pytest.fixture
