@@ -113,21 +113,22 @@ class Reader:
             "PLAIT_FOLDER": str(root),
         }
 
-    def shell(self, command, **options):
-        """Returns its standard output, and keeps the variables that it exports."""
+    def shell(self, command, stdin=""):
+        """Returns its standard output, and keeps its folder and the variables that it exports."""
         kept = self.tools / "variables"
         script = f"set -eo pipefail\n{command}\nstatus=$?\nenv -0 >{kept}\nexit $status"
         result = subprocess.run(
             ["bash", "-c", script],
+            input=stdin,
             env=self.variables,
             capture_output=True,
             text=True,
             timeout=600,
             check=False,
-            **({"input": ""} | options),
         )
         assert result.returncode == 0, f"{command}\n{result.stdout}{result.stderr}"
         self.variables = dict(pair.split("=", 1) for pair in kept.read_text().split("\0")[:-1])
+        os.chdir(self.variables["PWD"])
         return result.stdout
 
     def python(self, block):
@@ -150,9 +151,11 @@ class Reader:
             yield block.prints, self.python(block)
         elif block.language in COMPILERS:
             build = f"{COMPILERS[block.language]} - -o sample $(pkg-config --cflags --libs plait)"
-            yield block.prints, self.shell(f"{build} && ./sample", input=block.text)
+            yield block.prints, self.shell(f"{build} && ./sample", block.text)
         elif block.language == "diff":
-            self.shell("git apply --check", input=block.text, cwd=ROOT)
+            subprocess.run(
+                ["git", "apply", "--check"], input=block.text, cwd=ROOT, text=True, check=True
+            )
         else:
             assert block.language == "pbtxt", f"nothing runs a block of {block.language}"
 
