@@ -96,7 +96,7 @@ class Reader:
             place.symlink_to(os.environ["PLAIT_CLI"])
 
     def equip_for_c(self, archive, root):
-        """`cc` and `c++` are the pinned compilers, held to the oldest standards that may be used."""
+        """`cc` and `c++` are the pinned compilers, held to the oldest supported standards."""
         for name, compiler, standard in ("cc", "gcc", "c99"), ("c++", "g++", "c++17"):
             # The system's C++ runtime may be older than this compiler's.
             flags = f"-std={standard} -Wall -Wextra -Wpedantic -Werror -static-libstdc++"
