@@ -212,6 +212,7 @@ def test_every_exception_is_still_needed():
         ("y: f32[2]", "y: f64[2]", False),
         ("a\n...\nd", "a\nb\nc\nd", True),
         ("a\n...\nd", "a\nb\nc", False),
+        ("...\nstep 2\n...", "step 0\nstep 1\nstep 2\nend", True),
         ("a", "a\nb", False),
     ],
 )

@@ -74,6 +74,9 @@ def shows(shown, output):
             pattern += re.escape(piece)
         elif piece == "...":
             pattern += ".*?"
+        elif piece.isdigit():
+            # Matched in the pattern, so that it tells `...` where to end.
+            pattern += rf"(?:{piece}(?:\.00000\d+)?|{int(piece) - 1}\.99999\d+)"
         else:
             pattern += r"(\d+(?:\.\d+)?)"
             numbers.append(piece)
@@ -82,8 +85,5 @@ def shows(shown, output):
 
 
 def _is_near(shown, actual):
-    if "." not in shown + actual:
-        return shown == actual
-    decimals = len(shown.partition(".")[2])
-    unit = 10**-decimals if decimals else 0
+    unit = 10 ** -len(shown.partition(".")[2])
     return abs(float(shown) - float(actual)) <= 1.01 * unit + 1e-5 * float(shown)
