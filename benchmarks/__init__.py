@@ -1,4 +1,4 @@
-"""Times Plait side by side with its peers. `docs/performance.md` has the method."""
+"""Times Plait side by side with its peers. `docs/benchmarks.md` has the method."""
 
 import os
 

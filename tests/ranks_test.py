@@ -341,6 +341,33 @@ class TestInterfaces:
         """
         self.python(2, more)
 
+    def test_ops_along_the_samples_see_the_whole_batch(self):
+        more = """
+            b = plait.Builder(opset=21)
+            x = b.input("x", np.float32, [None, 3, 2])
+            image = b.op("Reshape", x, [1, 1, -1, 6])
+            b.op("Add", b.state("runs", 0), 1, out="runs")
+            results = {
+                "DFT": b.op("DFT", x, None, 0),
+                "MeanVariance": b.op("MeanVarianceNormalization", x, axes=[0, 2]),
+                "Trilu": b.op("Trilu", b.op("Flatten", x)),
+                "EyeLike": b.op("EyeLike", b.op("Flatten", x)),
+                "ReverseSequence": b.op("ReverseSequence", x, [3, 3, 3]),
+                "Pad": b.op("Pad", x, [1, 0, 0, -1, 0, 0]),
+                "InstanceNorm": b.op("InstanceNormalization", image, [1.0], [0.0]),
+                "GroupNorm": b.op("GroupNormalization", image, [1.0], [0.0], num_groups=1),
+                "LpPool": b.op("LpPool", image, kernel_shape=[3, 1], pads=[1, 0, 1, 0]),
+                "LRN": b.op("LRN", b.op("Unsqueeze", x, [0]), size=3, alpha=1.0),
+            }
+            for name, y in results.items():
+                b.output(b.op("Reshape", y, [-1, 6], out=name))
+            x, mine = np.random.default_rng(0).standard_normal((4, 3, 2), "f4"), ranks.share(4)
+            whole = plait.Session(b.build()).run({"x": x})
+            for name, y in plait.Session(b.build(), ranks=ranks).run({"x": x[mine]}).items():
+                np.testing.assert_allclose(y, whole[name][mine], atol=1e-5, err_msg=name)
+        """
+        self.python(2, more)
+
     def test_a_call_that_one_rank_makes_after_the_others_have_ended(self):
         more = """
             import pytest

@@ -37,6 +37,15 @@ struct Data {
     return false;
   }
 
+  bool IsPadded() const {
+    const std::vector<int64_t> pads = Numbers(1), axes = Numbers(3);
+    const int64_t count = std::ssize(pads) / 2;
+    for (int64_t i = 0; i < count; ++i) {
+      if (Counted(axes.empty() ? i : axes[i]) == axis) return pads[i] != 0 || pads[count + i] != 0;
+    }
+    return pads.empty();
+  }
+
   const OpHandle& op;
   const Survey& survey;
   int axis = kNoAxis;
@@ -69,10 +78,22 @@ bool MixesSamples(const OpHandle& op, const Survey& survey) {
     const std::vector<int64_t> along = data.Numbers(1);
     return along.empty() || data.Counted(along[0]) == data.axis;
   }
+  if (op.Is("DFT")) {
+    const std::vector<int64_t> along = data.Numbers(2);
+    return data.Counted(along.empty() ? -2 : along[0]) == data.axis;
+  }
+  if (op.Is("MeanVarianceNormalization")) {
+    return std::ranges::any_of(op.attrs.IntList("axes"),
+                               [&](int64_t axis) { return data.Counted(axis) == data.axis; });
+  }
+  if (IsOneOf(op, {"Trilu", "EyeLike"})) return data.axis >= data.rank - 2;
+  if (op.Is("ReverseSequence")) return op.attrs.Int("time_axis") == data.axis;
+  if (op.Is("Pad")) return data.IsPadded();
   if (IsOneOf(op, {"LSTM", "GRU", "RNN"})) return op.attrs.Int("layout") == data.axis;
-  if (IsOneOf(op,
-              {"Conv", "ConvInteger", "ConvTranspose", "QLinearConv", "MaxPool", "AveragePool"}))
+  if (IsOneOf(op, {"Conv", "ConvInteger", "ConvTranspose", "QLinearConv", "MaxPool", "AveragePool",
+                   "LpPool", "LRN", "InstanceNormalization", "GroupNormalization"})) {
     return data.axis > 0;
+  }
   return op.Is("Slice") && data.IsSlicedBackwards();
 }
 
