@@ -48,31 +48,51 @@ absl::StatusOr<std::optional<NanSource>> TraceNan(const PlanUse& plan) {
   return FindNan(*plan.executor, plan.inputs);
 }
 
+// NaNs are not followed from one segment to the next, so each that makes some is named. Those that
+// came in are only told of if none does.
+absl::StatusOr<std::vector<NanSource>> SourcesIn(absl::Span<const PlanUse* const> suspects) {
+  constexpr size_t kMostNamed = 5;
+  std::vector<NanSource> made, given;
+  for (const PlanUse* suspect : suspects) {
+    ASSIGN_OR_RETURN(const std::optional<NanSource> source, TraceNan(*suspect));
+    if (!source || std::ranges::count(made, source->description, &NanSource::description)) continue;
+    (source->is_an_op ? made : given).push_back(*source);
+    if (made.size() == kMostNamed) break;
+  }
+  if (made.empty() && !given.empty()) made.push_back(given.front());
+  return made;
+}
+
 }  // namespace
 
 absl::StatusOr<CheckReport> CheckOf(const Rehearsal& rehearsal) {
   CheckReport report;
   absl::Status outcome = rehearsal.result_types.status();
-  const PlanUse* suspect = rehearsal.suspect ? &*rehearsal.suspect : nullptr;
+  std::vector<const PlanUse*> suspects;
+  for (const PlanUse& suspect : rehearsal.suspects) suspects.push_back(&suspect);
   for (const PlanUse& plan : rehearsal.plans) {
     if (!outcome.ok()) break;
     bool saw_nan = false;
     outcome = CompareKernels(plan, report, saw_nan);
-    if (suspect == nullptr && (saw_nan || !outcome.ok())) suspect = &plan;
+    const bool listed = std::ranges::count(rehearsal.suspects, plan.segment, &PlanUse::segment) > 0;
+    if ((saw_nan || !outcome.ok()) && !listed) suspects.push_back(&plan);
   }
-  if (suspect == nullptr) return outcome.ok() ? absl::StatusOr<CheckReport>(report) : outcome;
-
-  const absl::StatusOr<std::optional<NanSource>> traced = TraceNan(*suspect);
-  const std::optional<NanSource> source = traced.value_or(std::nullopt);
+  const absl::StatusOr<std::vector<NanSource>> sources = SourcesIn(suspects);
   if (!outcome.ok()) {
-    if (!source || !source->spreads) return outcome;
-    return absl::Status(outcome.code(), absl::StrCat(outcome.message(), "\n", source->description));
+    std::string message(outcome.message());
+    for (const NanSource& source : sources.value_or(std::vector<NanSource>())) {
+      if (source.reaches_output || source.reaches_state) message += "\n" + source.description;
+    }
+    return absl::Status(outcome.code(), message);
   }
-  RETURN_IF_ERROR(traced.status());
-  if (!source) return report;
-  const bool spreads = source->spreads && !rehearsal.results_have_no_nan;
-  report.nan = source->description + (spreads ? "" : "\n  no result holds that NaN");
-  report.nan_is_a_fault = spreads && source->is_an_op;
+  RETURN_IF_ERROR(sources.status());
+  for (const NanSource& source : *sources) {
+    const bool spreads =
+        source.reaches_state || (source.reaches_output && !rehearsal.results_have_no_nan);
+    absl::StrAppend(&report.nan, report.nan.empty() ? "" : "\n", source.description,
+                    spreads ? "" : "\n  no result holds that NaN");
+    report.nan_is_a_fault |= spreads && source.is_an_op;
+  }
   return report;
 }
 

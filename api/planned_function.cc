@@ -13,8 +13,8 @@
 #include "api/check_report.h"
 #include "api/rank_step.h"
 #include "device/error.h"
+#include "device/printable.h"
 #include "graph/segments.h"
-#include "report/printable.h"
 #include "tensor/transfer.h"
 
 namespace plait {
@@ -287,7 +287,7 @@ absl::StatusOr<Inspection> PlannedFunction::Inspect(absl::Span<const Tensor> inp
   const auto inspect = [&](const Rehearsal& rehearsal) -> absl::StatusOr<Inspection> {
     RETURN_IF_ERROR(rehearsal.result_types.status());
     const auto run = [&](Recorder& recorder) -> absl::Status {
-      const Interrupt interrupt(std::stop_token{});  // It heeds this thread's lookout.
+      const Interrupt interrupt({}, options.deadline);
       if (plans_) {
         const Executor& executor = *rehearsal.plans[0].executor;
         return executor.Time(rehearsal.inputs, interrupt, recorder, options.commits);
@@ -303,8 +303,8 @@ absl::StatusOr<Inspection> PlannedFunction::Inspect(absl::Span<const Tensor> inp
                                               block_.name.empty() ? "" : ", " + EntryLabel()));
     return inspection;
   };
-  return Rehearse<Inspection>(inputs, {}, options.timed ? Reads::kAllInputs : Reads::kShapeGivers,
-                              inspect);
+  return Rehearse<Inspection>(inputs, {.deadline = options.deadline},
+                              options.timed ? Reads::kAllInputs : Reads::kShapeGivers, inspect);
 }
 
 absl::StatusOr<CheckReport> PlannedFunction::Check(absl::Span<const Tensor> inputs) {

@@ -1,6 +1,7 @@
 #include "api/rehearsal.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
@@ -13,6 +14,7 @@ Rehearsal Rehearsal::Of(const Routine& routine, absl::Span<const Tensor> inputs,
                         const decltype(Routine::Hooks::on_plan)& on_plan) {
   Rehearsal rehearsal = {.inputs = {inputs.begin(), inputs.end()}};
   absl::flat_hash_set<const PlanCache*> seen;
+  absl::flat_hash_set<std::pair<const PlanCache*, bool>> suspected;
   std::optional<PlanUse> latest;
   Routine::Hooks hooks = {.commits = false};
   hooks.on_plan = [&](const PlanCache& segment, const auto& executor, auto operands, auto millis) {
@@ -21,15 +23,16 @@ Rehearsal Rehearsal::Of(const Routine& routine, absl::Span<const Tensor> inputs,
     if (seen.insert(&segment).second) rehearsal.plans.push_back(*latest);
   };
   hooks.on_planned_results = [&](absl::Span<const Tensor> results) {
-    if (!watch_for_nans || rehearsal.suspect) return;
-    if (std::ranges::any_of(results, HasNan)) rehearsal.suspect = latest;
+    if (!watch_for_nans || std::ranges::none_of(results, HasNan)) return;
+    const bool got_one = std::ranges::any_of(latest->inputs, HasNan);
+    if (suspected.emplace(latest->segment, got_one).second) rehearsal.suspects.push_back(*latest);
   };
 
   const absl::StatusOr<std::vector<Tensor>> results =
       routine.Run(rehearsal.inputs, interrupt, hooks);
   if (!results.ok()) {
     rehearsal.result_types = results.status();
-    if (watch_for_nans && !rehearsal.suspect) rehearsal.suspect = std::move(latest);
+    if (watch_for_nans && latest) rehearsal.suspects.push_back(*std::move(latest));
     return rehearsal;
   }
   for (const Tensor& result : *results) rehearsal.result_types->push_back(result.type());

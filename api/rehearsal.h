@@ -4,7 +4,6 @@
 #define PLAIT_API_REHEARSAL_H_
 
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -32,10 +31,10 @@ struct Rehearsal {
   // Or why that run failed.
   absl::StatusOr<std::vector<TensorType>> result_types = std::vector<TensorType>();
 
-  // If it was watched: the first call of a plan that yielded a NaN, or else the last call of a run
-  // that failed; and whether the results were free of them.
-  std::optional<PlanUse> suspect;
-  bool results_have_no_nan = false;
+  // If it was watched: calls that yielded a NaN, in order, and the last call of a run that failed.
+  // Of each segment there is at most the first that got none, and the first that got one.
+  std::vector<PlanUse> suspects;
+  bool results_have_no_nan = false;  // Likewise.
 };
 
 }  // namespace plait

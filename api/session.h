@@ -175,6 +175,8 @@ struct InspectOptions {
   int runs = 0;
   // Whether those runs are real steps. If not, they end before the commit, where optimizers work.
   bool commits = false;
+  // For any runs that it makes, as in `RunOptions`.
+  std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
 };
 
 // One entry of a program with one list of results. Thread-safe.

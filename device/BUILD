@@ -48,6 +48,13 @@ cc_library(
 )
 
 cc_library(
+    name = "printable",
+    srcs = ["printable.cc"],
+    hdrs = ["printable.h"],
+    deps = ["@libraries//:abseil"],
+)
+
+cc_library(
     name = "trace",
     hdrs = ["trace.h"],
 )

@@ -25,6 +25,8 @@ _SETTINGS = [
     "WORKSPACE",
     "devtools/pins/layout.txt",
     "devtools/pins/libraries.txt",
+    "third_party/cuda.bzl",
+    "third_party/layout.bzl",
     "third_party/libraries.BUILD",
     "third_party/libraries.bzl",
 ]

@@ -79,7 +79,7 @@ absl::StatusOr<std::vector<KernelError>> CheckKernels(const Executor& executor,
         }
         for (Value output : step.outputs) {
           if (saw_nan == nullptr || *saw_nan) break;
-          if (!IsFloat(executor.graph().type(output).dtype)) continue;
+          if (!MayHoldNan(executor.graph().type(output).dtype)) continue;
           ASSIGN_OR_RETURN(const Tensor result, access.read(output));
           *saw_nan = HasNan(result);
         }

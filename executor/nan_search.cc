@@ -9,19 +9,35 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "device/error.h"
+#include "device/printable.h"
 #include "graph/dump.h"
+#include "tensor/complex.h"
+#include "tensor/narrow.h"
 #include "tensor/sequence.h"
 
 namespace plait {
 namespace {
 
-// What a value held. Only floats have anything.
+// Its elements, or their real and imaginary parts.
+std::vector<double> NumbersOf(const Tensor& value) {
+  if (!IsNarrow(value.dtype())) return PartsOf(value).ToDoubles();
+  std::vector<double> numbers(value.elements());
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    numbers[i] = FromNarrow(value.dtype(), value.data<uint8_t>()[i]);
+  }
+  return numbers;
+}
+
+// What a value held.
 struct Contents {
   explicit Contents(const Tensor& value) {
-    if (!IsFloat(value.dtype())) return;
-    const std::vector<double> elements = value.ToDoubles();
-    for (int64_t i = 0; i < std::ssize(elements); ++i) {
-      if (std::isnan(elements[i]) && nans++ == 0) first_nan = i;
+    if (!MayHoldNan(value.dtype())) return;
+    const std::vector<double> elements = NumbersOf(value);
+    const int64_t parts = IsComplex(value.dtype()) ? 2 : 1;
+    for (int64_t i = 0, last_nan = -1; i < std::ssize(elements); ++i) {
+      if (std::isnan(elements[i]) && std::exchange(last_nan, i / parts) != i / parts) {
+        if (nans++ == 0) first_nan = last_nan;
+      }
       infinities += std::isinf(elements[i]) ? 1 : 0;
       least = std::fmin(least, elements[i]);
       greatest = std::fmax(greatest, elements[i]);
@@ -64,7 +80,7 @@ class NanSearch {
   absl::Status Visit(const Step& step, Executor::StepAccess access) {
     const OpHandle& op = graph_.ops[step.op];
     const auto note = [&](Value value) -> absl::Status {
-      if (contents_[value] || !IsFloat(graph_.type(value).dtype)) return absl::OkStatus();
+      if (contents_[value] || !MayHoldNan(graph_.type(value).dtype)) return absl::OkStatus();
       const Tensor* constant = graph_.constant(value);
       ASSIGN_OR_RETURN(const Tensor elements, constant ? constant->Dense() : access.read(value));
       contents_[value].emplace(elements);
@@ -83,30 +99,58 @@ class NanSearch {
   }
 
   std::optional<NanSource> Conclude() const {
+    Values to_outputs = graph_.outputs;
+    Values to_state;
+    for (const Commit& commit : graph_.commits) to_state.push_back(commit.value);
+    if (failed_ != nullptr) {
+      to_outputs.clear();
+      to_state = failed_->Is("plait.RequireFinite") ? failed_->inputs : Values();
+    }
     const std::vector<Value> sources = SourcesOf(&Contents::nans);
-    Values ends = graph_.outputs;
-    for (const Commit& commit : graph_.commits) ends.push_back(commit.value);
-    if (failed_ != nullptr) ends = failed_->inputs;
-    Value spreading = kNoValue;
-    for (Value end : ends) {
-      if (end != kNoValue) spreading = Earlier(spreading, sources[end]);
+    const auto first_for = [&](const Values& ends) {
+      Value first = kNoValue;
+      for (Value end : ends) first = Preferred(first, sources[end]);
+      return first;
+    };
+    const Value for_outputs = first_for(to_outputs);
+    const Value for_state = first_for(to_state);
+    Value source = Preferred(for_outputs, for_state);
+    if (source == kNoValue) {
+      for (Value any : sources) source = Preferred(source, any);
     }
-    Value first = spreading;
-    for (size_t i = 0; spreading == kNoValue && i < sources.size(); ++i) {
-      first = Earlier(first, sources[i]);
-    }
-    if (first == kNoValue) return std::nullopt;
-    return NanSource{Describe(first), producers_[first] >= 0, spreading != kNoValue};
+    if (source == kNoValue) return std::nullopt;
+    return NanSource{Describe(source), IsMade(source), source == for_outputs, source == for_state};
   }
 
  private:
-  // In the order of their ops. What no op writes comes first.
-  Value Earlier(Value a, Value b) const {
-    if (a == kNoValue || b == kNoValue) return a == kNoValue ? b : a;
-    return producers_[b] < producers_[a] ? b : a;
+  // By an op, during the run or when it was folded.
+  bool IsMade(Value value) const {
+    const VarHandle& var = graph_.vars[value];
+    if (var.kind != VarKind::kConstant) return var.kind == VarKind::kComputed;
+    if (const int op = UsersOpThatAssigns(var.name); op >= 0) {
+      return !graph_.block->ops[op].inputs.empty();
+    }
+    return std::ranges::count(graph_.program->constants, var.name, &NamedTensor::name) == 0;
   }
 
-  // For each value that has such elements, the earliest value that they can have come from.
+  // -1 if there is none.
+  int UsersOpThatAssigns(std::string_view name) const {
+    const std::vector<Op>& ops = graph_.block->ops;
+    const auto found = std::ranges::find_if(
+        ops, [&](const Op& op) { return std::ranges::count(op.outputs, name) > 0; });
+    return name.empty() || found == ops.end() ? -1 : static_cast<int>(found - ops.begin());
+  }
+
+  // Of two sources, one that a kernel wrote, and then the earlier.
+  Value Preferred(Value a, Value b) const {
+    if (a == kNoValue || b == kNoValue) return a == kNoValue ? b : a;
+    const auto rank = [&](Value value) {
+      return std::pair(producers_[value] < 0, producers_[value]);
+    };
+    return rank(b) < rank(a) ? b : a;
+  }
+
+  // For each value that has such elements, the one that they are taken to have come from.
   std::vector<Value> SourcesOf(int64_t Contents::* count) const {
     std::vector<Value> sources(contents_.size(), kNoValue);
     for (Value value = 0; value < std::ssize(contents_); ++value) {
@@ -116,7 +160,7 @@ class NanSearch {
       const OpHandle& op = graph_.ops[index];
       Value inherited = kNoValue;
       for (int i = 0; i < std::ssize(op.inputs); ++i) {
-        if (op.Reads(i)) inherited = Earlier(inherited, sources[op.inputs[i]]);
+        if (op.Reads(i)) inherited = Preferred(inherited, sources[op.inputs[i]]);
       }
       for (Value output : op.outputs) {
         const bool has_them =
@@ -128,15 +172,17 @@ class NanSearch {
   }
 
   std::string Describe(Value source) const {
-    const std::vector<std::string> labels = Labels(graph_);
+    std::vector<std::string> labels = Labels(graph_);
+    for (Value value = 0; value < std::ssize(labels); ++value) {
+      labels[value] =
+          labels[value].empty() ? graph_.type(value).ToString() : Printable(labels[value]);
+    }
     const Contents& contents = *contents_[source];
     const std::string where =
         absl::StrFormat("%d of the %d elements of %s, the first at %s", contents.nans,
                         graph_.type(source).elements(), labels[source],
                         PositionOf(contents.first_nan, graph_.shape(source)));
-    if (producers_[source] < 0) {
-      return absl::StrCat(KindOf(source), " holds NaN before any op reads it: ", where);
-    }
+    if (producers_[source] < 0) return absl::StrCat(WhenGiven(source), ": ", where);
     const OpHandle& op = graph_.ops[producers_[source]];
     std::string text = absl::StrCat(graph_.Describe(op.origins), " yields the first NaN: ", where);
     const std::vector<Value> overflows = SourcesOf(&Contents::infinities);
@@ -156,9 +202,21 @@ class NanSearch {
     return text;
   }
 
-  const char* KindOf(Value value) const {
-    const VarKind kind = graph_.vars[value].kind;
-    return kind == VarKind::kState ? "state" : kind == VarKind::kInput ? "an input" : "a constant";
+  // What to say of a source that no kernel wrote.
+  std::string WhenGiven(Value source) const {
+    const VarHandle& var = graph_.vars[source];
+    if (!IsMade(source)) {
+      return absl::StrCat(var.kind == VarKind::kState   ? "state"
+                          : var.kind == VarKind::kInput ? "an input"
+                                                        : "a constant",
+                          " holds NaN before any op reads it");
+    }
+    if (const int op = UsersOpThatAssigns(var.name); op >= 0) {
+      return graph_.Describe({op}) + " yields NaN from constants alone";
+    }
+    const auto reader = std::ranges::find_if(
+        graph_.ops, [&](const OpHandle& op) { return std::ranges::count(op.inputs, source) > 0; });
+    return graph_.Describe(reader->origins) + " gets NaN from folding its constants";
   }
 
   const Graph& graph_;
@@ -170,6 +228,10 @@ class NanSearch {
 };
 
 }  // namespace
+
+bool MayHoldNan(DType dtype) {
+  return IsElement(dtype) && (IsFloat(PartOf(dtype)) || IsNarrowFloat(dtype));
+}
 
 bool HasNan(const Tensor& value) {
   return IsSequence(value) ? std::ranges::any_of(ItemsOf(value), HasNan) : Contents(value).nans > 0;

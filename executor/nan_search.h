@@ -12,6 +12,7 @@
 
 namespace plait {
 
+bool MayHoldNan(DType dtype);
 // Whether a dense host tensor, or an item of a sequence, has one.
 bool HasNan(const Tensor& value);
 
@@ -19,12 +20,14 @@ struct NanSource {
   // Names the user's op and says what its operands held, or names the value that came with a NaN.
   std::string description;
   bool is_an_op = false;
-  // Whether the NaN goes on into a result, into state, or into an op that fails.
-  bool spreads = false;
+  // Where NaNs that may be its own go on to: an output, or else state or a test of finiteness.
+  bool reaches_output = false;
+  bool reaches_state = false;
 };
 
-// Runs the plan one kernel at a time, and changes no state. The source is the first of those whose
-// NaN spreads, or else the first of all. There is none if no value holds a NaN.
+// Runs the plan one kernel at a time, and changes no state. A NaN that reaches anything goes before
+// one that does not, and then one that an op makes before one that came in; of the rest, the first.
+// NaNs are followed by tensor, and not by element. There is no source if no value holds one.
 absl::StatusOr<std::optional<NanSource>> FindNan(const Executor& executor,
                                                  absl::Span<const Tensor> inputs);
 

@@ -10,7 +10,10 @@ cc_library(
         "attributes.h",
         "program.h",
     ],
-    deps = ["//tensor"],
+    deps = [
+        "//device:printable",
+        "//tensor",
+    ],
 )
 
 cc_library(

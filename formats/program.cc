@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "device/error.h"
+#include "device/printable.h"
 #include "tensor/sequence.h"
 #include "tensor/sparse.h"
 
@@ -54,8 +55,9 @@ absl::Status Input::Check(const Tensor& value) const {
 }
 
 std::string Describe(const Op& op, int index) {
-  return absl::StrCat("op ", op.name.empty() ? absl::StrCat("#", index) : "\"" + op.name + "\"",
-                      " (", op.type, ")", op.location.empty() ? "" : " at ", op.location);
+  return Printable(
+      absl::StrCat("op ", op.name.empty() ? absl::StrCat("#", index) : "\"" + op.name + "\"", " (",
+                   op.type, ")", op.location.empty() ? "" : " at ", op.location));
 }
 
 }  // namespace plait

@@ -7,6 +7,7 @@
 #include "python/gil.h"
 #include "python/text.h"
 #include "report/inspection_json.h"
+#include "report/json_text.h"
 #include "report/profile_text.h"
 #include "report/report_file.h"
 #include "report/trace_json.h"
@@ -27,9 +28,7 @@ nb::object TextOf(const Inspection& inspection) {
 }
 
 nb::object TimesOf(const Inspection& inspection) {
-  const std::string json = nlohmann::json(inspection.times)
-                               .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  return nb::module_::import_("json").attr("loads")(FromText(json));
+  return nb::module_::import_("json").attr("loads")(FromText(JsonText(inspection.times)));
 }
 
 template <absl::StatusOr<std::string> (*kRender)(const Inspection&)>

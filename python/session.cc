@@ -11,6 +11,7 @@
 #include "absl/container/fixed_array.h"
 #include "api/made_up_inputs.h"
 #include "api/session.h"
+#include "device/printable.h"
 #include "python/argument.h"
 #include "python/array.h"
 #include "python/ctrl_c.h"
@@ -20,7 +21,6 @@
 #include "python/reports.h"
 #include "python/text.h"
 #include "report/html.h"
-#include "report/printable.h"
 #include "tensor/sequence.h"
 
 // Arguments arrive as plain handles, so that one of the wrong type raises `plait.Error` too.
@@ -161,9 +161,10 @@ class BoundSession {
   }
 
   Inspection Inspect(nb::handle feeds, nb::handle fetch, nb::handle entry) {
-    return Examine<Inspection>(feeds, fetch, entry, [](Function& function, auto inputs, bool) {
+    const auto inspect = [](Function& function, auto inputs, bool) {
       return function.Inspect(inputs);
-    });
+    };
+    return OrRaise(Examine<Inspection>(feeds, fetch, entry, inspect));
   }
 
   Inspection Profile(nb::handle feeds, nb::handle fetch, nb::handle entry, nb::handle runs,
@@ -171,32 +172,39 @@ class BoundSession {
     const InspectOptions options = {.timed = true,
                                     .runs = Argument("runs", ToCount<int>(runs)),
                                     .commits = Argument("commit", ToFlag(commit))};
-    return Examine<Inspection>(feeds, fetch, entry, [&](Function& function, auto inputs, bool) {
+    const auto profile = [&](Function& function, auto inputs,
+                             bool any_made_up) -> absl::StatusOr<Inspection> {
+      if (options.commits && any_made_up) {
+        return Invalid("commit: real steps would learn from made-up inputs, so feed them all");
+      }
       return function.Inspect(inputs, options);
-    });
+    };
+    return OrRaise(Examine<Inspection>(feeds, fetch, entry, profile));
   }
 
   CheckReport Check(nb::handle feeds, nb::handle fetch, nb::handle entry) {
-    return Examine<CheckReport>(feeds, fetch, entry,
-                                [](Function& function, auto inputs, bool any_made_up) {
-                                  absl::StatusOr<CheckReport> report = function.Check(inputs);
-                                  if (report.ok() && any_made_up) report->ExcuseNan();
-                                  return report;
-                                });
+    const auto check = [](Function& function, auto inputs, bool any_made_up) {
+      absl::StatusOr<CheckReport> report = function.Check(inputs);
+      if (report.ok() && any_made_up) report->ExcuseNan();
+      return report;
+    };
+    return OrRaise(Examine<CheckReport>(feeds, fetch, entry, check));
   }
 
-  // A notebook calls this unasked, so it says what is wrong and does not raise it.
+  // A notebook calls this unasked, so it raises nothing, and gives up on a loop that goes on.
   nb::object Picture() {
     const auto draw = [](Function& function, auto inputs, bool) -> absl::StatusOr<std::string> {
-      const absl::StatusOr<Inspection> inspection = function.Inspect(inputs);
-      absl::StatusOr<std::string> frame =
-          inspection.ok() ? HtmlFrameOf(*inspection) : inspection.status();
-      if (frame.ok()) return frame;
-      return absl::StrCat("<p>This session cannot be drawn for made-up inputs, so give yours to ",
-                          "<code>inspect(feeds)</code>.</p><pre>",
-                          EscapeHtml(Printable(frame.status().message())), "</pre>");
+      const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(3);
+      ASSIGN_OR_RETURN(const Inspection inspection,
+                       function.Inspect(inputs, {.deadline = deadline}));
+      return HtmlFrameOf(inspection);
     };
-    return FromText(Examine<std::string>(nb::none(), nb::none(), nb::none(), draw));
+    const auto frame = Examine<std::string>(nb::none(), nb::none(), nb::none(), draw);
+    if (frame.ok()) return FromText(*frame);
+    return FromText(
+        absl::StrCat("<p>This session cannot be drawn for made-up inputs, so give yours ",
+                     "to <code>inspect(feeds)</code>.</p><pre>",
+                     EscapeHtml(Printable(frame.status().message())), "</pre>"));
   }
 
   nb::object GetState(nb::handle key) const {
@@ -283,22 +291,23 @@ class BoundSession {
 
   // Returns `look(function, inputs, whether any are made up)`, which is called without the GIL.
   template <typename Result, typename Look>
-  Result Examine(nb::handle feeds, nb::handle fetch, nb::handle entry, Look look) {
+  absl::StatusOr<Result> Examine(nb::handle feeds, nb::handle fetch, nb::handle entry, Look look) {
     const BoundFunction& bound = Select(entry, fetch);
     std::vector<nb::object> holders(bound.input_names.size());
     std::vector<WantedInput> wanted;
     std::vector<Tensor> inputs = ToInputs(bound, feeds.is_none() ? nb::dict() : nb::borrow(feeds),
                                           absl::MakeSpan(holders), &wanted);
     absl::StatusOr<Result> result;
-    OrRaise(RunHeedingCtrlC([&]() -> RunResult {
+    const RunResult outcome = RunHeedingCtrlC([&]() -> RunResult {
       const auto made =
           MakeUpInputs(bound.function->inputs(), wanted, seed_, absl::MakeSpan(inputs));
       RETURN_IF_ERROR(Within(source_, made.status()));
       result = look(*bound.function, absl::MakeConstSpan(inputs), !wanted.empty());
       RETURN_IF_ERROR(result.status());
       return std::vector<Tensor>();
-    }));
-    return *std::move(result);
+    });
+    RETURN_IF_ERROR(outcome.status());
+    return result;
   }
 
   // Valid while `holders` live. With `missing`, those that are needed and not fed are listed there.

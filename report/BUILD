@@ -21,17 +21,10 @@ joined_cc_library(
         "trace_recorder.h",
     ],
     deps = [
-        ":printable",
+        "//device:printable",
         "//device:trace",
         "//executor:timeline",
     ],
-)
-
-cc_library(
-    name = "printable",
-    srcs = ["printable.cc"],
-    hdrs = ["printable.h"],
-    deps = ["@libraries//:abseil"],
 )
 
 # What the CLI and Python make of those descriptions.
@@ -48,6 +41,7 @@ joined_cc_library(
         "dot.h",
         "html.h",
         "inspection_json.h",
+        "json_text.h",
         "profile_text.h",
         "report_file.h",
         "trace_json.h",

@@ -8,7 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "report/printable.h"
+#include "device/printable.h"
 #include "report/profile_text.h"
 
 namespace plait {

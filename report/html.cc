@@ -4,6 +4,7 @@
 #include "absl/strings/str_replace.h"
 #include "device/error.h"
 #include "report/inspection_json.h"
+#include "report/json_text.h"
 
 namespace plait {
 namespace {
@@ -22,8 +23,7 @@ absl::StatusOr<std::string> HtmlOf(const Inspection& inspection) {
     return Unsupported(inspection.title, ": a page shows at most ", kMostStepsInAPage,
                        " ops, and this has ", steps, ": fetch an earlier value to see a part");
   }
-  const std::string json =
-      nlohmann::json(inspection).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  const std::string json = JsonText(inspection);
   // With no "<" in it, nothing can end the element or open a comment.
   return absl::StrCat(kHtmlOpening, kViewer, R"(<script type="application/json" id="inspection">)",
                       absl::StrReplaceAll(json, {{"<", "\\u003c"}}), "</script>\n");

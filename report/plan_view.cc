@@ -9,9 +9,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "device/printable.h"
 #include "graph/dump.h"
 #include "report/plan_text.h"
-#include "report/printable.h"
 #include "report/waits.h"
 
 namespace plait {

@@ -7,7 +7,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "report/printable.h"
 
 namespace plait {
 namespace {
@@ -83,6 +82,15 @@ std::vector<Row> Rows(absl::Span<const OpTime> times, size_t most, double total_
 }
 
 }  // namespace
+
+std::string TimeText(double nanos) {
+  double amount = nanos;
+  for (const char* unit : {"ns", "us", "ms"}) {
+    if (amount < 1000) return absl::StrFormat("%.4g %s", amount, unit);
+    amount /= 1000;
+  }
+  return absl::StrFormat("%.4g s", amount);
+}
 
 std::string SourcesText(absl::Span<const SourceOp> sources) {
   if (sources.empty()) return "";

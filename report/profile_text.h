@@ -10,6 +10,9 @@
 
 namespace plait {
 
+// "850 ns", "12.5 us", "1.234 s".
+std::string TimeText(double nanos);
+
 // "conv1 + 2 more": the first of the user's ops that an op came from.
 std::string SourcesText(absl::Span<const SourceOp> sources);
 

@@ -5,11 +5,13 @@
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
+#include "device/printable.h"
 #include "report/plan_text.h"
-#include "report/printable.h"
 
 namespace plait {
 namespace {
+
+constexpr int64_t kMostTimelines = 200;
 
 size_t IndexOfMedian(absl::Span<const double> values) {
   std::vector<size_t> order(values.size());
@@ -72,7 +74,7 @@ void Profiler::RecordPlan(const Graph& graph, const Plan& plan, const Timeline& 
   }
 
   const auto kept = timelines_.find(&plan);
-  if (kept == timelines_.end() || timeline.spans.empty()) return;
+  if (kept == timelines_.end() || timeline.spans.empty() || runs() > kMostTimelines) return;
   kept->second.resize(runs());
   std::vector<Timeline::Span>& spans = kept->second.back().spans;
   if (spans.empty() || IsOfCommit(plan, timeline)) {
@@ -112,7 +114,7 @@ double Profiler::NanosPerCall(const Graph& graph, int op) const {
 Timeline Profiler::TypicalTimeline(const Plan& plan) const {
   const std::vector<Timeline>& timelines = timelines_.at(&plan);
   if (timelines.empty()) return {};
-  return timelines[std::min(IndexOfMedian(totals_), timelines.size() - 1)];
+  return timelines[IndexOfMedian(absl::MakeSpan(totals_).first(timelines.size()))];
 }
 
 }  // namespace plait

@@ -19,7 +19,8 @@ SourceOp SourceOf(const Graph& graph, int origin);
 // For the runs of one thread. An op of a loop counts once, whichever of its plans ran it.
 class Profiler final : public Recorder {
  public:
-  // It also keeps a timeline of each of `plans`, which must outlive it, from each run.
+  // It also keeps a timeline of each of `plans`, which must outlive it, from each of the first
+  // runs.
   explicit Profiler(absl::Span<const Plan* const> plans);
 
   // Comes before each run.

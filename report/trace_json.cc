@@ -5,7 +5,7 @@
 #include <numeric>
 #include <vector>
 
-#include "nlohmann/json.hpp"
+#include "report/json_text.h"
 
 namespace plait {
 
@@ -53,8 +53,7 @@ std::string TraceJson(const Trace& trace) {
           {{"ph", "f"}, {"cat", "wait"}, {"name", kind}, {"id", id}, {"bp", "e"}});
     }
   }
-  return nlohmann::json{{"traceEvents", std::move(events)}}.dump(
-      -1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return JsonText({{"traceEvents", std::move(events)}});
 }
 
 }  // namespace plait

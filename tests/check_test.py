@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from cli_test import plait as cli
-from drawn_programs import countdown
 
 import plait
+from tests.cli import plait as cli
+from tests.drawn_programs import countdown
 
 
 def floats(*rows):
@@ -64,6 +64,56 @@ def test_a_nan_that_is_masked_gives_way_to_one_that_spreads():
     assert report.ok
     assert report.nan.startswith('op "masked"')
     assert report.nan.endswith("no result holds that NaN")
+
+
+def test_a_nan_that_came_in_does_not_hide_one_that_an_op_makes():
+    b = plait.Builder(opset=21)
+    b.output(b.op("Add", b.op("Neg", b.input("x")), b.op("Log", b.input("y"), name="log")))
+    report = plait.Session(b.build()).check({"x": floats(np.nan, 1), "y": floats(1, -1)})
+    assert not report.ok
+    assert report.nan.startswith('op "log"')
+
+
+@pytest.mark.parametrize("earlier", ["Sqrt", "Neg"])
+def test_nor_does_one_that_an_earlier_segment_drops(earlier):
+    b = plait.Builder(opset=21)
+    first = b.op(earlier, b.input("x", np.float32, [3]))
+    kept = b.op("Compress", first, b.op("Equal", first, first))
+    b.output(b.op("Log", b.op("Sub", kept, 9.0), name="real"))
+    report = plait.Session(b.build()).check({"x": floats(-1, 4, np.nan if earlier == "Neg" else 1)})
+    assert not report.ok
+    assert 'op "real"' in report.nan
+
+
+def test_one_that_only_reaches_the_state_of_a_dynamic_function():
+    b = plait.Builder(opset=21)
+    x = b.input("x", np.float32, [2])
+    b.op("Log", x, out=b.state("w", floats(0, 0)), name="log")
+    b.output(b.op("NonZero", x))
+    report = plait.Session(b.build()).check({"x": floats(-1, 1)})
+    assert not report.ok
+    assert report.nan.startswith('op "log"')
+
+
+def test_one_that_comes_of_folding_constants():
+    b = plait.Builder(opset=21)
+    x = b.input("x", np.float32, [1, 1, 2, 2])
+    b.output(b.op("Add", x, b.op("Log", floats(-1, 1), name="log"), out="sum"))
+    image = b.op("Conv", x, np.ones((1, 1, 1, 1), np.float32))
+    b.op("BatchNormalization", image, [1.0], [0.0], [0.0], [-1.0], name="norm", out="normed")
+    session, feeds = plait.Session(b.build()), {"x": np.ones((1, 1, 2, 2), np.float32)}
+    for fetched, op in [("sum", 'op "log"'), ("normed", 'op "norm"')]:
+        report = session.check(feeds, fetch=[fetched])
+        assert not report.ok
+        assert op in report.nan
+
+
+def test_one_in_eight_bits():
+    b = plait.Builder(opset=21)
+    b.output(b.op("Cast", b.input("x"), to=17, saturate=0, name="narrow"))
+    report = plait.Session(b.build()).check({"x": floats(1, 1e6)})
+    assert not report.ok
+    assert report.nan.startswith('op "narrow"')
 
 
 def test_a_late_iteration_of_a_loop():

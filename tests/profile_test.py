@@ -10,17 +10,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cli_test import DIGITS, EXAMPLES
-from cli_test import plait as cli
-from drawn_programs import HOSTILE_NAMES, countdown, hostile, layers, two_devices
 
 import plait
+from tests.cli import plait as cli
+from tests.drawn_programs import HOSTILE_NAMES, countdown, hostile, layers, two_devices
 
 REGRESSION = EXAMPLES / "regression.pbtxt"
 
 
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 
 
 def by_name(times):
@@ -58,13 +56,17 @@ class TestProfile:
         session = plait.Session(REGRESSION)
         session.profile(), session.inspect(), session.check(), session._repr_html_()
         assert session.state.version == 0
-        assert "plait.Sgd" in str(session.profile(runs=2, commit=True))
+        feeds = {"x": np.ones((1, 2), np.float32)}
+        with pytest.raises(plait.Error, match="would learn from made-up inputs"):
+            session.profile(feeds, commit=True)
+        feeds["y"] = np.ones((1, 1), np.float32)
+        assert "plait.Sgd" in str(session.profile(feeds, runs=2, commit=True))
         assert session.state.version == 3
 
-    def test_times_a_device_by_its_clock(self):
-        times = by_name(plait.Session(two_devices()).profile(runs=2).times)
-        assert {times[name]["place"] for name in ("first", "second")} <= {"opencl:0", "opencl:1"}
-        assert times["first"]["nanos"] > 0
+    def test_has_the_kernels_of_devices(self):
+        times = plait.Session(two_devices()).profile(runs=2).times
+        places = {time["type"]: time["place"] for time in times if time["nanos"] > 0}
+        assert (places["plait.MatMul"], places["Tanh"]) == ("opencl:0", "opencl:1")
 
     def test_names_an_unknown_input_and_no_missing_one(self):
         with pytest.raises(plait.Error, match=r'pbtxt: there is no input named "z"$'):
@@ -127,14 +129,17 @@ class TestTrace:
     def test_shows_the_threads_that_help_with_a_kernel(self):
         trace = plait.Trace()
         session = plait.Session(layers(1, width=512, rows=512), threads=2, trace=trace)
-        for _ in range(200):  # A busy machine may leave the caller to do it all for a while.
+        if plait.Session(layers(1)).threads == 1:
+            pytest.skip("there is one processor")
+        for runs in range(1, 5000):  # A busy machine may leave the caller to do it all for a while.
             session.run({"x": np.ones((512, 512), np.float32)})
-        trace.save("trace.json")
-        spans, _ = read_trace()
-        products = [s for s in spans if s.name == "plait.MatMul"]
-        parts = [s for s in spans if s.name == "part of plait.MatMul"]
-        assert len(products) == 200
-        assert parts or plait.Session(layers(1)).threads == 1
+            trace.save("trace.json")
+            spans, _ = read_trace()
+            products = [s for s in spans if s.name == "plait.MatMul"]
+            assert len(products) == runs
+            if parts := [s for s in spans if s.name == "part of plait.MatMul"]:
+                break
+        assert parts
         for part in parts:
             whole = next(s for s in products if s.begin <= part.begin and part.end <= s.end + 1e-3)
             assert whole.lane != part.lane
@@ -197,11 +202,14 @@ class TestNamesStayText:
 
     def test_bytes_that_are_not_text_are_shown_by_their_codes(self):
         b = plait.Builder(opset=21)
-        b.output(b.op("Neg", b.input("x"), name="a\x1b\udcff\n"))
-        profile = plait.Session(b.build()).profile(runs=1)
-        assert list(by_name(profile.times)) == [r"a\x1B\xFF\x0A"]
-        for text in (str(profile), profile.dot(), profile.html()):
-            assert "\x1b" not in text.encode().decode()
+        b.output(b.op("Log", b.input("x"), name="a\x1b\udced\udca0\udc80\n"))
+        session, shown = plait.Session(b.build()), r"a\x1B\xED\xA0\x80\x0A"
+        profile = session.profile(runs=1)
+        assert list(by_name(profile.times)) == [shown]
+        for text in (str(profile), profile.text, str(session.check({"x": -1.0}))):
+            assert shown in text
+        for text in (profile.dot(), profile.html()):
+            assert shown.replace("\\", "\\\\") in text
 
     def test_a_sequences_folder_is_not_a_tensors_file(self):
         b = plait.Builder(opset=21)

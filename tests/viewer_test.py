@@ -7,11 +7,11 @@ import shutil
 import numpy as np
 import pytest
 from cli_test import DIGITS
-from cli_test import plait as cli
-from drawn_programs import HOSTILE_NAMES, countdown, hostile, layers, two_devices
 from playwright.sync_api import expect, sync_playwright
 
 import plait
+from tests.cli import plait as cli
+from tests.drawn_programs import HOSTILE_NAMES, countdown, hostile, layers, two_devices
 
 MOST_SHOWN = 400
 
@@ -124,8 +124,10 @@ def test_the_timeline_and_the_arena_select_ops(show):
     assert set(click_along(page, "#arena", 0.95)) - {kernels[-1]}
 
     page.locator("#timeline").hover(position={"x": 119, "y": 10})
+    page.evaluate("window.zoomed = false, addEventListener('wheel', () => window.zoomed = true)")
     page.mouse.wheel(0, -2000)
-    page.evaluate("new Promise(requestAnimationFrame)")
+    while not page.evaluate("window.zoomed"):
+        page.wait_for_timeout(10)
     assert click_along(page, "#timeline", 1 / 6) == kernels[:4]
 
 
@@ -182,6 +184,18 @@ def test_ten_thousand_ops_with_no_names_and_edges_everywhere(show):
     assert MOST_SHOWN / 2 < len(names(page)) <= MOST_SHOWN
 
 
+def test_a_wide_fan(show):
+    b = plait.Builder(opset=21)
+    x = b.input("x", np.float32, [2])
+    branches = [b.op("Softmax", b.op("Add", x, float(i))) for i in range(2000)]
+    b.output(b.op("Concat", *branches, axis=0))
+    page = show(plait.Session(b.build()).inspect().html())
+    page.click("#open-more")
+    for name in ("#3001", "#4000", "#77"):
+        assert search(page, name).startswith(f"{name}\n")
+        assert is_in_view(page, page.locator(".item.selected"))
+
+
 def test_names_stay_text(show):
     page = show(plait.Session(hostile()).profile(runs=1).html())
     for name in HOSTILE_NAMES:
@@ -225,3 +239,11 @@ class TestNotebook:
         assert "inspect(feeds)" in session._repr_html_()
         assert "<b>" not in session._repr_html_()
         assert session.inspect({"x": np.ones(6, "f")})._repr_html_().startswith("<iframe")
+
+    def test_a_loop_that_made_up_inputs_keep_going_is_given_up(self):
+        b = plait.Builder(opset=21)
+        body = b.block()
+        body.input("i"), body.input("go"), body.input("h")
+        body.output(body.op("Less", "h", 5), body.op("Add", "h", "h"))
+        b.output(b.op("Loop", None, True, b.input("n", np.int64, []), body=body))
+        assert "deadline" in plait.Session(b.build())._repr_html_()

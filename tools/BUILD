@@ -15,6 +15,7 @@ joined_cc_library(
         "options.h",
         "sparse_folder.cc",
         "sparse_folder.h",
+        "stopwatch.h",
         "summary.cc",
         "summary.h",
         "tensor_folder.cc",

@@ -298,6 +298,9 @@ absl::Status Attempt(const Command& command, CliOptions options) {
     const Trace* trace = options.session.trace.get();
     if (trace != nullptr && trace->room() < Trace::kMostSpans) {
       status.Update(SaveReport(options.trace_path, kTraceReport, TraceJson(*trace)));
+      if (trace->room() == 0) {
+        PrintNote(absl::StrCat("the trace has only the first ", Trace::kMostSpans, " spans"));
+      }
     }
     return status;
   } catch (const std::bad_alloc&) {

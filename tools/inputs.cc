@@ -11,6 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "api/made_up_inputs.h"
 #include "device/error.h"
+#include "device/printable.h"
 #include "formats/npy.h"
 #include "tensor/sequence.h"
 #include "tools/sparse_folder.h"

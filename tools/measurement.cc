@@ -6,8 +6,9 @@
 #include "device/error.h"
 #include "nlohmann/json.hpp"
 #include "report/inspection_json.h"
-#include "report/printable.h"
+#include "report/json_text.h"
 #include "report/profile_text.h"
+#include "tools/stopwatch.h"
 
 namespace plait {
 namespace {
@@ -73,7 +74,7 @@ std::string Measurement::ToJson() const {
   };
   for (const auto& [name, value] : inputs) json["inputs"][name] = value.type().ToString();
   if (profile) json["profile"] = profile->times;
-  return json.dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace);
+  return JsonText(json);
 }
 
 }  // namespace plait

@@ -3,7 +3,6 @@
 #ifndef PLAIT_TOOLS_MEASUREMENT_H_
 #define PLAIT_TOOLS_MEASUREMENT_H_
 
-#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -15,17 +14,6 @@
 #include "report/inspection.h"
 
 namespace plait {
-
-class Stopwatch {
- public:
-  double ms() const {
-    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start_)
-        .count();
-  }
-
- private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
 
 // Warms up, then gives the milliseconds of each of `steps` calls, sorted. With 0 for `steps`, it
 // goes on for about a second.

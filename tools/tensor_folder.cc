@@ -8,11 +8,11 @@
 
 #include "absl/crc/crc32c.h"
 #include "device/error.h"
+#include "device/printable.h"
 #include "formats/npy.h"
 #include "tensor/sequence.h"
 #include "tensor/sparse.h"
 #include "tools/sparse_folder.h"
-#include "tools/terminal.h"
 
 namespace plait {
 namespace {

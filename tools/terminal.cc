@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "device/printable.h"
 
 namespace plait {
 namespace {

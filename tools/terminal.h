@@ -5,8 +5,6 @@
 
 #include <string_view>
 
-#include "report/printable.h"  // IWYU pragma: export
-
 namespace plait {
 
 // Each prints whole lines, with no control character but the newline: to stdout, and to stderr.

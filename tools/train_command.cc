@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "device/error.h"
+#include "device/printable.h"
 #include "formats/program_file.h"
 #include "tools/commands.h"
 #include "tools/inputs.h"

@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "device/error.h"
+#include "device/printable.h"
 #include "tools/terminal.h"
 
 namespace plait {

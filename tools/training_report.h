@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "tools/measurement.h"
+#include "tools/stopwatch.h"
 #include "train/trainee.h"
 #include "train/trainer.h"
 

@@ -85,7 +85,7 @@ class GraphView {
     const before = this.drawing.frames.get(group);
     group.opened ? this.groups.close(group) : this.groups.open(group);
     this.#arrange();
-    const after = this.drawing.frames.get(group);
+    const after = this.drawing.frames.get(group) ?? before;
     const top = ({y, height}) => y - height / 2;
     const {scale} = this.#camera;
     this.#pan((before.x - after.x) * scale, (top(before) - top(after)) * scale);
@@ -126,7 +126,8 @@ class GraphView {
       return [link, svg('path', {class: `edge ${link.kind} ${far}`, d: pathOf(link, frames)})];
     }));
     this.#scene.replaceChildren(
-        ...shown.clusters.map((item) => this.#cluster(item, frames.get(item))),
+        ...shown.clusters.filter((item) => frames.has(item))
+            .map((item) => this.#cluster(item, frames.get(item))),
         ...this.links.values(), ...this.boxes.values());
   }
 

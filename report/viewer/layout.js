@@ -4,6 +4,11 @@
 // edges of a dense graph, or from a forward pass to the backward one, are drawn as arcs without it.
 const MOST_LAYERS_IN_AN_EDGE = 8;
 const MOST_LAYERS_CROSSED = 1200;
+const SPACING = {
+  nodesep: 18,
+  ranksep: 30,
+  edgesep: 10
+};
 const MOST_ARCS = 1500;
 
 /** @typedef {{x: number, y: number, width: number, height: number}} Frame By its centre. */
@@ -57,9 +62,15 @@ function arrange(edges, {boxes, clusters}, sizeOf) {
     link.route = {v: ids.get(link.from), w: ids.get(link.to)};
     routes.set(`${link.i} ${link.j}`, link.route);
   }
-  if (boxes.length > 0) {
-    dagre.layout(
-        [...frames.values()], [...routes.values()], {nodesep: 18, ranksep: 30, edgesep: 10}, {});
+  const place = () => dagre.layout([...frames.values()], [...routes.values()], SPACING, {});
+  try {
+    if (boxes.length > 0) place();
+  } catch {
+    // dagre fails on a rare graph with clusters. Those are then left out, and only their boxes
+    // placed.
+    for (const cluster of clusters) frames.delete(cluster);
+    for (const frame of frames.values()) frame.parent = undefined;
+    place();
   }
 
   let arcs = 0;

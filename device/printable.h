@@ -1,7 +1,7 @@
-// Names and numbers as people are shown them. A name from a file may hold any bytes.
+// Names as people are shown them. A name from a file may hold any bytes.
 
-#ifndef PLAIT_REPORT_PRINTABLE_H_
-#define PLAIT_REPORT_PRINTABLE_H_
+#ifndef PLAIT_DEVICE_PRINTABLE_H_
+#define PLAIT_DEVICE_PRINTABLE_H_
 
 #include <string>
 #include <string_view>
@@ -15,9 +15,6 @@ std::string EscapeBytes(std::string_view text, std::string_view prefix, std::str
 // A name, on one line and with no control characters.
 inline std::string Printable(std::string_view name) { return EscapeBytes(name, "\\x"); }
 
-// "850 ns", "12.5 us", "1.234 s".
-std::string TimeText(double nanos);
-
 }  // namespace plait
 
-#endif  // PLAIT_REPORT_PRINTABLE_H_
+#endif  // PLAIT_DEVICE_PRINTABLE_H_

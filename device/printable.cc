@@ -1,4 +1,4 @@
-#include "report/printable.h"
+#include "device/printable.h"
 
 #include <algorithm>
 #include <bit>
@@ -21,8 +21,10 @@ size_t PrintableLength(std::string_view text) {
     if (leading_ones(byte) != 1) return 0;
     code = code << 6 | (byte & 0x3f);
   }
-  constexpr uint32_t kFirstAfterControls = 0xa0;
-  return code < kFirstAfterControls ? 0 : length;
+  // By length: anything less is a control character, or has a shorter form.
+  constexpr uint32_t kLeast[] = {0, 0, 0xa0, 0x800, 0x10000};
+  const bool is_surrogate = 0xd800 <= code && code <= 0xdfff;
+  return code < kLeast[length] || code > 0x10ffff || is_surrogate ? 0 : length;
 }
 
 }  // namespace
@@ -38,15 +40,6 @@ std::string EscapeBytes(std::string_view text, std::string_view prefix, std::str
     text.remove_prefix(std::max<size_t>(length, 1));
   }
   return escaped;
-}
-
-std::string TimeText(double nanos) {
-  double amount = nanos;
-  for (const char* unit : {"ns", "us", "ms"}) {
-    if (amount < 1000) return absl::StrFormat("%.4g %s", amount, unit);
-    amount /= 1000;
-  }
-  return absl::StrFormat("%.4g s", amount);
 }
 
 }  // namespace plait
