@@ -2,6 +2,7 @@
 
 #include <numeric>
 #include <utility>
+#include <unordered_map>
 
 #include "absl/strings/str_join.h"
 #include "api/catching.h"
@@ -114,7 +115,7 @@ absl::Status NamedState::Save(const std::string& path, const Metadata& metadata)
 }
 
 absl::StatusOr<std::vector<Tensor>> NamedState::Match(absl::Span<const NamedTensor> saved) const {
-  absl::flat_hash_map<std::string_view, const Tensor*> unused;
+  std::unordered_map<std::string_view, const Tensor*> unused;
   for (const auto& [name, value] : saved) unused.emplace(name, &value);
   std::vector<Tensor> values;
   std::vector<std::string> faults;

@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <unordered_map>
 
-#include "absl/container/flat_hash_map.h"
 #include "api/session.h"
 #include "api/team_state.h"
 
@@ -42,7 +42,7 @@ class NamedState {
   const Program& program_;
   TeamState& state_;
   std::vector<std::string> names_;                    // By slot.
-  absl::flat_hash_map<std::string_view, int> slots_;  // Of the program's own.
+  std::unordered_map<std::string_view, int> slots_;  // Of the program's own.
   // Saves go one at a time, so that an older copy never replaces a newer one.
   mutable std::mutex saving_;
 };

@@ -6,8 +6,8 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <unordered_map>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "device/gpu_context.h"
@@ -48,7 +48,7 @@ class KernelCache {
   const std::string target_;
   const std::string folder_;
   std::mutex mutex_;
-  absl::flat_hash_map<std::string, std::unique_ptr<Entry>> entries_;
+  std::unordered_map<std::string, std::unique_ptr<Entry>> entries_;
 };
 
 }  // namespace plait

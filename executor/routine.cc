@@ -4,9 +4,9 @@
 #include <iterator>
 #include <map>
 #include <utility>
+#include <unordered_map>
+#include <unordered_set>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "device/error.h"
 #include "graph/build_ssa.h"
 #include "graph/pipeline.h"
@@ -143,12 +143,12 @@ absl::Status Routine::Assemble(const PlanCache::Options& options, const CustomDe
 }
 
 void Routine::AssignRegisters() {
-  absl::flat_hash_map<Value, int> registers;
+  std::unordered_map<Value, int> registers;
   for (Value input : graph_.inputs) registers[input] = registers_++;
   for (const Node& node : nodes_) {
     for (Value output : node.outputs) registers[output] = registers_++;
   }
-  absl::flat_hash_set<Value> read_later;
+  std::unordered_set<Value> read_later;
   const auto locate = [&](const Values& values) {
     std::vector<Source> sources(values.size());
     for (size_t i = values.size(); i-- > 0;) {

@@ -1,8 +1,8 @@
 #include "graph/captures.h"
 
 #include <string>
+#include <unordered_set>
 
-#include "absl/container/flat_hash_set.h"
 #include "ops/registry.h"
 
 namespace plait {
@@ -29,9 +29,9 @@ Captures CapturesOf(const Program& program, const Op& op) {
   const OpDef* def = FindOp(op.type);
   if (def == nullptr || def->blocks.empty()) return {};
   Captures captures;
-  absl::flat_hash_set<std::string_view> captured;
+  std::unordered_set<std::string_view> captured;
   for (const Block* block : BlocksOf(program, *def, op.attrs)) {
-    absl::flat_hash_set<std::string_view> own = {""};
+    std::unordered_set<std::string_view> own = {""};
     const auto read = [&](const auto& names) {
       for (std::string_view name : names) {
         if (!own.contains(name) && captured.insert(name).second) captures.variables.push_back(name);

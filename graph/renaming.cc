@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cstdint>
 #include <utility>
+#include <unordered_map>
+#include <unordered_set>
 
-#include "absl/container/flat_hash_set.h"
 #include "device/error.h"
 #include "graph/captures.h"
 
@@ -27,7 +28,7 @@ absl::Status Declare(const auto& declarations, Renaming& renaming) {
 
 // A nested block's assignments end with it, which nobody would expect of one to state.
 absl::Status CheckLeavesStateAlone(const Program& program, const Block& block) {
-  absl::flat_hash_set<std::string_view> state;
+  std::unordered_set<std::string_view> state;
   for (const StateVariable& variable : program.state) state.insert(variable.name);
   for (const Input& input : block.inputs) state.erase(input.name);
   for (int i = 0; i < std::ssize(block.ops); ++i) {
@@ -86,7 +87,7 @@ void OrderByResources(const Block& block, const CustomDefs& custom, Renaming& re
     int writer = kNone;
     std::vector<int> readers;
   };
-  absl::flat_hash_map<std::string_view, Uses> resources;
+  std::unordered_map<std::string_view, Uses> resources;
   for (int i = 0; i < std::ssize(block.ops); ++i) {
     const auto found = custom.find(block.ops[i].type);
     if (found == custom.end()) continue;
@@ -109,7 +110,7 @@ absl::Status ResolveAfter(const Block& block, Renaming& renaming) {
   if (std::ranges::all_of(block.ops, [](const Op& op) { return op.after.empty(); })) {
     return absl::OkStatus();
   }
-  absl::flat_hash_map<std::string_view, int> named;  // kNone for a name that several ops have.
+  std::unordered_map<std::string_view, int> named;  // kNone for a name that several ops have.
   for (int i = 0; i < std::ssize(block.ops); ++i) {
     const auto [entry, fresh] = named.emplace(block.ops[i].name, i);
     if (!fresh) entry->second = kNone;

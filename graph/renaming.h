@@ -6,8 +6,8 @@
 
 #include <string_view>
 #include <vector>
+#include <unordered_map>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "formats/program.h"
@@ -40,7 +40,7 @@ struct Renaming {
   // The block's own order, but for ops that an `after` holds back.
   std::vector<int> order;
   // The last definition of each variable.
-  absl::flat_hash_map<std::string_view, int> latest;
+  std::unordered_map<std::string_view, int> latest;
 };
 
 // The result points into `program`, and into `captured`, which is null for an entry.

@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <map>
 #include <utility>
+#include <unordered_map>
 
-#include "absl/container/flat_hash_map.h"
 #include "device/error.h"
 #include "ops/registry.h"
 
@@ -131,7 +131,7 @@ void CopyStateOut(Graph& graph) {
   const std::vector<bool> small = SmallValues(graph);
   const Levels levels(graph);
   std::vector<OpHandle> copies;
-  absl::flat_hash_map<Value, Value> copied;
+  std::unordered_map<Value, Value> copied;
   const auto copy = [&](Value& value, const Origins& origins) {
     if (value == kNoValue || graph.vars[value].kind != VarKind::kState) return;
     const auto [found, fresh] = copied.try_emplace(value);
@@ -232,7 +232,7 @@ class SegmentWriter {
   const Graph& whole_;
   Graph graph_;
   Part part_;
-  absl::flat_hash_map<Value, Value> own_;  // By value of the whole.
+  std::unordered_map<Value, Value> own_;  // By value of the whole.
 };
 
 // For each value, whether something of another level reads it.

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <vector>
+#include <unordered_map>
 
 #include "absl/base/no_destructor.h"
-#include "absl/container/flat_hash_map.h"
 #include "glog/logging.h"
 #include "ops/families.h"
 #include "ops/upgrade.h"
@@ -71,7 +71,7 @@ struct Registry {
   }
 
   std::vector<OpDef> ops;
-  absl::flat_hash_map<std::string_view, const OpDef*> by_name;
+  std::unordered_map<std::string_view, const OpDef*> by_name;
 };
 
 const Registry& TheRegistry() {

@@ -9,8 +9,8 @@
 #include <memory>
 #include <string>
 #include <utility>
+#include <unordered_set>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "ops/families.h"
@@ -114,7 +114,7 @@ absl::StatusOr<std::vector<Tensor>> EvaluateStringNormalizer(const OpContext& op
   const Strings& listed = op.attrs.StringList("stopwords");
   const std::string_view folding =
       op.attrs.Int("is_case_sensitive") != 0 || listed.empty() ? "NONE" : "LOWER";
-  absl::flat_hash_set<std::string> stopwords;
+  std::unordered_set<std::string> stopwords;
   for (const std::string& word : listed) {
     ASSIGN_OR_RETURN(std::string folded, letters.Change(word, folding));
     stopwords.insert(std::move(folded));

@@ -2,8 +2,8 @@
 
 #include <limits>
 #include <utility>
+#include <unordered_map>
 
-#include "absl/container/flat_hash_map.h"
 #include "device/cpu/cpu_platform.h"
 #include "device/error.h"
 #include "device/opencl/opencl_function.h"
@@ -70,7 +70,7 @@ class PinnedAllocator final : public Allocator {
   cl_context context_;
   const Owned<cl_command_queue> queue_;
   std::mutex mutex_;
-  absl::flat_hash_map<void*, Mapping> mappings_;
+  std::unordered_map<void*, Mapping> mappings_;
 };
 
 }  // namespace

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <utility>
 #include <vector>
+#include <unordered_map>
+#include <unordered_set>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "device/error.h"
 #include "glog/logging.h"
 #include "graph/passes/gradient_sum.h"
@@ -61,8 +61,8 @@ struct Request {
   }
 
   int index;
-  absl::flat_hash_set<Value> varies;   // What is differentiable, and depends on some x.
-  absl::flat_hash_set<Value> matters;  // Of those, what a result depends on.
+  std::unordered_set<Value> varies;   // What is differentiable, and depends on some x.
+  std::unordered_set<Value> matters;  // Of those, what a result depends on.
   std::vector<int> path;               // The ops that make those, last first.
 };
 
@@ -161,18 +161,18 @@ class BackwardPass {
   const Request& request_;
   const OpHandle& site_;
   // By value of the forward pass.
-  absl::flat_hash_map<Value, Values> terms_;
-  absl::flat_hash_set<Value> asked_;
-  absl::flat_hash_map<Value, Value> found_;    // The gradients of those.
-  absl::flat_hash_map<Value, Value> watched_;  // The "plait.Watch" of each that has one.
+  std::unordered_map<Value, Values> terms_;
+  std::unordered_set<Value> asked_;
+  std::unordered_map<Value, Value> found_;    // The gradients of those.
+  std::unordered_map<Value, Value> watched_;  // The "plait.Watch" of each that has one.
 };
 
 // One sweep: decomposes the composites on any path that no rule covers. If there are none left, it
 // replaces each request that has no other on its path.
 absl::Status Advance(Graph& graph) {
   const std::vector<int> producers = graph.Producers();
-  absl::flat_hash_map<int, Request> ready;
-  absl::flat_hash_set<int> stuck;
+  std::unordered_map<int, Request> ready;
+  std::unordered_set<int> stuck;
   for (int index = 0; index < std::ssize(graph.ops); ++index) {
     if (!graph.ops[index].Is("plait.Gradient")) continue;
     Request request(graph, producers, index);

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <unordered_map>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 #include "graph/rewriter.h"
@@ -63,7 +63,7 @@ Value ScaledProduct(Rewriter& rewriter, std::string_view type, const Dequantized
 }
 
 // Weights that many products share are transposed once.
-using Transposes = absl::flat_hash_map<Value, Value>;
+using Transposes = std::unordered_map<Value, Value>;
 
 Values MultiplyLevels(Rewriter& rewriter, const OpHandle& op, const Dequantized& x,
                       Transposes& transposed) {

@@ -7,8 +7,9 @@
 #include <string_view>
 #include <tuple>
 #include <utility>
+#include <unordered_map>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/hash/hash.h"
 #include "graph/graph.h"
 
 namespace plait {
@@ -41,6 +42,9 @@ class Expressions {
   }
 
  private:
+  template <typename From, typename To>
+  using Table = std::unordered_map<From, To, absl::Hash<From>>;
+
   struct Key {
     template <typename H>
     friend H AbslHashValue(H state, const Key& key) {
@@ -68,9 +72,9 @@ class Expressions {
   }
 
   const Graph& graph_;
-  absl::flat_hash_map<std::tuple<DType, Dims, std::string_view>, Value> constants_;
-  absl::flat_hash_map<std::pair<DType, Dims>, Value> types_;
-  absl::flat_hash_map<Key, Values> results_;
+  Table<std::tuple<DType, Dims, std::string_view>, Value> constants_;
+  Table<std::pair<DType, Dims>, Value> types_;
+  Table<Key, Values> results_;
 };
 
 }  // namespace plait

@@ -5,9 +5,10 @@
 #include <string_view>
 #include <tuple>
 #include <vector>
+#include <map>
+#include <unordered_map>
+#include <unordered_set>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "device/error.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
@@ -49,7 +50,7 @@ bool MapsFewRows(const Graph& graph, const OpHandle& op) {
 // Ops that differ only in which step of a sequence they read.
 struct Family {
   Place place;
-  absl::flat_hash_set<int64_t> positions;
+  std::unordered_set<int64_t> positions;
   Value whole = kNoValue;  // The results of all the steps, once it is emitted.
 };
 
@@ -58,7 +59,7 @@ class Hoister {
   Hoister(const Graph& graph, std::string_view type) {
     const std::vector<int> producers = graph.Producers();
     // By the sequence, its axis, and the other operand.
-    absl::flat_hash_map<std::tuple<Value, int64_t, Value>, int> numbers;
+    std::map<std::tuple<Value, int64_t, Value>, int> numbers;
     for (int i = 0; i < std::ssize(graph.ops); ++i) {
       const OpHandle& op = graph.ops[i];
       if (!op.Is(type) || !MapsFewRows(graph, op) || producers[op.inputs[0]] < 0) continue;
@@ -109,7 +110,7 @@ class Hoister {
   }
 
   std::vector<Family> families_;
-  absl::flat_hash_map<int, int> members_;  // By op, its family.
+  std::unordered_map<int, int> members_;  // By op, its family.
 };
 
 }  // namespace

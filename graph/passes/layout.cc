@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <numeric>
 #include <vector>
+#include <unordered_map>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 #include "graph/rewriter.h"
@@ -40,7 +40,7 @@ constexpr AxesOperand kAxesOperands[] = {{"Slice", 3, 1},  {"Pad", 3, 1, 2}, {"R
                                          {"ReduceProd", 1}};
 
 // For a value, the last transposition of it that the pass has emitted.
-using Transpositions = absl::flat_hash_map<Value, Value>;
+using Transpositions = std::unordered_map<Value, Value>;
 
 class LayoutRule {
  public:

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 #include <vector>
+#include <unordered_map>
 
-#include "absl/container/flat_hash_map.h"
 #include "device/error.h"
 #include "graph/passes/passes.h"
 #include "ops/registry.h"
@@ -198,7 +198,7 @@ class SparseLowering final : public OpBuilder {
   }
 
   Graph& graph_;
-  absl::flat_hash_map<Value, Values> parts_;  // Of each sparse value that the graph puts together.
+  std::unordered_map<Value, Values> parts_;  // Of each sparse value that the graph puts together.
   OpHandle site_;  // The waits, origins and place of whatever is emitted now.
 };
 

@@ -6,9 +6,9 @@
 #include <ranges>
 #include <string_view>
 #include <vector>
+#include <unordered_map>
 
 #include "absl/algorithm/container.h"
-#include "absl/container/flat_hash_map.h"
 #include "device/error.h"
 #include "graph/passes/passes.h"
 #include "graph/rewriter.h"
@@ -133,7 +133,7 @@ bool HasHalves(const Graph& graph) {
 
 absl::Status WidenWeights(Graph& graph) {
   if (!HasHalves(graph)) return absl::OkStatus();
-  absl::flat_hash_map<Value, Value> widened;
+  std::unordered_map<Value, Value> widened;
   return Rewriter::Run(graph, [&](Rewriter& rewriter, const OpHandle& op) -> Values {
     if (!op.place.is_host() || !absl::c_linear_search(kWeighted, op.def->name)) return {};
     const auto weights = std::ranges::find_if(op.inputs, [&](Value v) {

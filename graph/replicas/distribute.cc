@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <utility>
+#include <unordered_set>
 
-#include "absl/container/flat_hash_set.h"
 #include "device/error.h"
 #include "graph/replicas/collectives.h"
 #include "graph/replicas/distributed_values.h"
@@ -366,9 +366,9 @@ class Distributor {
   const Survey& survey_;
   const Portion portion_;
   DistributedValues values_{graph_, b_, team_, survey_, portion_};
-  absl::flat_hash_set<Value> objectives_;  // The single numbers that are differentiated.
+  std::unordered_set<Value> objectives_;  // The single numbers that are differentiated.
   // The forms that lead to an op on this replica's own values.
-  absl::flat_hash_set<Value> meets_samples_;
+  std::unordered_set<Value> meets_samples_;
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "graph/replicas/team.h"
 
-#include "absl/container/flat_hash_set.h"
+#include <unordered_set>
 
 namespace plait {
 
@@ -9,7 +9,7 @@ bool KeepsOptimizerState(std::string_view type) {
 }
 
 std::vector<bool> OptimizerSlots(const Program& program) {
-  absl::flat_hash_set<std::string_view> kept, read_otherwise;
+  std::unordered_set<std::string_view> kept, read_otherwise;
   for (const Block& block : program.blocks) {
     read_otherwise.insert(block.outputs.begin(), block.outputs.end());
     for (const Op& op : block.ops) {

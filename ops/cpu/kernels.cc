@@ -1,7 +1,8 @@
 #include "ops/cpu/kernels.h"
 
+#include <unordered_map>
+
 #include "absl/base/no_destructor.h"
-#include "absl/container/flat_hash_map.h"
 #include "ops/cpu/families.h"
 #include "ops/cpu/work.h"
 #include "ops/reference/kernels.h"
@@ -21,7 +22,7 @@ const TunedKernel* FindTuned(const OpContext& op) {
           AddUpdates}) {
       add(kernels);
     }
-    absl::flat_hash_map<const OpDef*, std::vector<TunedKernel>> table;
+    std::unordered_map<const OpDef*, std::vector<TunedKernel>> table;
     for (const TunedKernel& kernel : kernels) table[FindOp(kernel.op)].push_back(kernel);
     return table;
   }());

@@ -1,16 +1,16 @@
 #include "ops/reference/kernels.h"
 
 #include <utility>
+#include <unordered_map>
 
 #include "absl/base/no_destructor.h"
-#include "absl/container/flat_hash_map.h"
 #include "device/error.h"
 #include "ops/reference/families.h"
 
 namespace plait::reference {
 namespace {
 
-using KernelTable = absl::flat_hash_map<std::string_view, KernelDef>;
+using KernelTable = std::unordered_map<std::string_view, KernelDef>;
 
 KernelTable AllKernels() {
   std::vector<KernelDef> kernels;

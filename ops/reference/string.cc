@@ -2,8 +2,9 @@
 #include <memory>
 #include <string_view>
 #include <utility>
+#include <unordered_map>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/hash/hash.h"
 #include "ops/reference/families.h"
 #include "re2/re2.h"
 
@@ -96,7 +97,7 @@ class TfIdfKernel final : public Kernel {
   Attributes attrs_;  // Keeps the pool.
   int64_t length_, width_, rows_, longest_step_;
   bool presence_only_;
-  absl::flat_hash_map<std::pair<int64_t, Token>, Prefix> longer_;
+  std::unordered_map<std::pair<int64_t, Token>, Prefix, absl::Hash<std::pair<int64_t, Token>>> longer_;
 };
 
 std::unique_ptr<Kernel> CreateTfIdfVectorizer(const OpContext& op) {

@@ -9,8 +9,8 @@
 #include <optional>
 #include <utility>
 #include <vector>
+#include <map>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "device/cuda/cuda_context.h"
 #include "ops/gpu/cuda/cudnn_api.h"
@@ -55,7 +55,7 @@ class CudnnPlanner {
 
   std::mutex mutex_;
   // Planning may compile a kernel, so the layers of a model that are alike share a plan.
-  absl::flat_hash_map<Key, std::weak_ptr<CudnnPlan>> plans_;
+  std::map<Key, std::weak_ptr<CudnnPlan>> plans_;
 };
 
 }  // namespace plait::gpu
