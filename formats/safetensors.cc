@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 #include "device/error.h"
 #include "formats/elements.h"
 #include "nlohmann/json.hpp"
@@ -15,6 +18,8 @@
 namespace plait {
 namespace {
 
+// No array or object is ever held in one, since destroying those takes memory, and so would end the
+// process if that had run out.
 using Json = nlohmann::json;
 
 constexpr std::string_view kMetadataKey = "__metadata__";
@@ -35,28 +40,95 @@ std::string TypeCode(DType dtype) {
   return IsPlain(dtype) ? absl::AsciiStrToUpper(Name(dtype)) : "";
 }
 
-absl::StatusOr<DType> ParseDType(const Json& entry) {
-  const auto code = entry.find("dtype");
-  if (code == entry.end() || !code->is_string()) return Invalid("it has no dtype");
-  const auto& text = code->get_ref<const std::string&>();
-  for (DType dtype : kElementDTypes) {
-    if (!text.empty() && text == TypeCode(dtype)) return dtype;
-  }
-  return Unsupported("dtype ", text, " is not supported");
-}
+// What a header says of a tensor. A field is absent if it is missing or of the wrong kind.
+struct Description {
+  std::optional<std::string> dtype;
+  std::optional<Shape> shape;
+  std::optional<Shape> range;
+};
 
-absl::StatusOr<Shape> ParseSizes(const Json& entry, const char* key) {
-  const auto is_size = [](const Json& number) {
-    return number.is_number_unsigned() && std::in_range<int64_t>(number.get<uint64_t>());
-  };
-  const auto list = entry.find(key);
-  if (list == entry.end() || !list->is_array() ||
-      !std::all_of(list->begin(), list->end(), is_size)) {
-    return Invalid("\"", key, "\" is not a list of sizes");
+// Takes what it knows from a header, which must be an object, and passes over the rest.
+class HeaderReader final : public Json::json_sax_t {
+ public:
+  bool key(std::string& text) override {
+    if (depth_ == 1) {
+      tensor_ = text == kMetadataKey ? nullptr : &(tensors[text] = {});
+      field_.reset();
+    }
+    if (depth_ == 2) field_ = std::move(text);
+    return true;
   }
-  Shape sizes;
-  for (const Json& number : *list) sizes.push_back(number.get<int64_t>());
-  return sizes;
+
+  bool string(std::string& text) override {
+    if (depth_ == 2 && field_ && tensor_ == nullptr) metadata[*field_] = std::move(text);
+    if (IsField("dtype")) tensor_->dtype = std::move(text);
+    return OtherValue();
+  }
+
+  bool number_unsigned(uint64_t number) override {
+    if (list_ == nullptr || !std::in_range<int64_t>(number)) return OtherValue();
+    (*list_)->push_back(static_cast<int64_t>(number));
+    return true;
+  }
+
+  bool start_array(size_t /*size*/) override {
+    if (!OtherValue()) return false;
+    if (IsField("shape")) list_ = &tensor_->shape;
+    if (IsField("data_offsets")) list_ = &tensor_->range;
+    if (list_ != nullptr) list_->emplace();
+    ++depth_;
+    return true;
+  }
+
+  bool start_object(size_t /*size*/) override {
+    ++depth_;
+    return OtherValue();
+  }
+
+  bool end_array() override { return End(); }
+  bool end_object() override { return End(); }
+  bool null() override { return OtherValue(); }
+  bool boolean(bool /*value*/) override { return OtherValue(); }
+  bool number_integer(int64_t /*number*/) override { return OtherValue(); }
+  bool number_float(double /*number*/, const std::string& /*text*/) override { return OtherValue(); }
+  bool binary(Json::binary_t& /*bytes*/) override { return false; }
+  bool parse_error(size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& /*error*/) override {
+    return false;
+  }
+
+  std::map<std::string, Description> tensors;
+  SafetensorsMetadata metadata;
+
+ private:
+  bool IsField(std::string_view name) const {
+    return depth_ == 2 && tensor_ != nullptr && field_ == name;
+  }
+
+  // It spoils a list of sizes, and cannot be the whole header.
+  bool OtherValue() {
+    if (list_ != nullptr) std::exchange(list_, nullptr)->reset();
+    return depth_ > 0;
+  }
+
+  bool End() {
+    list_ = nullptr;
+    --depth_;
+    return true;
+  }
+
+  int64_t depth_ = 0;
+  Description* tensor_ = nullptr;  // Null in the metadata.
+  std::optional<std::string> field_;
+  std::optional<Shape>* list_ = nullptr;  // Being read, and all sizes so far.
+};
+
+absl::StatusOr<DType> ParseDType(const std::optional<std::string>& code) {
+  if (!code) return Invalid("it has no dtype");
+  for (DType dtype : kElementDTypes) {
+    if (!code->empty() && code == TypeCode(dtype)) return dtype;
+  }
+  return Unsupported("dtype ", *code, " is not supported");
 }
 
 struct Entry {
@@ -66,12 +138,13 @@ struct Entry {
   int64_t end = 0;
 };
 
-absl::StatusOr<Entry> ParseEntry(const std::string& name, const Json& entry) {
-  ASSIGN_OR_RETURN(const DType dtype, ParseDType(entry));
-  ASSIGN_OR_RETURN(Shape shape, ParseSizes(entry, "shape"));
-  ASSIGN_OR_RETURN(const Shape range, ParseSizes(entry, "data_offsets"));
+absl::StatusOr<Entry> ParseEntry(const std::string& name, const Description& entry) {
+  ASSIGN_OR_RETURN(const DType dtype, ParseDType(entry.dtype));
+  if (!entry.shape) return Invalid("\"shape\" is not a list of sizes");
+  if (!entry.range) return Invalid("\"data_offsets\" is not a list of sizes");
+  const Shape& range = *entry.range;
   if (range.size() != 2 || range[0] > range[1]) return Invalid("\"data_offsets\" is not a range");
-  return Entry{name, {dtype, std::move(shape)}, range[0], range[1]};
+  return Entry{name, {dtype, *entry.shape}, range[0], range[1]};
 }
 
 absl::Status CheckCoverage(absl::Span<const Entry> entries, int64_t data_bytes) {
@@ -88,11 +161,15 @@ absl::Status CheckCoverage(absl::Span<const Entry> entries, int64_t data_bytes) 
                  " bytes of data, but the file has ", data_bytes);
 }
 
-void ParseMetadata(const Json& description, SafetensorsMetadata& metadata) {
-  if (!description.is_object()) return;
-  for (const auto& [key, value] : description.get_ref<const Json::object_t&>()) {
-    if (value.is_string()) metadata[key] = value.get<std::string>();
-  }
+// Throws `Json::type_error` unless it is UTF-8.
+std::string Quoted(const std::string& text) { return Json(text).dump(); }
+
+// A JSON object. The values are JSON already.
+std::string ObjectOf(const std::map<std::string, std::string>& members) {
+  const auto add = [](std::string* out, const auto& member) {
+    absl::StrAppend(out, Quoted(member.first), ":", member.second);
+  };
+  return absl::StrCat("{", absl::StrJoin(members, ",", add), "}");
 }
 
 // The pieces of the file. `kept` gets what they point into, apart from the tensors.
@@ -104,8 +181,7 @@ absl::StatusOr<std::vector<std::string_view>> LayOut(absl::Span<const NamedTenso
     return Unsupported("\"", name, "\" is ", value.type().ToString(),
                        ", which a safetensors file cannot hold");
   }
-  Json header = Json::object();
-  if (!metadata.empty()) header[kMetadataKey] = metadata;
+  std::map<std::string, std::string> header;
   std::vector<std::string_view> pieces(1);
   int64_t offset = 0;
   // The format allows no padding, but the widest elements first leave every tensor aligned.
@@ -115,11 +191,11 @@ absl::StatusOr<std::vector<std::string_view>> LayOut(absl::Span<const NamedTenso
       if (name == kMetadataKey || header.contains(name)) {
         return Invalid("the name \"", name, "\" is reserved or used twice");
       }
-      Json& entry = header[name];
-      entry["dtype"] = TypeCode(value.dtype());
-      entry["shape"] = Ints(value.shape().begin(), value.shape().end());
       const std::string_view bytes = kept.emplace_back(PackedBytesOf(value)).view;
-      entry["data_offsets"] = Ints{offset, offset + std::ssize(bytes)};
+      header[name] = ObjectOf(
+          {{"dtype", Quoted(TypeCode(value.dtype()))},
+           {"shape", absl::StrCat("[", absl::StrJoin(value.shape(), ","), "]")},
+           {"data_offsets", absl::StrCat("[", offset, ",", offset + std::ssize(bytes), "]")}});
       offset += std::ssize(bytes);
       pieces.push_back(bytes);
     }
@@ -128,7 +204,10 @@ absl::StatusOr<std::vector<std::string_view>> LayOut(absl::Span<const NamedTenso
   const auto owner = std::make_shared<std::string>();
   std::string& text = *owner;
   try {
-    text = header.dump();
+    std::map<std::string, std::string> notes;
+    for (const auto& [key, note] : metadata) notes[key] = Quoted(note);
+    if (!notes.empty()) header.emplace(kMetadataKey, ObjectOf(notes));
+    text = ObjectOf(header);
   } catch (const Json::type_error&) {
     return Invalid("a tensor's name", metadata.empty() ? "" : " or some metadata",
                    " is not valid UTF-8");
@@ -155,17 +234,13 @@ absl::StatusOr<std::vector<NamedTensor>> ParseSafetensors(const Bytes& file,
   if (file.view.size() < sizeof length) return foreign;
   std::memcpy(&length, file.view.data(), sizeof length);
   if (length > std::min(kMaxHeaderBytes, file.view.size() - sizeof length)) return foreign;
-  const Json header =
-      Json::parse(file.view.substr(sizeof length, length), nullptr, /*allow_exceptions=*/false);
-  if (!header.is_object()) return foreign;
+  HeaderReader header;
+  if (!Json::sax_parse(file.view.substr(sizeof length, length), &header)) return foreign;
+  if (metadata != nullptr) *metadata = std::move(header.metadata);
 
   const auto context = [](std::string_view name) { return absl::StrCat("tensor \"", name, "\""); };
   std::vector<Entry> entries;
-  for (const auto& [name, description] : header.get_ref<const Json::object_t&>()) {
-    if (name == kMetadataKey) {
-      if (metadata != nullptr) ParseMetadata(description, *metadata);
-      continue;
-    }
+  for (const auto& [name, description] : header.tensors) {
     ASSIGN_OR_RETURN(entries.emplace_back(), ParseEntry(name, description),
                      Within(context(name), _));
   }

@@ -1,5 +1,6 @@
 #include "formats/staged_file.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -7,6 +8,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <memory>
 #include <optional>
 #include <random>
 #include <tuple>
@@ -98,14 +100,16 @@ std::filesystem::path FollowLinks(std::filesystem::path path) {
   return path;
 }
 
+// A `directory_iterator` would end the process if memory ran out.
 void RemoveAbandonedFiles(const std::filesystem::path& folder) {
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    const std::string name = entry->path().filename().string();
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
+  if (listing == nullptr) return;
+  while (const dirent* entry = readdir(listing.get())) {
+    const std::string_view name = entry->d_name;
     if (!name.starts_with(kLockedPrefix) || !name.ends_with(kTemporarySuffix)) continue;
-    const OpenFile file(entry->path(), O_WRONLY | O_NOFOLLOW | O_NONBLOCK);
-    if (file.is_open() && file.TryLock()) unlink(entry->path().c_str());
+    const std::filesystem::path path = folder / name;
+    const OpenFile file(path, O_WRONLY | O_NOFOLLOW | O_NONBLOCK);
+    if (file.is_open() && file.TryLock()) unlink(path.c_str());
   }
 }
 
@@ -127,9 +131,10 @@ absl::StatusOr<StagedFile> StagedFile::Stage(const std::filesystem::path& destin
   while (true) {
     std::filesystem::path temporary =
         TemporaryBeside(target, commit ? kLockedPrefix : kStagedPrefix);
+    StagedFile staged({}, target, destination);
     const OpenFile file(temporary, O_WRONLY | O_CREAT | O_EXCL, mode);
     if (!file.is_open()) return CannotWrite(destination);
-    StagedFile staged(std::move(temporary), target, destination);
+    staged.temporary_ = std::move(temporary);
     // Until it is locked, another writer may take it for abandoned.
     if (commit && (file.TryLock() ? file.IsRemoved() : errno == EWOULDBLOCK)) continue;
     if (!file.WriteAndSync(pieces)) return CannotWrite(destination);
@@ -144,10 +149,10 @@ StagedFile::~StagedFile() {
 }
 
 absl::Status StagedFile::Commit() {
-  if (std::rename(temporary_.c_str(), target_.c_str()) != 0) return CannotWrite(destination_);
-  temporary_.clear();
   // A folder may be writable but not readable, and not every file system can sync one.
   const OpenFile folder(FolderOf(target_), O_RDONLY | O_DIRECTORY);
+  if (std::rename(temporary_.c_str(), target_.c_str()) != 0) return CannotWrite(destination_);
+  temporary_.clear();
   if (folder.is_open() && !folder.Sync() && errno != EINVAL) return CannotWrite(destination_);
   return absl::OkStatus();
 }
