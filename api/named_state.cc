@@ -1,8 +1,8 @@
 #include "api/named_state.h"
 
 #include <numeric>
-#include <utility>
 #include <unordered_map>
+#include <utility>
 
 #include "absl/strings/str_join.h"
 #include "api/catching.h"

@@ -7,8 +7,8 @@
 #include <mutex>
 #include <string>
 #include <string_view>
-#include <vector>
 #include <unordered_map>
+#include <vector>
 
 #include "api/session.h"
 #include "api/team_state.h"
@@ -41,7 +41,7 @@ class NamedState {
 
   const Program& program_;
   TeamState& state_;
-  std::vector<std::string> names_;                    // By slot.
+  std::vector<std::string> names_;                   // By slot.
   std::unordered_map<std::string_view, int> slots_;  // Of the program's own.
   // Saves go one at a time, so that an older copy never replaces a newer one.
   mutable std::mutex saving_;

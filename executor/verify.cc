@@ -7,12 +7,12 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <numeric>
 #include <set>
 #include <utility>
 #include <vector>
 
-#include "absl/container/btree_map.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 
@@ -151,7 +151,7 @@ class Contents {
   }
 
  private:
-  using Runs = absl::btree_map<int64_t, History>;  // By first byte. The last run has no end.
+  using Runs = std::map<int64_t, History>;  // By first byte. The last run has no end.
 
   Runs::iterator SplitAt(int64_t offset) {
     const auto holder = std::prev(runs_.upper_bound(offset));
@@ -404,10 +404,10 @@ class Verifier {
   const Plan& plan_;
   Order order_;
   std::vector<Value> families_;
-  std::vector<int> makers_;                  // By value: the step that has it as an output.
-  std::vector<Value> sources_;               // By read-only buffer: the family that it holds.
-  std::set<int> committed_;                  // State variables.
-  absl::btree_map<int, Contents> contents_;  // By buffer.
+  std::vector<int> makers_;           // By value: the step that has it as an output.
+  std::vector<Value> sources_;        // By read-only buffer: the family that it holds.
+  std::set<int> committed_;           // State variables.
+  std::map<int, Contents> contents_;  // By buffer.
 };
 
 }  // namespace

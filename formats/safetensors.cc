@@ -90,7 +90,9 @@ class HeaderReader final : public Json::json_sax_t {
   bool null() override { return OtherValue(); }
   bool boolean(bool /*value*/) override { return OtherValue(); }
   bool number_integer(int64_t /*number*/) override { return OtherValue(); }
-  bool number_float(double /*number*/, const std::string& /*text*/) override { return OtherValue(); }
+  bool number_float(double /*number*/, const std::string& /*text*/) override {
+    return OtherValue();
+  }
   bool binary(Json::binary_t& /*bytes*/) override { return false; }
   bool parse_error(size_t /*position*/, const std::string& /*token*/,
                    const Json::exception& /*error*/) override {

@@ -5,8 +5,8 @@
 #define PLAIT_GRAPH_RENAMING_H_
 
 #include <string_view>
-#include <vector>
 #include <unordered_map>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"

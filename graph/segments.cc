@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
-#include <utility>
 #include <unordered_map>
+#include <utility>
 
 #include "device/error.h"
 #include "ops/registry.h"

@@ -1,8 +1,8 @@
 #include "ops/registry.h"
 
 #include <algorithm>
-#include <vector>
 #include <unordered_map>
+#include <vector>
 
 #include "absl/base/no_destructor.h"
 #include "glog/logging.h"

@@ -1,15 +1,15 @@
-"""What a session calls holds no container that crashes once an allocation has failed in it."""
+"""What a session calls holds no container that crashes or leaks once an allocation has failed in it."""
 
 import re
 
 from devtools import toolchain
 
 
-def test_no_hash_table_is_abseils():
+def test_no_map_or_set_is_abseils():
     users = [
         str(path.relative_to(toolchain.ROOT))
         for folder in ("api", "device", "executor", "graph", "ops", "tensor")
         for path in (toolchain.ROOT / folder).rglob("*")
-        if path.suffix in (".cc", ".h") and re.search(r"(flat|node)_hash_", path.read_text())
+        if path.suffix in (".cc", ".h") and re.search("_hash_|btree_", path.read_text())
     ]
-    assert not users, "use std::unordered_map or std::unordered_set"
+    assert not users, "use those of the standard library"

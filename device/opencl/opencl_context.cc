@@ -1,8 +1,8 @@
 #include "device/opencl/opencl_context.h"
 
 #include <limits>
-#include <utility>
 #include <unordered_map>
+#include <utility>
 
 #include "device/cpu/cpu_platform.h"
 #include "device/error.h"

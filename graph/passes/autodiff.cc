@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <utility>
-#include <vector>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
+#include <vector>
 
 #include "device/error.h"
 #include "glog/logging.h"
@@ -63,7 +63,7 @@ struct Request {
   int index;
   std::unordered_set<Value> varies;   // What is differentiable, and depends on some x.
   std::unordered_set<Value> matters;  // Of those, what a result depends on.
-  std::vector<int> path;               // The ops that make those, last first.
+  std::vector<int> path;              // The ops that make those, last first.
 };
 
 // Walks back from a request's results, and calls each op's gradient rule.

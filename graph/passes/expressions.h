@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <string_view>
 #include <tuple>
-#include <utility>
 #include <unordered_map>
+#include <utility>
 
 #include "absl/hash/hash.h"
 #include "graph/graph.h"

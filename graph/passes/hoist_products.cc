@@ -1,13 +1,13 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string_view>
 #include <tuple>
-#include <vector>
-#include <map>
 #include <unordered_map>
 #include <unordered_set>
+#include <vector>
 
 #include "device/error.h"
 #include "graph/passes/match.h"

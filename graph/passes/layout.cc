@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <numeric>
-#include <vector>
 #include <unordered_map>
+#include <vector>
 
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"

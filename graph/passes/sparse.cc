@@ -3,9 +3,9 @@
 // and fold what it does to constants.
 
 #include <algorithm>
+#include <unordered_map>
 #include <utility>
 #include <vector>
-#include <unordered_map>
 
 #include "device/error.h"
 #include "graph/passes/passes.h"

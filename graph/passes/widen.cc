@@ -5,8 +5,8 @@
 #include <functional>
 #include <ranges>
 #include <string_view>
-#include <vector>
 #include <unordered_map>
+#include <vector>
 
 #include "absl/algorithm/container.h"
 #include "device/error.h"

@@ -1,8 +1,8 @@
 #include "graph/replicas/distribute.h"
 
 #include <algorithm>
-#include <utility>
 #include <unordered_set>
+#include <utility>
 
 #include "device/error.h"
 #include "graph/replicas/collectives.h"

@@ -1,7 +1,7 @@
 #include "ops/reference/kernels.h"
 
-#include <utility>
 #include <unordered_map>
+#include <utility>
 
 #include "absl/base/no_destructor.h"
 #include "device/error.h"

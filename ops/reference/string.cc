@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <memory>
 #include <string_view>
-#include <utility>
 #include <unordered_map>
+#include <utility>
 
 #include "absl/hash/hash.h"
 #include "ops/reference/families.h"
@@ -97,7 +97,8 @@ class TfIdfKernel final : public Kernel {
   Attributes attrs_;  // Keeps the pool.
   int64_t length_, width_, rows_, longest_step_;
   bool presence_only_;
-  std::unordered_map<std::pair<int64_t, Token>, Prefix, absl::Hash<std::pair<int64_t, Token>>> longer_;
+  std::unordered_map<std::pair<int64_t, Token>, Prefix, absl::Hash<std::pair<int64_t, Token>>>
+      longer_;
 };
 
 std::unique_ptr<Kernel> CreateTfIdfVectorizer(const OpContext& op) {

@@ -4,12 +4,12 @@
 #define PLAIT_OPS_GPU_CUDA_CUDNN_PLANNER_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
-#include <map>
 
 #include "absl/functional/function_ref.h"
 #include "device/cuda/cuda_context.h"
