@@ -10,6 +10,7 @@ cc_library(
         "define_custom_ops.h",
         "form_team.cc",
         "form_team.h",
+        "gate.cc",
         "gate.h",
         "named_state.cc",
         "named_state.h",
@@ -35,7 +36,9 @@ cc_library(
         "extent.h",
         "session.h",
     ],
+    implementation_deps = ["//device:environment"],
     deps = [
+        "//device:fork",
         "//device:platforms",
         "//device/comm:nccl",
         "//executor",

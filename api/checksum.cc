@@ -2,7 +2,7 @@
 
 #include <variant>
 
-#include "absl/strings/str_format.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "formats/elements.h"
 #include "tensor/sparse.h"
@@ -27,7 +27,9 @@ Checksum& Checksum::Add(const Op& op) {
   return *this;
 }
 
-std::string Checksum::ToString() const { return absl::StrFormat("checksum %08x", value()); }
+std::string Checksum::ToString() const {
+  return absl::StrCat("checksum ", absl::Hex(value(), absl::kZeroPad8));
+}
 
 Checksum ChecksumOf(const Program& program) {
   Checksum sum;

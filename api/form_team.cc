@@ -1,12 +1,12 @@
 #include "api/form_team.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <vector>
 
 #include "absl/strings/str_split.h"
 #include "api/checksum.h"
 #include "device/comm/nccl_context.h"
+#include "device/environment.h"
 #include "device/error.h"
 #include "device/platforms.h"
 
@@ -14,9 +14,7 @@ namespace plait {
 namespace {
 
 bool WantsNccl(const SessionOptions& options) {
-  const char* setting = secure_getenv("PLAIT_NCCL");
-  return options.device.kind == DeviceKind::kCuda &&
-         (setting == nullptr || setting != std::string_view("0"));
+  return options.device.kind == DeviceKind::kCuda && Setting("PLAIT_NCCL") != "0";
 }
 
 }  // namespace

@@ -1,13 +1,13 @@
 #include "api/planned_function.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <optional>
+#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "api/caller_memory.h"
 #include "api/catching.h"
@@ -59,13 +59,22 @@ class PlannedFunction::AsyncRun {
         interrupt_{stop_.get_token(), options.deadline},
         callers_stop_(options.stop, [stop = stop_] { stop.request_stop(); }) {}
 
+  // A promise that is broken takes memory to say so, which may be why the run was not queued.
+  ~AsyncRun() {
+    if (!finished_) promise_.set_value(absl::CancelledError(""));
+  }
+
   PendingRun Handle() { return {stop_, promise_.get_future()}; }
 
   // From the release of the inputs on, the embedder's code may destroy the session.
   void Finish(PlannedFunction& function) {
     // Even the report of a failure may throw, and this thread has nobody else to catch it.
-    RunResult result =
-        Catching([&] { return function.RunAfter(mark_.get(), inputs_, outputs_, interrupt_); });
+    RunResult result = Catching([&] {
+      // A fork waits for it. If the gate is closed, so is the queue, which stops the run.
+      const auto pass = function.core_.gate.Enter();
+      return function.RunAfter(mark_.get(), inputs_, outputs_, interrupt_);
+    });
+    finished_ = true;
     mark_ = nullptr;
     inputs_.clear();
     outputs_.clear();
@@ -82,6 +91,7 @@ class PlannedFunction::AsyncRun {
   Interrupt interrupt_;
   std::stop_callback<std::function<void()>> callers_stop_;
   std::promise<RunResult> promise_;
+  bool finished_ = false;
 };
 
 absl::StatusOr<std::unique_ptr<PlannedFunction>> PlannedFunction::Create(
@@ -117,9 +127,11 @@ void PlannedFunction::ForEachCache(absl::FunctionRef<void(PlanCache&)> visit) {
 }
 
 RunResult PlannedFunction::Run(absl::Span<const Tensor> inputs, const RunOptions& options) {
-  ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
-  ASSIGN_OR_RETURN(const std::unique_ptr<Event> mark, MarkStream(options.stream), Report(Forgo(_)));
-  return RunAfter(mark.get(), inputs, options.outputs, {options.stop, options.deadline});
+  return core_.Serve([&]() -> RunResult {
+    ASSIGN_OR_RETURN(const std::unique_ptr<Event> mark, MarkStream(options.stream),
+                     Report(Forgo(_)));
+    return RunAfter(mark.get(), inputs, options.outputs, {options.stop, options.deadline});
+  });
 }
 
 absl::Status PlannedFunction::Forgo(const absl::Status& cause) {
@@ -128,7 +140,12 @@ absl::Status PlannedFunction::Forgo(const absl::Status& cause) {
 
 absl::Status PlannedFunction::Enqueue(std::vector<Tensor> inputs, RunOptions options,
                                       Completion done, PendingRun& handle) {
-  ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
+  return core_.Serve(
+      [&] { return Submit(std::move(inputs), std::move(options), std::move(done), handle); });
+}
+
+absl::Status PlannedFunction::Submit(std::vector<Tensor> inputs, RunOptions options,
+                                     Completion done, PendingRun& handle) {
   ASSIGN_OR_RETURN(std::unique_ptr<Event> mark, MarkStream(options.stream), Report(_));
   const auto deadline = options.deadline;
   auto run = std::make_unique<AsyncRun>(std::move(inputs), std::move(options), std::move(mark),
@@ -205,7 +222,7 @@ RunResult PlannedFunction::RunRoutine(absl::Span<const Tensor> inputs,
                                       const Interrupt& interrupt,
                                       std::vector<PlanUse>* used) const {
   Routine::Hooks hooks = {.commits = used == nullptr};
-  absl::flat_hash_set<const PlanCache*> seen;
+  std::unordered_set<const PlanCache*> seen;
   hooks.on_plan = [&](const PlanCache& segment, const auto& executor, auto operands,
                       std::optional<double> millis) {
     if (millis) LogPlan(*executor, operands, *millis);
@@ -237,8 +254,7 @@ absl::Status PlannedFunction::Report(const absl::Status& failure) const {
 template <typename Result, typename Use>
 absl::StatusOr<Result> PlannedFunction::Inspect(absl::Span<const Tensor> inputs,
                                                 const RunOptions& options, Reads reads, Use use) {
-  ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
-  absl::StatusOr<Result> result = MakingRoom([&](bool& begun) -> absl::StatusOr<Result> {
+  const auto attempt = [&](bool& begun) -> absl::StatusOr<Result> {
     absl::Span<const Tensor> dense = inputs;
     std::vector<Tensor> copies;
     RETURN_IF_ERROR(
@@ -254,9 +270,12 @@ absl::StatusOr<Result> PlannedFunction::Inspect(absl::Span<const Tensor> inputs,
                      PlanFor(dense, options.outputs));
     begun = reads == Reads::kAllInputs;  // It reads them to run the ops.
     return use({{executor, {dense.begin(), dense.end()}}}, executor->output_types());
+  };
+  return core_.Serve([&]() -> absl::StatusOr<Result> {
+    absl::StatusOr<Result> result = MakingRoom(attempt);
+    if (!result.ok()) return Within(source(), result.status());
+    return result;
   });
-  if (!result.ok()) return Within(source(), result.status());
-  return result;
 }
 
 absl::StatusOr<std::vector<TensorType>> PlannedFunction::Warm(absl::Span<const Tensor> inputs,
@@ -363,9 +382,10 @@ void PlannedFunction::LogPlan(const Executor& executor, absl::Span<const Tensor>
   const PlanStats stats = StatsOf(executor);
   const std::string types = absl::StrJoin(
       inputs, ", ", [](std::string* out, const Tensor& input) { *out += input.type().ToString(); });
-  core_.Log(LogLevel::kInfo,
-            absl::StrFormat("planned %s for (%s) in %.1f ms: %d kernels, %d bytes of arenas",
-                            EntryLabel(), types, millis, stats.kernels, stats.arena_bytes));
+  // `absl::StrFormat` would end the process if memory ran out.
+  core_.Log(LogLevel::kInfo, "planned ", EntryLabel(), " for (", types, ") in ",
+            std::round(millis * 10) / 10, " ms: ", stats.kernels, " kernels, ", stats.arena_bytes,
+            " bytes of arenas");
   if (const std::string ops = FallbacksOf(executor, core_.options.device); !ops.empty()) {
     core_.Log(LogLevel::kWarning, "ops of ", EntryLabel(), " run on the host: ", ops);
   }
@@ -385,13 +405,14 @@ std::string PlannedFunction::EntryLabel() const {
 
 absl::StatusOr<PendingRun> Function::RunAsync(std::vector<Tensor> inputs, RunOptions options,
                                               Completion done) {
-  PendingRun handle;
-  RETURN_IF_ERROR(Enqueue(std::move(inputs), std::move(options), std::move(done), handle));
+  PendingRun handle = {std::stop_source(std::nostopstate)};
+  absl::Status queued = Enqueue(std::move(inputs), std::move(options), std::move(done), handle);
+  if (!queued.ok()) return queued;  // `RETURN_IF_ERROR` takes memory, and nothing here would catch.
   return handle;
 }
 
 absl::StatusOr<std::vector<Tensor>> Function::Arrange(absl::Span<const NamedTensor> feeds) const {
-  absl::flat_hash_map<std::string_view, const Tensor*> unused;
+  std::unordered_map<std::string_view, const Tensor*> unused;
   std::vector<std::string> faults;
   for (const auto& [name, value] : feeds) {
     if (!unused.emplace(name, &value).second)

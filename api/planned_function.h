@@ -45,6 +45,9 @@ class PlannedFunction final : public Function {
 
   PlannedFunction(SessionCore& core, const Graph& graph, std::vector<std::string> output_names);
 
+  // `Enqueue`, from inside the gate.
+  absl::Status Submit(std::vector<Tensor> inputs, RunOptions options, Completion done,
+                      PendingRun& handle);
   // Null if the caller gave no stream.
   absl::StatusOr<std::unique_ptr<Event>> MarkStream(void* stream) const;
   // Reports any failure.

@@ -4,7 +4,9 @@
 #include <condition_variable>
 #include <functional>
 #include <list>
+#include <memory>
 #include <mutex>
+#include <optional>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -12,11 +14,12 @@
 
 #include "api/gate.h"
 #include "device/error.h"
+#include "device/fork.h"
 #include "executor/wake_up.h"
 
 namespace plait {
 
-class RunQueue::Lanes : public std::enable_shared_from_this<Lanes> {
+class RunQueue::Lanes final : public std::enable_shared_from_this<Lanes>, private ForkListener {
  public:
   explicit Lanes(int most_readers) { readers_.most_threads = most_readers; }
 
@@ -34,9 +37,9 @@ class RunQueue::Lanes : public std::enable_shared_from_this<Lanes> {
     return absl::OkStatus();
   }
 
+  // It takes no memory, since a destructor calls it.
   void Close() {
     Jobs left;
-    std::vector<std::stop_source> stops;
     std::vector<std::thread> threads;
     {
       const std::scoped_lock lock(mutex_);
@@ -45,12 +48,10 @@ class RunQueue::Lanes : public std::enable_shared_from_this<Lanes> {
         left.splice(left.end(), lane->queued);
         lane->wake.notify_all();
       }
-      for (const Jobs* jobs : {&running_, &left}) {
-        for (const Job& job : *jobs) stops.push_back(job.run.stop);
-      }
       threads.swap(threads_);
     }
-    for (const std::stop_source& stop : stops) stop.request_stop();
+    for (const Job& job : left) job.run.stop.request_stop();
+    while (const std::optional<std::stop_source> stop = AnUnstoppedRun()) stop->request_stop();
     for (std::thread& thread : threads) {
       thread.get_id() == std::this_thread::get_id() ? thread.detach() : thread.join();
     }
@@ -80,6 +81,25 @@ class RunQueue::Lanes : public std::enable_shared_from_this<Lanes> {
     Jobs queued;
     std::condition_variable wake;
   };
+
+  std::optional<std::stop_source> AnUnstoppedRun() {
+    const std::scoped_lock lock(mutex_);
+    for (const Job& job : running_) {
+      if (!job.run.stop.stop_requested()) return job.run.stop;
+    }
+    return std::nullopt;
+  }
+
+  // What the parent's threads had cannot be destroyed, only forgotten.
+  void ResumeInChild() override {
+    std::construct_at(&mutex_);
+    for (Lane* lane : {&abandoned_, &steps_, &readers_}) {
+      const int most_threads = lane->most_threads;
+      std::construct_at(lane)->most_threads = most_threads;
+    }
+    std::construct_at(&running_);
+    std::construct_at(&threads_);
+  }
 
   // When it is no longer worth waiting for its turn.
   static Clock::time_point DueTime(const Run& run) {
@@ -126,7 +146,7 @@ class RunQueue::Lanes : public std::enable_shared_from_this<Lanes> {
   void Work(Lane& lane) {
     const bool sweeps = &lane == &abandoned_;
     std::unique_lock lock(mutex_);
-    while (!closed_) {
+    while (lock && !closed_) {
       if (sweeps) SweepIfDue();
       if (lane.queued.empty()) {
         const Clock::time_point until = sweeps ? next_sweep_ : Clock::time_point::max();
@@ -137,12 +157,15 @@ class RunQueue::Lanes : public std::enable_shared_from_this<Lanes> {
     }
   }
 
+  // If the run forks, then in the child this thread is no longer the queue's, and is left unlocked.
   void RunNext(Lane& lane, std::unique_lock<std::mutex>& lock) {
+    const Birthplace birthplace;
     const auto job = lane.queued.begin();
     running_.splice(running_.end(), lane.queued, job);
     ++lane.busy;
     lock.unlock();
     job->run.body();
+    if (birthplace.inherited()) return;
     lock.lock();
     --lane.busy;
     Jobs finished;
@@ -160,6 +183,7 @@ class RunQueue::Lanes : public std::enable_shared_from_this<Lanes> {
   Jobs running_;
   Clock::time_point next_sweep_ = Clock::time_point::max();
   std::vector<std::thread> threads_;
+  Registration registration_{*this};
 };
 
 RunQueue::RunQueue(int most_readers) : lanes_(std::make_shared<Lanes>(most_readers)) {}

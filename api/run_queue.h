@@ -15,6 +15,7 @@ namespace plait {
 // Thread-safe. Steps go one at a time and in order; other runs go in order, several at a time. A
 // run that is stopped or late while it is queued does not wait for its turn, since all that is left
 // for it to do is to say so. Threads start on demand, and sleep while there is nothing to do.
+// The child of a fork finds it empty: the runs that it had are the parent's, and never end there.
 class RunQueue {
  public:
   struct Run {

@@ -4,8 +4,10 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <new>
 #include <utility>
 
+#include "api/catching.h"
 #include "api/define_custom_ops.h"
 #include "api/form_team.h"
 #include "api/named_state.h"
@@ -14,6 +16,7 @@
 #include "api/session_core.h"
 #include "device/cpu/cpu_quota.h"
 #include "device/error.h"
+#include "device/fork.h"
 #include "formats/program_file.h"
 #include "graph/build_ssa.h"
 #include "graph/pipeline.h"
@@ -64,6 +67,14 @@ absl::StatusOr<SessionOptions> Complete(SessionOptions options, const Program& p
   return options;
 }
 
+std::vector<std::string> NamesOfEntries(const Program& program) {
+  std::vector<std::string> names;
+  for (const Block& block : program.blocks) {
+    if (!block.name.empty()) names.push_back(block.name);
+  }
+  return names;
+}
+
 class ProgramSession final : public Session {
  public:
   // All that a rank does by itself before it meets the others.
@@ -76,6 +87,12 @@ class ProgramSession final : public Session {
     auto session = std::make_unique<ProgramSession>(program, std::move(options), std::move(team),
                                                     std::move(custom));
     RETURN_IF_ERROR(OpenDevices(*program, session->core_.options, session->core_.runtime.devices));
+    session->places_ = session->core_.runtime.devices.places();
+    if (const Place last = session->places_.back(); !last.is_host()) {
+      session->core_.gate.KeepFromChildren(absl::StrCat("device ", last.ToString()));
+    } else if (session->core_.options.ranks != nullptr) {
+      session->core_.gate.KeepFromChildren("MPI");
+    }
     return session;
   }
 
@@ -97,7 +114,7 @@ class ProgramSession final : public Session {
         custom_(std::move(custom)),
         team_state_(core_.runtime.state, core_.team, core_.options.ranks.get()),
         state_(*core_.program, team_state_) {
-    core_.release_idle_memory = [this] { ReleaseMemory(/*plans=*/false); };
+    core_.release_idle_memory = [this] { Release(/*plans=*/false); };
   }
 
   // The queue goes before the wait, since a call may be waiting for its turn behind a queued step.
@@ -107,26 +124,32 @@ class ProgramSession final : public Session {
     core_.gate.AwaitEmpty();
   }
 
+  // Deleting a session that a fork has stranded leaves it as it is.
+  static void operator delete(ProgramSession* session, std::destroying_delete_t) {
+    if (session->core_.gate.stranded()) return;
+    session->~ProgramSession();
+    operator delete(session);
+  }
+  static void* operator new(size_t bytes) { return ::operator new(bytes); }
+  static void operator delete(void* memory) { ::operator delete(memory); }
+
   absl::StatusOr<Function*> GetFunction(std::string_view entry,
                                         absl::Span<const std::string> fetch) override {
-    ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
-    const std::vector<Block>& blocks = program().blocks;
-    const auto block =
-        entry.empty() ? blocks.begin() : std::ranges::find(blocks, entry, &Block::name);
-    absl::StatusOr<Function*> function =
-        block == blocks.end() ? NoSuch("entry", entry, entry_names())
-                              : FunctionOf(*block, fetch.empty() ? block->outputs : fetch);
-    if (!function.ok()) return Within(program().source, function.status());
-    return function;
+    return core_.Serve([&]() -> absl::StatusOr<Function*> {
+      const std::vector<Block>& blocks = program().blocks;
+      const auto block =
+          entry.empty() ? blocks.begin() : std::ranges::find(blocks, entry, &Block::name);
+      absl::StatusOr<Function*> function =
+          block == blocks.end() ? NoSuch("entry", entry, NamesOfEntries(program()))
+                                : FunctionOf(*block, fetch.empty() ? block->outputs : fetch);
+      if (!function.ok()) return Within(program().source, function.status());
+      return function;
+    });
   }
 
   std::vector<std::string> entry_names() const override {
     const auto pass = core_.gate.Enter();
-    std::vector<std::string> names;
-    for (const Block& block : program().blocks) {
-      if (!block.name.empty()) names.push_back(block.name);
-    }
-    return names;
+    return NamesOfEntries(program());
   }
   std::vector<std::string> state_names() const override {
     const auto pass = core_.gate.Enter();
@@ -136,44 +159,44 @@ class ProgramSession final : public Session {
   uint64_t state_version() const override { return core_.runtime.state.version(); }
 
   absl::StatusOr<Tensor> GetState(std::string_view name) const override {
-    ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
-    return state_.Get(name);
+    return core_.Serve([&] { return state_.Get(name); });
   }
 
   absl::StatusOr<std::vector<NamedTensor>> Snapshot(uint64_t* version) const override {
-    ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
-    return state_.Snapshot(version);
+    return core_.Serve([&] { return state_.Snapshot(version); });
   }
 
   absl::Status SetState(absl::Span<const NamedTensor> values) override {
-    ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
-    return state_.Set(values);
+    return core_.Serve([&] { return state_.Set(values); });
   }
 
   absl::Status SaveState(const std::string& path, const Metadata& metadata) const override {
-    ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
-    RETURN_IF_ERROR(state_.Save(path, metadata));
-    core_.Log(LogLevel::kInfo, "saved the state to ", path);
-    return absl::OkStatus();
+    return core_.Serve([&] {
+      absl::Status saved = state_.Save(path, metadata);
+      if (saved.ok()) core_.LogDone(LogLevel::kInfo, "saved the state to ", path);
+      return saved;
+    });
   }
 
   absl::StatusOr<Metadata> LoadState(const std::string& path) override {
-    ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
-    ASSIGN_OR_RETURN(Metadata metadata, state_.Load(path));
-    core_.Log(LogLevel::kInfo, "loaded the state from ", path);
-    return metadata;
+    return core_.Serve([&] {
+      absl::StatusOr<Metadata> metadata = state_.Load(path);
+      if (metadata.ok()) core_.LogDone(LogLevel::kInfo, "loaded the state from ", path);
+      return metadata;
+    });
   }
 
   absl::StatusOr<bool> ReplicasAgree() const override {
-    ASSIGN_OR_RETURN(const Gate::Pass pass, core_.gate.Enter());
-    const auto turn = team_state_.TakeTurn();
-    return team_state_.IsUnanimous();
+    return core_.Serve([&] {
+      const auto turn = team_state_.TakeTurn();
+      return team_state_.IsUnanimous();
+    });
   }
 
   std::vector<MemoryAccount> Memory() const override {
     const auto pass = core_.gate.Enter();
     std::vector<MemoryAccount> accounts;
-    for (Place place : core_.runtime.devices.places()) {
+    for (Place place : places_) {
       accounts.push_back({place, false, context(place).Stats()});
       if (place.is_host()) continue;
       accounts.push_back({place, true, context(place).Stats(MemoryKind::kPinned)});
@@ -182,8 +205,18 @@ class ProgramSession final : public Session {
   }
 
   void ReleaseMemory(bool plans) override {
-    const absl::StatusOr<Gate::Pass> pass = core_.gate.Enter();
-    if (!pass.ok()) return;
+    if (const absl::StatusOr<Gate::Pass> pass = core_.gate.Enter(); pass.ok()) Release(plans);
+  }
+
+  int threads() const override { return core_.options.threads; }
+  void* native_context() const override { return context(core_.options.device).native_handle(); }
+
+ private:
+  const Program& program() const { return *core_.program; }
+  DeviceContext& context(Place place) const { return core_.runtime.devices.context(place); }
+
+  // It takes no memory, since there may be none.
+  void Release(bool plans) {
     std::list<Workspace> idle = core_.runtime.workspaces.TakeIdle();
     const size_t workspaces = idle.size();
     {
@@ -194,17 +227,10 @@ class ProgramSession final : public Session {
       }
     }
     idle.clear();
-    for (Place place : core_.runtime.devices.places()) context(place).ReleaseIdleMemory();
-    core_.Log(LogLevel::kDebug, "released ", workspaces, " idle workspaces",
-              plans ? ", and all plans" : "");
+    for (Place place : places_) context(place).ReleaseIdleMemory();
+    core_.LogDone(LogLevel::kDebug, "released ", workspaces, " idle workspaces",
+                  plans ? ", and all plans" : "");
   }
-
-  int threads() const override { return core_.options.threads; }
-  void* native_context() const override { return context(core_.options.device).native_handle(); }
-
- private:
-  const Program& program() const { return *core_.program; }
-  DeviceContext& context(Place place) const { return core_.runtime.devices.context(place); }
 
   absl::Status CompileEntries() {
     for (const Block& block : program().blocks) {
@@ -238,6 +264,7 @@ class ProgramSession final : public Session {
   }
 
   SessionCore core_;
+  std::vector<Place> places_;  // Of its devices, the host first.
   CustomDefs custom_;
   TeamState team_state_;
   NamedState state_;
@@ -246,12 +273,11 @@ class ProgramSession final : public Session {
       functions_;
 };
 
-}  // namespace
-
-absl::StatusOr<std::unique_ptr<Session>> Session::Create(Program program,
-                                                         const SessionOptions& options) {
+absl::StatusOr<std::unique_ptr<Session>> OpenAndStart(Program program,
+                                                      const SessionOptions& options) {
   const auto shared = std::make_shared<const Program>(std::move(program));
-  absl::StatusOr<std::unique_ptr<ProgramSession>> session = ProgramSession::Open(shared, options);
+  absl::StatusOr<std::unique_ptr<ProgramSession>> session =
+      Catching([&] { return ProgramSession::Open(shared, options); });
   absl::Status status = session.status();
   std::unique_lock<std::recursive_mutex> turn;
   if (options.ranks != nullptr) {
@@ -263,11 +289,22 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(Program program,
   return *std::move(session);
 }
 
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Session>> Session::Create(Program program,
+                                                         const SessionOptions& options) {
+  const ForkDelay while_tables_are_made;
+  return Catching([&] { return OpenAndStart(std::move(program), options); });
+}
+
 absl::StatusOr<std::unique_ptr<Session>> Session::Load(const std::string& path,
                                                        const SessionOptions& options) {
-  absl::StatusOr<Program> program = LoadProgram(path);
-  if (program.ok()) return Create(*std::move(program), options);
-  return options.ranks ? options.ranks->Agree("", program.status()) : program.status();
+  const ForkDelay while_tables_are_made;
+  return Catching([&]() -> absl::StatusOr<std::unique_ptr<Session>> {
+    absl::StatusOr<Program> program = LoadProgram(path);
+    if (program.ok()) return OpenAndStart(*std::move(program), options);
+    return options.ranks ? options.ranks->Agree("", program.status()) : program.status();
+  });
 }
 
 }  // namespace plait

@@ -8,9 +8,11 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "api/catching.h"
 #include "api/gate.h"
 #include "api/run_queue.h"
 #include "api/session.h"
+#include "device/error.h"
 #include "executor/runtime.h"
 #include "graph/replicas/team.h"
 
@@ -34,12 +36,30 @@ struct SessionCore {
     options.log(level, absl::StrCat(source, source.empty() ? "" : ": ", pieces...));
   }
 
+  // For what has been done for good, and so must not be taken for a failure.
+  template <typename... Pieces>
+  void LogDone(LogLevel level, const Pieces&... pieces) const {
+    Catching([&] {
+      Log(level, pieces...);
+      return absl::OkStatus();
+    }).IgnoreError();
+  }
+
+  // What `call` returns or throws from inside the gate, unless that refuses it.
+  template <typename Call>
+  auto Serve(Call call) const {
+    return Catching([&]() -> decltype(call()) {
+      ASSIGN_OR_RETURN(const Gate::Pass pass, gate.Enter());
+      return call();
+    });
+  }
+
   const std::shared_ptr<const Program> program;
   const SessionOptions options;
   const Team team;
   int serial = 0;  // Tells it from the other sessions that the same ranks have made.
   Runtime runtime;
-  // `Session::ReleaseMemory`, keeping the plans.
+  // `Session::ReleaseMemory`, keeping the plans, for a call that is inside the gate.
   std::function<void()> release_idle_memory;
   // Every call that may wait or do work passes it.
   mutable Gate gate;

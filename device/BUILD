@@ -26,12 +26,26 @@ cc_library(
     name = "platforms",
     srcs = ["platforms.cc"],
     hdrs = ["platforms.h"],
+    implementation_deps = [":fork"],
     deps = [
         ":device",
         "//device/cpu",
         "//device/cuda",
         "//device/opencl",
     ],
+)
+
+cc_library(
+    name = "environment",
+    hdrs = ["environment.h"],
+    deps = ["@libraries//:abseil"],
+)
+
+cc_library(
+    name = "fork",
+    srcs = ["fork.cc"],
+    hdrs = ["fork.h"],
+    deps = ["@libraries//:abseil"],
 )
 
 cc_library(
@@ -50,6 +64,7 @@ cc_library(
     name = "kernel_cache",
     srcs = ["kernel_cache.cc"],
     hdrs = ["kernel_cache.h"],
+    implementation_deps = [":environment"],
     deps = [":device"],
 )
 

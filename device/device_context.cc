@@ -1,18 +1,36 @@
 #include "device/device_context.h"
 
 #include <algorithm>
+#include <atomic>
 #include <limits>
-#include <mutex>
+#include <string_view>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 
 namespace plait {
 
+// It has no lock, since any thread may be freeing a buffer when another forks.
 struct DeviceContext::Account {
-  std::mutex mutex;
+  // Counts `bytes` in, if they fit under the cap. `before` gets what was in use.
+  bool Reserve(size_t bytes, size_t& before) {
+    before = in_use;
+    do {
+      if (const size_t most = cap; before > most || bytes > most - before) return false;
+    } while (!in_use.compare_exchange_weak(before, before + bytes));
+    return true;
+  }
+
+  void RaisePeak(size_t bytes) {
+    for (size_t seen = peak; seen < bytes && !peak.compare_exchange_weak(seen, bytes);) {
+    }
+  }
+
   std::shared_ptr<Allocator> allocator;
-  MemoryStats stats{.cap = std::numeric_limits<size_t>::max()};
+  std::atomic<size_t> in_use = 0;
+  std::atomic<size_t> peak = 0;
+  std::atomic<size_t> cap = std::numeric_limits<size_t>::max();
 };
 
 DeviceContext::DeviceContext(Place place) : place_(place) {
@@ -26,49 +44,44 @@ absl::StatusOr<Buffer> DeviceContext::Allocate(size_t bytes, MemoryKind kind) {
   if (absl::Status health = Health(); !health.ok()) return health;
 
   const std::shared_ptr<Account>& account = accounts_[static_cast<int>(kind)];
-  const std::scoped_lock lock(account->mutex);
-  MemoryStats& stats = account->stats;
-  const bool fits = stats.in_use <= stats.cap && bytes <= stats.cap - stats.in_use;
-  void* handle = fits ? account->allocator->Allocate(bytes, kBufferAlignment) : nullptr;
-  if (handle == nullptr) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        place_.ToString(), " is out of memory: ", bytes, " bytes were asked for, with ",
-        stats.in_use, " in use", fits ? "" : absl::StrCat(" and a cap of ", stats.cap)));
+  size_t before = 0;
+  const auto out_of_memory = [&](std::string_view more) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat(place_.ToString(), " is out of memory: ", bytes,
+                     " bytes were asked for, with ", before, " in use", more));
+  };
+  if (!account->Reserve(bytes, before)) {
+    return out_of_memory(absl::StrCat(" and a cap of ", account->cap.load()));
   }
-  stats.in_use += bytes;
-  stats.peak = std::max(stats.peak, stats.in_use);
+  absl::Cleanup unless_given = [&] { account->in_use -= bytes; };
+  void* handle = account->allocator->Allocate(bytes, kBufferAlignment);
+  if (handle == nullptr) return out_of_memory("");
+  std::move(unless_given).Cancel();
+  account->RaisePeak(before + bytes);
 
   auto release = [account, allocator = account->allocator, bytes](void* memory) {
     allocator->Deallocate(memory, bytes);
-    const std::scoped_lock lock(account->mutex);
-    account->stats.in_use -= bytes;
+    account->in_use -= bytes;
   };
   return Buffer{handle, bytes, place, std::shared_ptr<void>(handle, std::move(release))};
 }
 
 void DeviceContext::SetAllocator(MemoryKind kind, std::shared_ptr<Allocator> allocator) {
-  const std::scoped_lock lock(account(kind).mutex);
   account(kind).allocator = std::move(allocator);
 }
 
 void DeviceContext::SetCap(MemoryKind kind, size_t bytes) {
-  const std::scoped_lock lock(account(kind).mutex);
-  account(kind).stats.cap = bytes;
+  account(kind).cap = bytes;
   account(kind).allocator->SetCap(bytes);
 }
 
 MemoryStats DeviceContext::Stats(MemoryKind kind) const {
-  const std::scoped_lock lock(account(kind).mutex);
-  return account(kind).stats;
+  const size_t in_use = account(kind).in_use;
+  return {in_use, std::max(in_use, account(kind).peak.load()), account(kind).cap};
 }
 
 void DeviceContext::ReleaseIdleMemory() {
-  for (const std::shared_ptr<Account>& account : accounts_) {
-    std::unique_lock lock(account->mutex);
-    const std::shared_ptr<Allocator> allocator = account->allocator;
-    lock.unlock();
-    allocator->ReleaseIdle();
-  }
+  for (const std::shared_ptr<Account>& account : accounts_) account->allocator->ReleaseIdle();
 }
 
 absl::StatusOr<std::unique_ptr<Event>> DeviceContext::MarkNativeStream(void* /*stream*/) {

@@ -15,6 +15,7 @@
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "device/environment.h"
 #include "device/error.h"
 
 namespace plait {
@@ -74,8 +75,7 @@ std::string DefaultKernelFolder() {
                                                               {"XDG_CACHE_HOME", "/plait/kernels"},
                                                               {"HOME", "/.cache/plait/kernels"}};
   for (const auto& [variable, suffix] : kChoices) {
-    const char* value = secure_getenv(variable);
-    if (value != nullptr && *value != '\0') return absl::StrCat(value, suffix);
+    if (!Setting(variable).empty()) return absl::StrCat(Setting(variable), suffix);
   }
   return "";
 }

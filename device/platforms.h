@@ -9,7 +9,8 @@
 
 namespace plait {
 
-// The platform for `kind`, which lives as long as the process, or why it is unavailable.
+// The platform for `kind`, which lives as long as the process, or why it is unavailable. A
+// driver is unavailable to the forked children of a process that has used it.
 absl::StatusOr<const Platform*> FindPlatform(DeviceKind kind);
 
 }  // namespace plait

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "glog/logging.h"
 
 namespace plait {
@@ -23,12 +24,11 @@ void* PooledAllocator::Allocate(size_t bytes, size_t alignment) {
 
 void PooledAllocator::Deallocate(void* handle, size_t /*bytes*/) {
   const std::scoped_lock lock(mutex_);
-  const auto node = used_.extract(handle);
-  CHECK(!node.empty()) << "the block is not this pool's";
-  const Block& block = node.mapped();
-  used_bytes_ -= block.bytes;
-  idle_bytes_ += block.bytes;
-  idle_.emplace(block.bytes, block);
+  const auto used = used_.extract(handle);
+  CHECK(!used.empty()) << "the block is not this pool's";
+  const size_t bytes = idle_.insert(std::move(used.mapped()))->first;
+  used_bytes_ -= bytes;
+  idle_bytes_ += bytes;
 }
 
 void PooledAllocator::ReleaseIdle() {
@@ -48,10 +48,10 @@ void* PooledAllocator::TakeIdle(size_t bytes, size_t alignment) {
        ++it) {
     const Block block = it->second;
     if (block.alignment < alignment) continue;
-    idle_.erase(it);
+    BySize::node_type& entry = used_[block.handle];
+    entry = idle_.extract(it);
     idle_bytes_ -= block.bytes;
     used_bytes_ += block.bytes;
-    used_.emplace(block.handle, block);
     return block.handle;
   }
   return nullptr;
@@ -67,8 +67,11 @@ void* PooledAllocator::TakeNew(size_t bytes, size_t alignment) {
     handle = source_->Allocate(bytes, alignment);
   }
   if (handle == nullptr) return nullptr;
+  absl::Cleanup unless_noted = [&] { source_->Deallocate(handle, bytes); };
+  BySize one = {{bytes, Block{handle, bytes, alignment}}};
+  used_.emplace(handle, one.extract(one.begin()));
+  std::move(unless_noted).Cancel();
   used_bytes_ += bytes;
-  used_.emplace(handle, Block{handle, bytes, alignment});
   return handle;
 }
 

@@ -7,14 +7,14 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <unordered_map>
 
-#include "absl/container/flat_hash_map.h"
 #include "device/allocator.h"
 
 namespace plait {
 
 // Blocks are never split or merged, so handles may be opaque. A freed block is reused at once: no
-// queued work may still touch it.
+// queued work may still touch it. Giving one back takes nothing from the heap.
 class PooledAllocator final : public Allocator {
  public:
   // Holds at most `cap` bytes of `source`, in use and idle together.
@@ -33,6 +33,7 @@ class PooledAllocator final : public Allocator {
     size_t bytes;
     size_t alignment;
   };
+  using BySize = std::multimap<size_t, Block>;
 
   void* TakeIdle(size_t bytes, size_t alignment);
   void* TakeNew(size_t bytes, size_t alignment);
@@ -45,8 +46,8 @@ class PooledAllocator final : public Allocator {
 
   std::mutex mutex_;
   size_t cap_;
-  absl::flat_hash_map<void*, Block> used_;
-  std::multimap<size_t, Block> idle_;  // By size.
+  std::unordered_map<void*, BySize::node_type> used_;  // Each ready to go among the idle.
+  BySize idle_;
   size_t used_bytes_ = 0;
   size_t idle_bytes_ = 0;
   size_t peak_bytes_ = 0;  // Of `used_bytes_`.

@@ -55,14 +55,15 @@ struct Interrupt {
     return lookout == nullptr ? deadline : std::min(deadline, Clock::now() + Lookout::kPeriod);
   }
 
-  // Once it is an error, it stays one.
+  // Once either is true, it stays so. Unlike an error, they take no memory.
+  bool Cancelled() const {
+    return stop.stop_requested() || (lookout != nullptr && lookout->Alarmed());
+  }
+  bool Late() const { return has_deadline() && Clock::now() >= deadline; }
+
   absl::Status Check() const {
-    if (stop.stop_requested() || (lookout != nullptr && lookout->Alarmed())) {
-      return absl::CancelledError("the run was cancelled");
-    }
-    if (has_deadline() && Clock::now() >= deadline) {
-      return absl::DeadlineExceededError("the run's deadline has passed");
-    }
+    if (Cancelled()) return absl::CancelledError("the run was cancelled");
+    if (Late()) return absl::DeadlineExceededError("the run's deadline has passed");
     return absl::OkStatus();
   }
 

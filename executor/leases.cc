@@ -11,7 +11,7 @@ bool Leases::Await(std::unique_lock<std::mutex>& lock, const Interrupt& interrup
   if (ready()) return true;
   ++waiting_;
   bool came = false;
-  while (!came && interrupt.Check().ok()) {
+  while (!came && !interrupt.Cancelled() && !interrupt.Late()) {
     came = changed_.wait_until(lock, interrupt.stop, NextWakeUp(interrupt.NextCheck()), ready);
   }
   --waiting_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "device/error.h"
 
 namespace plait {
@@ -71,7 +72,9 @@ absl::StatusOr<std::unique_ptr<Capture>> Stretch::Record(const Frame& frame) con
       RETURN_IF_ERROR(trunk.Follow(*frame.streams[branch.stream].queue));
     return absl::OkStatus();
   };
+  absl::Cleanup if_thrown = [&] { trunk.stream->EndCapture().IgnoreError(); };
   const absl::Status status = fork_and_join();
+  std::move(if_thrown).Cancel();
   absl::StatusOr<std::unique_ptr<Capture>> capture = trunk.stream->EndCapture();
   RETURN_IF_ERROR(status);
   return capture;

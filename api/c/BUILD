@@ -41,6 +41,7 @@ cc_binary(
     deps = [
         ":headers",
         "//api:session",
+        "//device:fork",
         "//formats:program_file",
         "//tensor:stored_types",
     ],
@@ -66,6 +67,20 @@ cc_test(
         "-Werror",
     ],
     deps = [":plait"],
+)
+
+cc_test(
+    name = "shortage_test",
+    srcs = [
+        "shortage_test.cc",
+        "testing.h",
+    ],
+    copts = ["-O0"],
+    deps = [
+        ":plait",
+        "//tests:shortage",
+        "@libraries//:gtest_main",
+    ],
 )
 
 cc_test(

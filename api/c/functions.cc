@@ -50,6 +50,12 @@ Function::Completion ReadCompletion(plait_done_callback done, void* user, size_t
   };
 }
 
+bool HasEnded(const StartedRun& run) {
+  return run.pending.result.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+}
+
+bool IsLeftBehind(const StartedRun& run) { return run.birthplace.inherited() && !HasEnded(run); }
+
 RunResult RunRequest(Function& function, const Request& request) {
   return function.Run(request.inputs, request.options);
 }
@@ -171,32 +177,36 @@ plait_error* plait_function_start(plait_function* function, plait_tensor* const*
     ASSIGN_OR_RETURN(Request request,
                      ReadRequest(inputs, input_count, options, /*need_elements=*/true));
     PendingRun unwanted;
-    if (run != nullptr) *run = NewHandle(PendingRun());
+    if (run != nullptr) *run = NewHandle(StartedRun());
     absl::Cleanup unless_queued = [run] {
       if (run != nullptr) plait_run_free(std::exchange(*run, nullptr));
     };
     RETURN_IF_ERROR(
         Unwrap(function)->Enqueue(std::move(request.inputs), std::move(request.options),
                                   ReadCompletion(done, user, plait_function_output_count(function)),
-                                  run != nullptr ? *Unwrap(*run) : unwanted));
+                                  run != nullptr ? Unwrap(*run)->pending : unwanted));
     std::move(unless_queued).Cancel();
     return absl::OkStatus();
   });
 }
 
 void plait_run_cancel(plait_run* run) {
-  if (run != nullptr) Unwrap(run)->stop.request_stop();
+  if (run != nullptr && !IsLeftBehind(*Unwrap(run))) Unwrap(run)->pending.stop.request_stop();
 }
 
 int32_t plait_run_is_done(const plait_run* run) {
-  return run && Unwrap(run)->result.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  return run && (HasEnded(*Unwrap(run)) || IsLeftBehind(*Unwrap(run)));
 }
 
 plait_error* plait_run_wait(const plait_run* run, plait_tensor** results, size_t result_count) {
   return Guard([&]() -> absl::Status {
     TensorSlots slots(results, result_count);
     REQUIRE(run);
-    ASSIGN_OR_RETURN(std::vector<Tensor> tensors, Unwrap(run)->result.get());
+    if (IsLeftBehind(*Unwrap(run))) {
+      return absl::FailedPreconditionError(
+          "the run was started before this process was forked, and ends only in the parent");
+    }
+    ASSIGN_OR_RETURN(std::vector<Tensor> tensors, Unwrap(run)->pending.result.get());
     RETURN_IF_ERROR(slots.Reserve(tensors.size()));
     slots.Fill(std::move(tensors));
     return absl::OkStatus();

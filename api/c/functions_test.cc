@@ -1,3 +1,6 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -166,6 +169,33 @@ TEST(FunctionTest, ACallbackFindsItsHandleAndMayFreeIt) {
     ASSERT_EQ(plait_function_start(add.get(), &input, 1, nullptr, done, &run, &run), nullptr);
     ended.acquire();
   }
+}
+
+TEST(FunctionTest, AForkedChildDoesNotWaitForARunOfItsParents) {
+  const Function add = OpenText(kTotals).GetFunction("add");
+  const PendingRun ended = add.Start({Pair(1, 2)});
+  ended.Wait();
+  std::binary_semaphore called(0), forked(0);
+  const PendingRun pending = add.Start({Pair(1, 2)}, {}, [&](const Error*, const Tensors&) {
+    called.release();
+    forked.acquire();
+  });
+  called.acquire();
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    pending.Cancel();
+    EXPECT_TRUE(pending.done());
+    EXPECT_THAT([&] { pending.Wait(); }, Fails(PLAIT_FAILED_PRECONDITION, "only in the parent"));
+    EXPECT_THAT(Values(ended.Wait()[0]), ElementsAre(1, 2));
+    EXPECT_THAT(Values(add.Run({Pair(1, 2)})[0]), ElementsAre(3, 6));
+    _exit(HasFailure() ? 1 : 0);
+  }
+  forked.release();
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_THAT(Values(pending.Wait()[0]), ElementsAre(2, 4));
 }
 
 TEST_F(GatedStepTest, APendingRunKeepsItsSessionAlive) {

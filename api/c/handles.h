@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "api/session.h"
+#include "device/fork.h"
 #include "plait/plait.h"
 #include "tensor/sequence.h"
 
@@ -18,6 +19,11 @@ namespace plait::c {
 struct NamedSession {
   std::vector<std::string> entry_names;  // Kept, so that pointers to them can be handed out.
   std::unique_ptr<Session> session;
+};
+
+struct StartedRun {
+  PendingRun pending;
+  Birthplace birthplace;
 };
 
 #define PLAIT_HANDLE(Handle, Object)                                                            \
@@ -32,7 +38,7 @@ PLAIT_HANDLE(plait_function, Function)
 PLAIT_HANDLE(plait_metadata, Metadata)
 PLAIT_HANDLE(plait_program, Program)
 PLAIT_HANDLE(plait_ranks, std::shared_ptr<Ranks>)
-PLAIT_HANDLE(plait_run, PendingRun)
+PLAIT_HANDLE(plait_run, StartedRun)
 PLAIT_HANDLE(plait_session, NamedSession)
 PLAIT_HANDLE(plait_tensor, Tensor)
 

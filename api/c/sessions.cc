@@ -5,6 +5,7 @@
 #include "api/c/arguments.h"
 #include "api/c/custom_ops.h"
 #include "device/comm/ranks.h"
+#include "device/fork.h"
 #include "formats/program_file.h"
 
 namespace plait::c {
@@ -97,6 +98,7 @@ const char* plait_version() { return PLAIT_VERSION; }
 plait_error* plait_program_load(const char* path, plait_program** program) {
   return Create(program, [&]() -> absl::StatusOr<plait_program*> {
     REQUIRE(path);
+    const ForkDelay while_tables_are_made;
     ASSIGN_OR_RETURN(Program loaded, LoadProgram(path));
     return NewHandle(std::move(loaded));
   });
@@ -115,6 +117,7 @@ plait_error* plait_program_parse(plait_format format, const void* data, size_t b
     ASSIGN_OR_RETURN(weights.contents.view,
                      ReadBytes("options.weights", given.weights, given.weights_bytes));
     if (given.folder != nullptr) weights.folder = given.folder;
+    const ForkDelay while_tables_are_made;
     ASSIGN_OR_RETURN(Program parsed, ParseProgram(contents, known, weights));
     return NewHandle(std::move(parsed));
   });

@@ -18,8 +18,10 @@ cc_library(
         "host_comm.h",
         "ranks.h",
     ],
+    implementation_deps = ["//device:environment"],
     deps = [
         "//device",
+        "//device:fork",
         "//device:shared_library",
         "//device:trace",
     ],

@@ -81,6 +81,7 @@ void HostComm::TraceTo(std::weak_ptr<Trace> trace) {
 }
 
 absl::Status HostComm::Health() const {
+  if (birthplace_.inherited()) return LeftInParent("MPI");
   const std::scoped_lock lock(mutex_);
   return health_;
 }
@@ -118,9 +119,9 @@ absl::Status HostComm::Enqueue(const Collective& collective, Address to, Address
 }
 
 absl::Status HostComm::Run(const Collective& collective, void* to, const void* from) {
+  RETURN_IF_ERROR(Health());
   {
     const std::scoped_lock lock(mutex_);
-    RETURN_IF_ERROR(health_);
     Push({collective, static_cast<char*>(to), static_cast<const char*>(from)});
   }
   return Await(queued_);

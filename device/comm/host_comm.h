@@ -13,6 +13,7 @@
 
 #include "absl/status/statusor.h"
 #include "device/comm/comm_context.h"
+#include "device/fork.h"
 #include "device/trace.h"
 
 namespace plait {
@@ -34,7 +35,7 @@ class Transport {
 
 // MPI moves data only while it is being called. So a thread that waits for a collective does the
 // polling, and while none does, a thread of this context's own polls, with pauses. All of its
-// streams share one queue.
+// streams share one queue. To the child of a fork it is lost.
 class HostComm final : public CommContext, private DeviceContext {
  public:
   HostComm(std::unique_ptr<Transport> transport, double timeout_seconds);
@@ -96,6 +97,7 @@ class HostComm final : public CommContext, private DeviceContext {
   std::mutex polling_;  // For the transport, and for when the first item was started, if it was.
   std::optional<Trace::Clock::time_point> started_;
 
+  const Birthplace birthplace_;
   std::jthread background_;  // Last, so that it is stopped first.
 };
 

@@ -3,14 +3,13 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <string>
 #include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
+#include "device/environment.h"
 #include "device/error.h"
 #include "device/shared_library.h"
 
@@ -19,11 +18,6 @@ namespace {
 
 constexpr char kOpenMpiSize[] = "OMPI_COMM_WORLD_SIZE";
 constexpr char kMpichSize[] = "PMI_SIZE";
-
-std::string_view Setting(const char* name) {
-  const char* value = secure_getenv(name);
-  return value == nullptr ? "" : value;
-}
 
 // The system's loader is asked first, since it prefers a copy that the process has already. Then
 // come the `lib` beside the launcher, and that beside each folder of the path.
@@ -35,15 +29,13 @@ std::vector<std::string> MpiCandidates() {
   if (Setting(kOpenMpiSize).empty()) names = {"libmpi.so.12", "libmpich.so.12"};
   if (Setting(kMpichSize).empty() || names.empty()) names.emplace_back("libmpi.so.40");
 
-  std::error_code ignored;
-  std::vector<std::string> bins = absl::StrSplit(Setting("PATH"), ':');
-  bins.insert(bins.begin(),
-              std::filesystem::read_symlink(absl::StrCat("/proc/", getppid(), "/exe"), ignored)
-                  .parent_path());
+  std::vector<std::string> bins = ProgramFolders();
+  std::error_code unknown;
+  const std::filesystem::path launcher =
+      std::filesystem::read_symlink(absl::StrCat("/proc/", getppid(), "/exe"), unknown);
+  if (!unknown) bins.insert(bins.begin(), launcher.parent_path());
   std::vector<std::string> candidates = names;
   for (const std::string& bin : bins) {
-    // A relative folder would load code from wherever the process happens to run.
-    if (!bin.starts_with('/')) continue;
     for (const std::string& name : names) candidates.push_back(absl::StrCat(bin, "/../lib/", name));
   }
   return candidates;

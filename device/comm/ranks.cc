@@ -43,6 +43,8 @@ absl::StatusOr<std::shared_ptr<Ranks>> Ranks::Join(std::optional<double> timeout
   if (timeout_seconds && !(*timeout_seconds > 0)) {
     return Invalid("the ranks' time-out must be above 0 seconds, not ", *timeout_seconds);
   }
+  static constinit ProcessClaim mpi;
+  if (WereLaunched() && !mpi.Take()) return LeftInParent("MPI");
   const double seconds = std::min(timeout_seconds.value_or(kDefaultTimeoutSeconds), kForEver);
   const auto open = [&]() -> absl::StatusOr<std::shared_ptr<Ranks>> {
     if (!WereLaunched()) return std::shared_ptr<Ranks>(new Ranks);
@@ -79,6 +81,12 @@ absl::StatusOr<std::shared_ptr<Ranks>> Ranks::Over(std::unique_ptr<Transport> tr
 }
 
 void Ranks::Leave() { CloseMpi(); }
+
+std::unique_lock<std::recursive_mutex> Ranks::TakeTurn() {
+  // A thread of the parent may have had it.
+  if (birthplace_.inherited()) return {};
+  return std::unique_lock(turn_);
+}
 
 absl::Status Ranks::FindNeighbours() {
   std::array<char, 256> host = {};

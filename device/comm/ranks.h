@@ -17,11 +17,13 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "device/comm/host_comm.h"
+#include "device/fork.h"
 
 namespace plait {
 
 // Every rank makes the calls that return a status, and in the same order. One thread makes them at
-// a time. After a time-out all fail, and the process should exit without calling MPI again.
+// a time. After a time-out all fail, and the process should exit without calling MPI again. All
+// fail too in the child of a fork, which is no rank, and the others hear nothing of it.
 class Ranks {
  public:
   static constexpr double kDefaultTimeoutSeconds = 300;
@@ -62,7 +64,7 @@ class Ranks {
   int NextSerial() { return ++serial_; }
 
   // Keeps other threads out for a series of calls.
-  std::unique_lock<std::recursive_mutex> TakeTurn() { return std::unique_lock(turn_); }
+  std::unique_lock<std::recursive_mutex> TakeTurn();
 
   // Returns each rank's `number`, if every `outcome` is a success and every `purpose` the same. A
   // purpose reads on from "rank 1 is". Otherwise all get one error: of the failures, that with the
@@ -102,6 +104,7 @@ class Ranks {
   std::recursive_mutex turn_;
   int serial_ = 0;
   bool last_meeting_failed_ = false;
+  const Birthplace birthplace_;
 };
 
 }  // namespace plait

@@ -20,6 +20,11 @@ cc_library(
     name = "thread_pool",
     srcs = ["thread_pool.cc"],
     hdrs = ["thread_pool.h"],
+    implementation_deps = [
+        ":cpu",
+        ":plain_thread_pool",
+        "//device:fork",
+    ],
     deps = [
         "@libraries//:abseil",
         "@libraries//:tbb",
@@ -27,10 +32,21 @@ cc_library(
 )
 
 cc_library(
+    name = "plain_thread_pool",
+    srcs = [
+        "plain_thread_pool.cc",
+        "thread_pool.h",
+    ],
+    hdrs = ["plain_thread_pool.h"],
+    deps = ["@libraries//:abseil"],
+)
+
+cc_library(
     name = "test_thread_pool",
     testonly = True,
     srcs = ["test_thread_pool.cc"],
     hdrs = ["test_thread_pool.h"],
+    implementation_deps = [":plain_thread_pool"],
     deps = [":thread_pool"],
 )
 
@@ -41,6 +57,7 @@ cc_test(
     tags = ["tsan"],
     deps = [
         ":cpu",
+        ":plain_thread_pool",
         ":test_thread_pool",
         "@libraries//:gtest_main",
     ],

@@ -1,17 +1,20 @@
 #include <sched.h>
 
 #include <atomic>
+#include <chrono>
 #include <filesystem>
 #include <fstream>
 #include <latch>
 #include <limits>
 #include <map>
+#include <new>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "device/cpu/cpu_platform.h"
 #include "device/cpu/cpu_quota.h"
+#include "device/cpu/plain_thread_pool.h"
 #include "device/cpu/test_thread_pool.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -74,8 +77,12 @@ TEST(AvailableCpus, RespectsAffinity) {
 }
 
 std::vector<std::shared_ptr<ThreadPool>> EveryPool() {
-  return {ShufflingThreadPool(1), ShufflingThreadPool(8), TbbPoolUnlessTsan(1),
-          TbbPoolUnlessTsan(2), TbbPoolUnlessTsan(8)};
+  return {ShufflingThreadPool(1),
+          ShufflingThreadPool(8),
+          PlainThreadPool({.threads = 3, .spin = std::chrono::microseconds(50)}),
+          TbbPoolUnlessTsan(1),
+          TbbPoolUnlessTsan(2),
+          TbbPoolUnlessTsan(8)};
 }
 
 TEST(ThreadPool, CallsEachIndexOnce) {
@@ -109,6 +116,28 @@ TEST(ThreadPool, RunsTasksForMoreCallersThanItHasThreads) {
     std::vector<std::jthread> callers(10);
     for (std::jthread& caller : callers) {
       caller = std::jthread([&] { pool->Enter([&] { ExpectRunsATree(*pool); }); });
+    }
+  }
+}
+
+TEST(ThreadPool, HandsAnExceptionToTheCallerOnceNoTaskIsRunning) {
+  for (const auto& pool : EveryPool()) {
+    for (const int thrower : {0, 5}) {
+      std::atomic<int> running = 0;
+      const auto body = [&](int task, TaskSpawner& spawner) {
+        for (int other = 1; task == 0 && other < 8; ++other) spawner.Spawn(other);
+        if (task == thrower) throw std::bad_alloc();
+        ++running;
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        std::atomic<int> iterations = 0;
+        pool->ParallelFor(3, [&](int) { ++iterations; });
+        EXPECT_EQ(iterations, 3) << "a loop that returns has done its work";
+        --running;
+      };
+      EXPECT_THROW(pool->RunTasks(0, body), std::bad_alloc);
+      EXPECT_EQ(running, 0);
+      EXPECT_THROW(pool->ParallelFor(4, [](int) { throw std::bad_alloc(); }), std::bad_alloc);
+      ExpectRunsATree(*pool);
     }
   }
 }

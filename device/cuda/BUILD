@@ -19,6 +19,7 @@ cc_library(
         ["*.h"],
         exclude = ["*_testing.h"],
     ),
+    implementation_deps = ["//device:environment"],
     deps = [
         "//device",
         "//device:kernel_cache",

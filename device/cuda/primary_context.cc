@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "device/error.h"
 
 namespace plait::cuda {
@@ -69,10 +70,12 @@ CUresult PrimaryContext::WhileCurrent(absl::FunctionRef<void()> body) const {
   // another thread, and would break its capture too. Plait's streams have no part in that capture.
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
   const bool relaxed = driver_.cuThreadExchangeStreamCaptureMode(&mode) == CUDA_SUCCESS;
+  const absl::Cleanup restore = [&] {
+    if (relaxed) driver_.cuThreadExchangeStreamCaptureMode(&mode);
+    CUcontext popped = nullptr;
+    driver_.cuCtxPopCurrent(&popped);
+  };
   body();
-  if (relaxed) driver_.cuThreadExchangeStreamCaptureMode(&mode);
-  CUcontext popped = nullptr;
-  driver_.cuCtxPopCurrent(&popped);
   return CUDA_SUCCESS;
 }
 

@@ -2,21 +2,15 @@
 
 #include <glob.h>
 
-#include <cstdlib>
 #include <string_view>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
+#include "device/environment.h"
 
 namespace plait::cuda {
 namespace {
-
-std::string_view Variable(const char* name) {
-  const char* value = secure_getenv(name);
-  return value == nullptr ? "" : value;
-}
 
 void AppendMatches(const std::string& pattern, std::vector<std::string>& paths) {
   glob_t matches = {};
@@ -30,14 +24,13 @@ void AppendMatches(const std::string& pattern, std::vector<std::string>& paths) 
 absl::StatusOr<SharedLibrary> OpenToolkitLibrary(const std::string& soname) {
   std::vector<std::string> candidates = {soname};
   // A relative folder would load code from wherever the process happens to run.
-  for (std::string_view toolkit : {Variable("CUDA_HOME"), std::string_view("/usr/local/cuda")}) {
+  for (std::string_view toolkit : {Setting("CUDA_HOME"), std::string_view("/usr/local/cuda")}) {
     if (!toolkit.starts_with('/')) continue;
     for (const char* folder : {"/lib64/", "/lib/"}) {
       candidates.push_back(absl::StrCat(toolkit, folder, soname));
     }
   }
-  for (std::string_view bin : absl::StrSplit(Variable("PATH"), ':')) {
-    if (!bin.starts_with('/')) continue;
+  for (const std::string& bin : ProgramFolders()) {
     AppendMatches(absl::StrCat(bin, "/../lib/python3*/*-packages/nvidia/*/lib/", soname),
                   candidates);
   }

@@ -72,6 +72,7 @@ cc_library(
             "*_testing.h",
         ],
     ),
+    implementation_deps = ["//device:fork"],
     deps = [
         ":simd",
         ":simd_integers",

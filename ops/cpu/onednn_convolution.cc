@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "absl/base/no_destructor.h"
+#include "absl/cleanup/cleanup.h"
 #include "device/error.h"
+#include "device/fork.h"
 #include "oneapi/dnnl/dnnl.hpp"
 #include "oneapi/dnnl/dnnl_threadpool.hpp"
 #include "ops/cpu/taps.h"
@@ -25,7 +27,15 @@ const dnnl::engine& Engine() {
 // Lends `tasks` of a pool's threads to one call of oneDNN.
 class LentThreads final : public dnnl::threadpool_interop::threadpool_iface {
  public:
-  LentThreads(ThreadPool* pool, int tasks) : pool_(pool), tasks_(tasks) {}
+  // For this thread's next calls. It has just the one object, since after a call that throws,
+  // oneDNN keeps its address and goes on using it.
+  static LentThreads& Lend(ThreadPool* pool, int tasks) {
+    static thread_local LentThreads lent;
+    lent.pool_ = pool;
+    lent.tasks_ = tasks;
+    lent.forked_ = false;
+    return lent;
+  }
 
   int get_num_threads() const override { return tasks_; }
   bool get_in_parallel() const override { return forked_; }
@@ -39,8 +49,8 @@ class LentThreads final : public dnnl::threadpool_interop::threadpool_iface {
   }
 
  private:
-  ThreadPool* pool_;
-  int tasks_;
+  ThreadPool* pool_ = nullptr;
+  int tasks_ = 1;
   bool forked_ = false;
 };
 
@@ -53,10 +63,14 @@ struct Argument {
 // Streams and memory objects are not thread-safe, so each call has its own. It goes through the C
 // interface, since the C++ one allocates for every handle.
 template <size_t kCount>
-absl::Status Execute(const dnnl::primitive& primitive, LentThreads threads,
+absl::Status Execute(const dnnl::primitive& primitive, LentThreads& threads,
                      const Argument (&arguments)[kCount]) {
   dnnl_stream_t stream = nullptr;
   std::array<dnnl_exec_arg_t, kCount> bound = {};
+  const absl::Cleanup destroy = [&] {
+    for (const dnnl_exec_arg_t& argument : bound) dnnl_memory_destroy(argument.memory);
+    dnnl_stream_destroy(stream);
+  };
   dnnl_status_t status = dnnl_threadpool_interop_stream_create(&stream, Engine().get(), &threads);
   for (size_t i = 0; i < kCount && status == dnnl_success; ++i) {
     bound[i].arg = arguments[i].role;
@@ -66,8 +80,6 @@ absl::Status Execute(const dnnl::primitive& primitive, LentThreads threads,
   if (status == dnnl_success) {
     status = dnnl_primitive_execute(primitive.get(), stream, kCount, bound.data());
   }
-  for (const dnnl_exec_arg_t& argument : bound) dnnl_memory_destroy(argument.memory);
-  dnnl_stream_destroy(stream);
   if (status == dnnl_success) return absl::OkStatus();
   return absl::InternalError(absl::StrCat("oneDNN failed with status ", status));
 }
@@ -135,7 +147,9 @@ absl::StatusOr<WeightCache::Packed> PackWeights(const OpContext& op, Layout pack
     return Catching([&] {
       const Layout plain(sizes, kDnnlFloat, ToDims(RowMajorStrides(sizes)));
       dnnl_threadpool_interop_set_max_concurrency(1);
-      return Execute(dnnl::reorder({Engine(), plain, Engine(), packed}), {nullptr, 1},
+      LentThreads& alone = LentThreads::Lend(nullptr, 1);
+      const auto no_fork = HoldOffForks();
+      return Execute(dnnl::reorder({Engine(), plain, Engine(), packed}), alone,
                      {{DNNL_ARG_FROM, plain, from}, {DNNL_ARG_TO, packed, to}});
     });
   };
@@ -148,10 +162,14 @@ KernelOr CreateOrThrow(const OpContext& op, const Kernels& kernels) {
   traits.library = "onednn";
   // A primitive must be made for as many threads as it will run on.
   dnnl_threadpool_interop_set_max_concurrency(traits.tasks);
+  LentThreads::Lend(nullptr, traits.tasks);
+  // All sessions share oneDNN's cache, where a child would wait for ever for what was half made.
+  auto no_fork = HoldOffForks();
   const auto description = DescribeConvolution(op);
   const std::string_view code = description ? description.impl_info_str() : "";
   if (!code.starts_with("brg") && !code.starts_with("jit")) return nullptr;
   const dnnl::convolution_forward convolution(description);
+  no_fork.unlock();
   traits.scratch_bytes = static_cast<int64_t>(description.scratchpad_desc().get_size());
   ASSIGN_OR_RETURN(auto packed, PackWeights(op, description.weights_desc(), kernels.weights()));
   traits.refresh = packed.refresh;
@@ -160,7 +178,7 @@ KernelOr CreateOrThrow(const OpContext& op, const Kernels& kernels) {
                              x = description.src_desc(), weights = description.weights_desc(),
                              y = description.dst_desc(),
                              scratch = description.scratchpad_desc()](const KernelArgs& args) {
-    return Execute(convolution, {args.pool, tasks},
+    return Execute(convolution, LentThreads::Lend(args.pool, tasks),
                    {{DNNL_ARG_SRC, x, args.input(0)},
                     {DNNL_ARG_WEIGHTS, weights, packed.handle},
                     {DNNL_ARG_DST, y, args.output()},

@@ -94,6 +94,8 @@ class OpAdapter {
       return nullptr;
     } catch (const Error& error) {
       return plait_error_create(error.code(), error.what());
+    } catch (const std::bad_alloc&) {
+      return plait_error_create(PLAIT_RESOURCE_EXHAUSTED, "the heap is out of memory");
     } catch (const std::exception& error) {
       return plait_error_create(PLAIT_UNKNOWN, error.what());
     } catch (...) {

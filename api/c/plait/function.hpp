@@ -63,7 +63,9 @@ class PendingRun {
 // It keeps its session alive.
 class Function {
  public:
-  // Gets an error, or else null and the results. If it throws, the process ends.
+  // Gets an error, or else null and the results. If it throws, the process ends. Should there be no
+  // memory to hand either over, its error says so, and `PendingRun::Wait` has the run's own
+  // outcome.
   using Completion = std::function<void(const Error* error, Tensors results)>;
 
   plait_function* get() const { return handle_.get(); }
@@ -100,7 +102,7 @@ class Function {
 
   PendingRun Start(const Tensors& inputs, const RunOptions& options = {},
                    Completion done = nullptr) const {
-    auto completion = done ? std::make_unique<Completion>(std::move(done)) : nullptr;
+    auto completion = done ? std::make_unique<Callback>(Callback{std::move(done)}) : nullptr;
     std::shared_ptr<plait_function> function = handle_;  // `done` may destroy this object.
     plait_run* run = nullptr;
     detail::Check(Invoke(plait_function_start, inputs, options, completion ? Complete : nullptr,
@@ -111,6 +113,12 @@ class Function {
 
  private:
   friend class Session;
+
+  struct Callback {
+    Completion done;
+    Error failure{PLAIT_RESOURCE_EXHAUSTED, "out of memory for the outcome of a run"};
+  };
+
   explicit Function(std::shared_ptr<plait_function> handle) : handle_(std::move(handle)) {}
 
   template <typename Entry, typename... Rest>
@@ -138,9 +146,20 @@ class Function {
 
   static void Complete(void* user, const plait_error* error, const plait_tensor* const* results,
                        size_t count) noexcept {
-    const std::unique_ptr<Completion> done(static_cast<Completion*>(user));
-    const Error failure(plait_error_code(error), plait_error_message(error));
-    (*done)(error ? &failure : nullptr, detail::Share(results, count));
+    const std::unique_ptr<Callback> callback(static_cast<Callback*>(user));
+    const Error* failure = &callback->failure;
+    Tensors shared;
+    try {
+      if (error != nullptr) {
+        callback->failure = Error(plait_error_code(error), plait_error_message(error));
+      } else {
+        shared = detail::Share(results, count);
+        failure = nullptr;
+      }
+    } catch (const std::exception&) {
+      // `failure` says so already.
+    }
+    callback->done(failure, std::move(shared));
   }
 
   std::shared_ptr<plait_function> handle_;

@@ -10,6 +10,12 @@
 // Threads. Any threads may use a handle at once. Callbacks come on any thread, concurrently, and
 // must not throw.
 //
+// Forks. `fork` waits up to a second for the calls of other threads. The child may then use and
+// free all that it has inherited, and make more, with these exceptions, which fail with
+// PLAIT_FAILED_PRECONDITION but may be freed: ranks, CUDA or OpenCL if the parent had used them, a
+// session with a call that outlasted the wait, and a `plait_run` that had not ended. A child that
+// is forked in a custom op, allocator or log must not return from it.
+//
 // Stability. Later releases only add to this file. A struct that begins with `size` may grow, so
 // set that and leave the rest zero for the defaults. NULL options are the defaults too.
 //
