@@ -107,10 +107,67 @@ cc_test(
     ],
 )
 
+cc_library(
+    name = "load",
+    srcs = ["load.cc"],
+    hdrs = ["load.h"],
+    deps = ["//api:session"],
+)
+
 cc_binary(
     name = "soak",
     srcs = ["soak.cc"],
-    deps = ["//api:session"],
+    deps = [
+        ":load",
+        "@libraries//:cli11",
+    ],
+)
+
+cc_test(
+    name = "load_test",
+    srcs = ["load_test.cc"],
+    copts = ["-O0"],
+    tags = ["tsan"],
+    deps = [
+        ":load",
+        "//device/cpu:test_thread_pool",
+        "@libraries//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "fork_test",
+    srcs = ["fork_test.cc"],
+    copts = ["-O0"],
+    # Their allocators' locks do not survive a fork.
+    tags = ["no_sanitizer"],
+    deps = [
+        ":load",
+        "//api:trainee",
+        "//device/comm:threads_testing",
+        "@libraries//:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "shortage",
+    srcs = ["shortage.cc"],
+    hdrs = ["shortage.h"],
+    deps = ["@libraries//:gtest"],
+    alwayslink = True,
+)
+
+cc_test(
+    name = "shortage_test",
+    srcs = ["shortage_test.cc"],
+    copts = ["-O0"],
+    deps = [
+        ":random_program",
+        ":shortage",
+        "//api:trainee",
+        "//device:pooled_allocator",
+        "@libraries//:gtest_main",
+    ],
 )
 
 cc_test(

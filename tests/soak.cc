@@ -1,29 +1,35 @@
-// Shows that a session can be left running: resident memory over 100,000 small training steps, with
-// predictions beside them, and then the processor time that it uses while idle.
+// Shows that a session can be left running: its memory while many threads make a million checked
+// runs, and then the processor time that it uses while idle. It fails on a wrong result, a hang, or
+// memory that is not given back.
 
+#include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <chrono>
 #include <cstdint>
+#include <cstdio>
+#include <filesystem>
 #include <fstream>
-#include <memory>
 #include <thread>
-#include <vector>
 
+#include "CLI/CLI.hpp"
 #include "absl/strings/str_format.h"
-#include "api/session.h"
+#include "device/error.h"
+#include "tests/load.h"
 
 namespace plait {
 namespace {
-
-constexpr int kSteps = 100'000;
-constexpr int64_t kWidth = 128;
 
 int64_t ResidentKiB() {
   int64_t pages = 0;
   std::ifstream("/proc/self/statm") >> pages >> pages;
   return pages * sysconf(_SC_PAGESIZE) / 1024;
+}
+
+int64_t HeapKiB() {
+  const struct mallinfo2 heap = mallinfo2();
+  return static_cast<int64_t>(heap.uordblks + heap.hblkhd) / 1024;
 }
 
 rusage UsageSoFar() {
@@ -37,59 +43,7 @@ int64_t ProcessorMicros(const rusage& usage) {
          usage.ru_stime.tv_usec;
 }
 
-Tensor Matrix(int64_t rows) {
-  Tensor tensor = Tensor::Allocate({DType::kFloat32, {rows, kWidth}}).value();
-  for (int i = 0; float& element : tensor.span<float>()) {
-    element = static_cast<float>(i++ % 13 - 6) / 64;
-  }
-  return tensor;
-}
-
-// Two layers with dropout between them, which learn to copy their input.
-Program TwoLayers() {
-  const Tensor weights = Matrix(kWidth);
-  Program program = {.opset = 21,
-                     .constants = {{"rate", Tensor::Scalar(0.01)},
-                                   {"decay", Tensor::Scalar(0.0)},
-                                   {"training", Tensor::Scalar(true)}},
-                     .state = {{"a", weights.type(), weights}, {"b", weights.type(), weights}}};
-  const Op first = {"MatMul", "", {"x", "a"}, {"hidden"}};
-  const Op relu = {"Relu", "", {"hidden"}, {"hidden"}};
-  const Op second = {"MatMul", "", {"hidden", "b"}, {"y"}};
-  program.blocks = {{"train",
-                     {{"x"}},
-                     {first,
-                      relu,
-                      {"Dropout", "", {"hidden", "", "training"}, {"hidden"}},
-                      second,
-                      {"plait.SquaredError", "", {"y", "x"}, {"loss"}},
-                      {"plait.Gradient", "", {"loss", "a", "b"}, {"da", "db"}},
-                      {"plait.Sgd", "", {"a", "da", "rate", "decay"}, {"a"}},
-                      {"plait.Sgd", "", {"b", "db", "rate", "decay"}, {"b"}}},
-                     {"loss"}},
-                    {"predict", {{"x"}}, {first, relu, second}, {"y"}}};
-  return program;
-}
-
-void Soak() {
-  const std::unique_ptr<Session> session = Session::Create(TwoLayers()).value();
-  Function& train = *session->GetFunction("train").value();
-  Function& predict = *session->GetFunction("predict").value();
-  const Tensor batch = Matrix(32);
-  for (int step = 1; step <= kSteps; ++step) {
-    if (step % 10 == 0) {
-      const PendingRun trained = train.RunAsync({batch}).value();
-      predict.RunAsync({batch}).value().result.get().value();
-      trained.result.get().value();
-    } else {
-      train.Run({batch}).value();
-    }
-    if (step == 1000 || step % (kSteps / 5) == 0) {
-      absl::PrintF("step %6d: %d KiB resident, %d bytes in the session's account\n", step,
-                   ResidentKiB(), session->Memory()[0].bytes.in_use);
-    }
-  }
-
+void Idle() {
   // Workers spin for a moment before they sleep.
   std::this_thread::sleep_for(std::chrono::milliseconds(100));
   const rusage before = UsageSoFar();
@@ -100,7 +54,49 @@ void Soak() {
                after.ru_nvcsw - before.ru_nvcsw - 1);
 }
 
+absl::Status Soak(int callers, int64_t runs, uint64_t seed) {
+  constexpr int kReports = 10;
+  constexpr int64_t kWarmingRuns = 20'000;
+  // The C library's caches for each thread count as in use. A byte a run would pass this.
+  constexpr int64_t kMostGrowthKiB = 512;
+  Load load({}, (kWarmingRuns + runs) / 40, std::filesystem::temp_directory_path());
+  RETURN_IF_ERROR(load.Apply(callers, kWarmingRuns, seed));
+  RETURN_IF_ERROR(load.Audit());
+  const int64_t start = load.runs(), heap_before = HeapKiB();
+
+  int reports = 0;
+  const auto report = [&] {
+    if ((load.runs() - start) * kReports < (reports + 1) * runs) return;
+    ++reports;
+    absl::PrintF("%8d runs: %6d KiB resident, %6d KiB of heap in use\n", load.runs() - start,
+                 ResidentKiB(), HeapKiB());
+    std::fflush(stdout);
+  };
+  RETURN_IF_ERROR(load.Apply(callers, runs, seed + 1, {}, report));
+  report();
+  RETURN_IF_ERROR(load.Audit());
+  const int64_t heap_after = HeapKiB();
+  absl::PrintF("%s\nheap in use once memory is released: %d KiB before, and %d KiB after\n",
+               load.Summary(), heap_before, heap_after);
+  if (heap_after - heap_before > kMostGrowthKiB) return Invalid("the heap has grown");
+  Idle();
+  return absl::OkStatus();
+}
+
 }  // namespace
 }  // namespace plait
 
-int main() { plait::Soak(); }
+int main(int argc, char** argv) {
+  int callers = 8;
+  int64_t runs = 1'000'000;
+  uint64_t seed = 0;
+  CLI::App app("Puts one session under a long and checked load.");
+  app.add_option("--callers", callers, "threads that share the session")
+      ->check(CLI::PositiveNumber);
+  app.add_option("--runs", runs, "after 20,000 to warm up")->check(CLI::PositiveNumber);
+  app.add_option("--seed", seed);
+  CLI11_PARSE(app, argc, argv);
+  const absl::Status status = plait::Soak(callers, runs, seed);
+  if (!status.ok()) absl::FPrintF(stderr, "%s\n", status.message());
+  return status.ok() ? 0 : 1;
+}
