@@ -216,7 +216,7 @@ Vendor::RoutineOr CudnnPlanner::Plan(
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<CudnnPlan> plan = plans_[key].lock();
   if (plan == nullptr) {
-    absl::erase_if(plans_, [](const auto& entry) { return entry.second.expired(); });
+    std::erase_if(plans_, [](const auto& entry) { return entry.second.expired(); });
     plan = std::make_shared<CudnnPlan>(api_, primary_, handle_);
     // Tensor cores would round float32 to TF32.
     const absl::Status status = RunCudnn(
