@@ -14,6 +14,7 @@ joined_cc_library(
         "define_custom_ops.h",
         "form_team.cc",
         "form_team.h",
+        "gate.cc",
         "gate.h",
         "named_state.cc",
         "named_state.h",
@@ -42,7 +43,9 @@ joined_cc_library(
         "session.h",
     ],
     apart = ["planned_function.cc"],
+    implementation_deps = ["//device:environment"],
     deps = [
+        "//device:fork",
         "//device:platforms",
         "//device/comm:nccl",
         "//executor",

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_format.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "device/error.h"
 #include "executor/check.h"
@@ -32,9 +32,7 @@ absl::Status CompareKernels(const PlanUse& plan, CheckReport& report, bool& saw_
     report.worst_error = std::max(report.worst_error, error);
     if (error <= tolerance) continue;
     const OpHandle& op = graph.ops[index];
-    report.failures.push_back(absl::StrFormat("%s: %s is off by %.3g, where %.3g is allowed",
-                                              BriefOrigins(graph, op.origins), op.def->name, error,
-                                              tolerance));
+    report.failures.push_back(absl::StrCat(BriefOrigins(graph, op.origins), ": ", op.def->name, " is off by ", error, ", where ", tolerance, " is allowed"));
   }
   return absl::OkStatus();
 }
@@ -103,9 +101,7 @@ void CheckReport::ExcuseNan() {
 std::string CheckReport::ToString() const {
   std::vector<std::string> lines;
   if (failures.empty()) {
-    lines.push_back(absl::StrFormat(
-        "the plan is verified, and its kernels match the reference (compared %d, worst error %.2g)",
-        kernels, worst_error));
+    lines.push_back(absl::StrCat("the plan is verified, and its kernels match the reference (compared ", kernels, ", worst error ", worst_error, ")"));
   } else {
     constexpr size_t kMostListed = 10;
     lines.push_back(absl::StrFormat(

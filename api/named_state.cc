@@ -1,6 +1,7 @@
 #include "api/named_state.h"
 
 #include <numeric>
+#include <unordered_map>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -114,7 +115,7 @@ absl::Status NamedState::Save(const std::string& path, const Metadata& metadata)
 }
 
 absl::StatusOr<std::vector<Tensor>> NamedState::Match(absl::Span<const NamedTensor> saved) const {
-  absl::flat_hash_map<std::string_view, const Tensor*> unused;
+  std::unordered_map<std::string_view, const Tensor*> unused;
   for (const auto& [name, value] : saved) unused.emplace(name, &value);
   std::vector<Tensor> values;
   std::vector<std::string> faults;

@@ -7,9 +7,9 @@
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "api/session.h"
 #include "api/team_state.h"
 
@@ -41,8 +41,8 @@ class NamedState {
 
   const Program& program_;
   TeamState& state_;
-  std::vector<std::string> names_;                    // By slot.
-  absl::flat_hash_map<std::string_view, int> slots_;  // Of the program's own.
+  std::vector<std::string> names_;                   // By slot.
+  std::unordered_map<std::string_view, int> slots_;  // Of the program's own.
   // Saves go one at a time, so that an older copy never replaces a newer one.
   mutable std::mutex saving_;
 };

@@ -41,6 +41,7 @@ class DeviceContext {
   // Fails with ResourceExhausted past the cap. Zero bytes give an empty buffer and call nothing.
   absl::StatusOr<Buffer> Allocate(size_t bytes, MemoryKind kind = MemoryKind::kDevice);
 
+  // Only while no other thread calls the context. Buffers may be freed meanwhile.
   void SetAllocator(MemoryKind kind, std::shared_ptr<Allocator> allocator);
   void SetCap(MemoryKind kind, size_t bytes);
   MemoryStats Stats(MemoryKind kind = MemoryKind::kDevice) const;

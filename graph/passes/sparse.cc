@@ -3,10 +3,10 @@
 // and fold what it does to constants.
 
 #include <algorithm>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "device/error.h"
 #include "graph/passes/passes.h"
 #include "ops/registry.h"
@@ -198,7 +198,7 @@ class SparseLowering final : public OpBuilder {
   }
 
   Graph& graph_;
-  absl::flat_hash_map<Value, Values> parts_;  // Of each sparse value that the graph puts together.
+  std::unordered_map<Value, Values> parts_;  // Of each sparse value that the graph puts together.
   OpHandle site_;  // The waits, origins and place of whatever is emitted now.
 };
 
