@@ -10,9 +10,50 @@ cc_library(
         "cpu_platform.h",
         "cpu_quota.h",
     ],
+    implementation_deps = [
+        ":control_group",
+        ":memory_ledger",
+    ],
     deps = [
         "//device",
         "@libraries//:highway",
+    ],
+)
+
+cc_library(
+    name = "control_group",
+    srcs = ["control_group.cc"],
+    hdrs = ["control_group.h"],
+    visibility = ["//visibility:private"],
+    deps = ["@libraries//:abseil"],
+)
+
+cc_library(
+    name = "memory_ledger",
+    srcs = [
+        "memory_gauge.cc",
+        "memory_ledger.cc",
+    ],
+    hdrs = [
+        "memory_gauge.h",
+        "memory_ledger.h",
+    ],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":control_group",
+        "@libraries//:abseil",
+    ],
+)
+
+cc_test(
+    name = "memory_test",
+    size = "small",
+    srcs = ["memory_test.cc"],
+    tags = ["tsan"],
+    deps = [
+        ":cpu",
+        ":memory_ledger",
+        "@libraries//:gtest_main",
     ],
 )
 
