@@ -4,6 +4,7 @@
 #include <chrono>
 #include <utility>
 
+#include "device/cpu/cpu_platform.h"
 #include "device/error.h"
 #include "graph/pipeline.h"
 #include "graph/replicas/replicate.h"
@@ -59,7 +60,8 @@ absl::StatusOr<std::shared_ptr<const Executor>> PlanCache::Get(
   const std::scoped_lock compiling(compile_mutex_);
   if (auto found = Find(inputs, outputs, shares)) return found;
   const auto start = std::chrono::steady_clock::now();
-  ASSIGN_OR_RETURN(Entry entry, Compile(inputs, outputs, shares));
+  const ChargeTo charge(HostContext());  // What planning takes is no run's.
+  ASSIGN_OR_RETURN(Entry entry, CatchOutOfMemory([&] { return Compile(inputs, outputs, shares); }));
   const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
   if (planning_millis != nullptr) *planning_millis = taken.count();
 

@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "device/cpu/cpu_platform.h"
 #include "device/error.h"
 #include "graph/build_ssa.h"
 #include "graph/pipeline.h"
@@ -178,8 +179,10 @@ absl::StatusOr<std::vector<Tensor>> Routine::Run(std::vector<Tensor> inputs,
                                               : uses_state_ ? state.LeaseToRead(interrupt)
                                                             : Leases::Lease());
   Spares<Workspace>::Loan workspace(runtime_.workspaces);
+  const ChargeTo charge(runtime_.host());
   Context context = {interrupt, hooks, *workspace};
-  absl::StatusOr<std::vector<Tensor>> outcome = Call(std::move(inputs), context);
+  absl::StatusOr<std::vector<Tensor>> outcome =
+      CatchOutOfMemory([&] { return Call(std::move(inputs), context); });
   RETURN_IF_ERROR(CheckSparseInputs(graph_.declared, sparse, outcome));
   ASSIGN_OR_RETURN(std::vector<Tensor> results, std::move(outcome));
   for (Tensor& result : results) {
@@ -256,21 +259,23 @@ absl::StatusOr<std::vector<Tensor>> Routine::RunOp(const Node& node, std::vector
                                                    Context& context) const {
   const OpHandle& op = *node.op;
   const int num_outputs = static_cast<int>(op.outputs.size());
-  absl::StatusOr<std::vector<Tensor>> results;
-  if (node.blocks.empty()) {
+  const auto evaluate = [&] {
     std::vector<std::optional<Tensor>> given(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (op.inputs[i] != kNoValue) given[i] = std::move(inputs[i]);
     }
-    results = reference::Evaluate(*op.def, given, op.attrs, num_outputs);
-  } else {
+    return reference::Evaluate(*op.def, given, op.attrs, num_outputs);
+  };
+  const auto run_blocks = [&] {
     const Graph& first = node.blocks[0]->graph_;
     const auto captured =
         inputs.end() - (std::ssize(first.inputs) - std::ssize(first.block->inputs));
     Nested blocks(node, {captured, inputs.end()}, context);
     inputs.erase(captured, inputs.end());
-    results = RunControlFlow(*op.def, op.attrs, std::move(inputs), num_outputs, blocks);
-  }
+    return RunControlFlow(*op.def, op.attrs, std::move(inputs), num_outputs, blocks);
+  };
+  absl::StatusOr<std::vector<Tensor>> results =
+      node.blocks.empty() ? CatchOutOfMemory(evaluate) : CatchOutOfMemory(run_blocks);
   if (!results.ok()) return graph_.Blame(op.origins, results.status());
   return results;
 }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "device/cpu/cpu_platform.h"
 #include "device/error.h"
 #include "ops/axes.h"
 #include "ops/families.h"
@@ -25,7 +26,8 @@ absl::StatusOr<T> SoleElement(const Tensor& value, std::string_view what) {
 // The results of a body that are gathered from every iteration. They follow those that it carries.
 class Gathered {
  public:
-  Gathered(int carried, int wanted) : carried_(carried), series_(std::max(wanted, 0)) {}
+  Gathered(int carried, int wanted)
+      : carried_(carried), series_(std::max(wanted, 0), ChargedMemory()) {}
 
   // Runs the body once more, and returns what it carries on.
   absl::StatusOr<Operands> Iterate(NestedBlocks& blocks, Operands arguments) {
@@ -50,7 +52,7 @@ class Gathered {
   // Stacks each series along its axis, and perhaps backwards. Missing items of both lists are 0.
   absl::Status StackOnto(Operands& results, Dims axes = {}, Dims backwards = {}) && {
     for (size_t i = 0; i < series_.size(); ++i) {
-      Operands series = std::move(series_[i]);
+      std::pmr::vector<Tensor> series = std::move(series_[i]);
       if (i < backwards.size() && backwards[i] != 0) std::ranges::reverse(series);
       if (iterations_ == 0) series = {sketch_[carried_ + i]};
       const int64_t axis = i < axes.size() ? axes[i] : 0;
@@ -63,13 +65,16 @@ class Gathered {
 
   Operands Sequences() && {
     Operands sequences;
-    for (Operands& series : series_) sequences.push_back(SequenceOf(std::move(series)));
+    for (std::pmr::vector<Tensor>& series : series_) {
+      sequences.push_back(
+          SequenceOf({std::move_iterator(series.begin()), std::move_iterator(series.end())}));
+    }
     return sequences;
   }
 
  private:
   int carried_;
-  std::vector<Operands> series_;
+  std::pmr::vector<std::pmr::vector<Tensor>> series_;
   int64_t iterations_ = 0;
   Operands sketch_;
 };

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "device/cpu/cpu_platform.h"
 #include "ops/channels_last.h"
 #include "ops/families.h"
 #include "ops/gradient.h"
@@ -153,7 +154,7 @@ absl::StatusOr<std::vector<Tensor>> EvaluateSuppression(const OpContext& op) {
   const int64_t classes = op.shape(1)[1];
   const int64_t count = op.shape(1)[2];
   const absl::Span<const float> scores = op.constant(1)->span<const float>();
-  std::vector<int64_t> rows;
+  std::pmr::vector<int64_t> rows(ChargedMemory());
   for (int64_t list = 0; list * count < std::ssize(scores); ++list) {
     const float* boxes = op.constant(0)->data<float>() + list / classes * count * 4;
     for (int64_t number : suppression.Select(boxes, scores.subspan(list * count, count))) {

@@ -6,6 +6,9 @@
 namespace plait {
 namespace {
 
+// Shape rules copy their static inputs.
+constexpr int64_t kMostStaticElements = 1 << 22;
+
 bool Takes(const OpDef& def, DType dtype) {
   return IsPlain(dtype) || (def.any_dtype && (IsElement(dtype) || def.evaluate));
 }
@@ -39,6 +42,11 @@ absl::StatusOr<Types> InferTypes(const OpContext& op) {
     if (op.def->static_inputs.contains(i) && op.has_input(i) && op.constant(i) == nullptr) {
       return Unsupported("the result's shape depends on elements that are only known during the ",
                          "run: ", op.Describe(i));
+    }
+    if (op.def->static_inputs.contains(i) && op.has_input(i) &&
+        op.type(i).elements() > kMostStaticElements) {
+      return Unsupported("a shape may depend on at most ", kMostStaticElements,
+                         " elements of an operand, but ", op.Describe(i));
     }
   }
   ASSIGN_OR_RETURN(Types types, op.def->infer(op));

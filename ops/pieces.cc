@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "device/cpu/cpu_platform.h"
 #include "device/error.h"
 #include "ops/axes.h"
 
@@ -49,7 +50,7 @@ absl::StatusOr<Tensor> Stack(absl::Span<const Tensor> pieces, int64_t axis) {
   ASSIGN_OR_RETURN(const int along, NormalizeAxis(axis, pieces[0].rank() + 1));
   Shape shape = pieces[0].shape();
   shape.insert(shape.begin() + along, 1);
-  std::vector<Tensor> raised;
+  std::pmr::vector<Tensor> raised(ChargedMemory());
   raised.reserve(pieces.size());
   for (size_t i = 0; i < pieces.size(); ++i) {
     if (pieces[i].type() != pieces[0].type()) return Mismatch(pieces, i);

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "device/cpu/cpu_platform.h"
 #include "ops/axes.h"
 #include "ops/families.h"
 #include "ops/gradient.h"
@@ -94,6 +95,8 @@ absl::StatusOr<std::vector<Tensor>> EvaluateUnique(const OpContext& op) {
   ASSIGN_OR_RETURN(const SliceList slices, SliceList::Of(op));
   ASSIGN_OR_RETURN(const Tensor order, Tensor::Allocate({DType::kInt64, {slices.size()}}));
   ASSIGN_OR_RETURN(const Tensor inverse, Tensor::Allocate(order.type()));
+  // For a key for each element, and then a group, a first position and a count for each slice.
+  RETURN_IF_ERROR(CheckHostRoom(8 * slices.tensor.elements() + 32 * slices.size()));
   ASSIGN_OR_RETURN(std::vector<Dims> groups, GroupEqualSlices(slices, order.span<int64_t>()));
   if (op.attrs.Int("sorted") == 0) std::ranges::sort(groups, {}, &Dims::front);
   Ints firsts;

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "device/cpu/cpu_platform.h"
 #include "ops/axes.h"
 #include "ops/channels_last.h"
 #include "ops/cubic.h"
@@ -155,8 +156,8 @@ struct Filter {
   }
 
   int64_t taps = 1;
-  std::vector<int64_t> indices;
-  std::vector<double> weights;
+  std::pmr::vector<int64_t> indices{ChargedMemory()};
+  std::pmr::vector<double> weights{ChargedMemory()};
   std::vector<uint8_t> outside;
 };
 

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "device/cpu/cpu_platform.h"
 #include "ops/axes.h"
 #include "ops/families.h"
 #include "tensor/complex.h"
@@ -14,9 +15,9 @@ namespace plait {
 namespace {
 
 // The row-major numbers of the elements that are not zero, false or the empty string.
-Ints NonZeroPositions(const Tensor& tensor) {
+std::pmr::vector<int64_t> NonZeroPositions(const Tensor& tensor) {
   const int64_t parts = IsComplex(tensor.dtype()) ? 2 : 1;
-  Ints positions;
+  std::pmr::vector<int64_t> positions(ChargedMemory());
   const auto scan = [&]<typename T>() {
     const T* x = tensor.data<const T>();
     for (int64_t i = 0, count = tensor.elements(); i < count; ++i, x += parts) {
@@ -34,7 +35,7 @@ Ints NonZeroPositions(const Tensor& tensor) {
 
 absl::StatusOr<std::vector<Tensor>> EvaluateNonZero(const OpContext& op) {
   RETURN_IF_ERROR(CheckDType(op, 0, kWholeElements));
-  Ints positions = NonZeroPositions(*op.constant(0));
+  std::pmr::vector<int64_t> positions = NonZeroPositions(*op.constant(0));
   const int rank = op.type(0).rank();
   ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate({DType::kInt64, {rank, std::ssize(positions)}}));
   for (int axis = rank - 1; axis > 0; --axis) {
@@ -51,7 +52,7 @@ absl::StatusOr<std::vector<Tensor>> EvaluateCompress(const OpContext& op) {
   RETURN_IF_ERROR(CheckDType(op, 1, kBools));
   RETURN_IF_ERROR(CheckShape(op, 1, {op.type(1).elements()}));
   ASSIGN_OR_RETURN(const SliceList slices, SliceList::Of(op));
-  const Ints positions = NonZeroPositions(*op.constant(1));
+  const std::pmr::vector<int64_t> positions = NonZeroPositions(*op.constant(1));
   if (!positions.empty() && positions.back() >= slices.size()) {
     return Invalid("the condition holds at position ", positions.back(), ", but there are only ",
                    slices.size(), ": ", op.Describe(0));

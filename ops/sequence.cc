@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "device/cpu/cpu_platform.h"
 #include "ops/axes.h"
 #include "ops/families.h"
 #include "ops/operands.h"
@@ -119,7 +120,9 @@ absl::StatusOr<Tensors> SplitIntoItems(const OpContext& op) {
   ASSIGN_OR_RETURN(const Ints sizes, PieceSizes(op, op.shape(0)[axis]));
   const Tensor& whole = *op.constant(0);
   const bool keeps_axis = op.has_input(1) || op.attrs.Int("keepdims") != 0;
+  RETURN_IF_ERROR(CheckHostRoom(2 * std::ssize(sizes) * int64_t{sizeof(Tensor)}));
   Tensors items;
+  items.reserve(sizes.size());
   for (int64_t start = 0; int64_t size : sizes) {
     ASSIGN_OR_RETURN(items.emplace_back(), keeps_axis ? whole.Slice(axis, start, size).Dense()
                                                       : Pick(whole, axis, start));

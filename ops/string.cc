@@ -13,6 +13,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "device/cpu/cpu_platform.h"
 #include "ops/families.h"
 #include "ops/operands.h"
 #include "re2/re2.h"
@@ -21,6 +22,14 @@
 namespace plait {
 namespace {
 
+using Pieces = std::pmr::vector<std::string_view>;
+
+int64_t CharactersOf(const Tensor& strings) {
+  int64_t count = 0;
+  for (std::string_view text : strings.span<const std::string_view>()) count += std::ssize(text);
+  return count;
+}
+
 absl::StatusOr<std::vector<Tensor>> EvaluateStringConcat(const OpContext& op) {
   RETURN_IF_ERROR(CheckDTypes(op, kStrings));
   const std::optional<Shape> shape = BroadcastShapes(op.shape(0), op.shape(1));
@@ -28,6 +37,8 @@ absl::StatusOr<std::vector<Tensor>> EvaluateStringConcat(const OpContext& op) {
   RETURN_IF_ERROR((TensorType{DType::kString, *shape}.Validate()));
   ASSIGN_OR_RETURN(const Tensor heads, op.constant(0)->Broadcast(*shape).Dense());
   ASSIGN_OR_RETURN(const Tensor tails, op.constant(1)->Broadcast(*shape).Dense());
+  // The characters are put together, and then copied to the result.
+  RETURN_IF_ERROR(CheckHostRoom(2 * (CharactersOf(heads) + CharactersOf(tails))));
   const auto append = [&](int64_t i, std::string& text) {
     absl::StrAppend(&text, heads.data<std::string_view>()[i], tails.data<std::string_view>()[i]);
   };
@@ -35,15 +46,13 @@ absl::StatusOr<std::vector<Tensor>> EvaluateStringConcat(const OpContext& op) {
   return std::vector{joined};
 }
 
-std::vector<std::string_view> SplitAtSpaces(std::string_view text, int most_splits) {
-  std::vector<std::string_view> words;
+void SplitAtSpaces(std::string_view text, int most_splits, Pieces& words) {
   for (text = absl::StripAsciiWhitespace(text); !text.empty();) {
     const bool last = std::ssize(words) == most_splits;
     words.emplace_back(text.begin(),
                        last ? text.end() : std::ranges::find_if(text, absl::ascii_isspace));
     text = absl::StripLeadingAsciiWhitespace(text.substr(words.back().size()));
   }
-  return words;
 }
 
 absl::StatusOr<std::vector<Tensor>> EvaluateStringSplit(const OpContext& op) {
@@ -52,12 +61,16 @@ absl::StatusOr<std::vector<Tensor>> EvaluateStringSplit(const OpContext& op) {
   const auto most_splits = static_cast<int>(
       std::min<uint64_t>(op.attrs.Int("maxsplit"), std::numeric_limits<int>::max()));
   ASSIGN_OR_RETURN(const Tensor counts, Tensor::Allocate({DType::kInt64, op.shape(0)}));
-  std::vector<std::vector<std::string_view>> rows;
+  std::pmr::vector<Pieces> rows(ChargedMemory());
   int64_t width = 0;
   for (int64_t i = 0; std::string_view text : op.constant(0)->span<const std::string_view>()) {
-    rows.push_back(delimiter.empty()
-                       ? SplitAtSpaces(text, most_splits)
-                       : absl::StrSplit(text, absl::MaxSplits(delimiter, most_splits)));
+    Pieces& row = rows.emplace_back();
+    if (delimiter.empty()) {
+      SplitAtSpaces(text, most_splits, row);
+    } else {
+      for (std::string_view piece : absl::StrSplit(text, absl::MaxSplits(delimiter, most_splits)))
+        row.push_back(piece);
+    }
     counts.data<int64_t>()[i++] = std::ssize(rows.back());
     width = std::max(width, std::ssize(rows.back()));
   }
@@ -119,6 +132,8 @@ absl::StatusOr<std::vector<Tensor>> EvaluateStringNormalizer(const OpContext& op
     ASSIGN_OR_RETURN(std::string folded, letters.Change(word, folding));
     stopwords.insert(std::move(folded));
   }
+  // For each word as a string of its own, and for four bytes a character while its case changes.
+  RETURN_IF_ERROR(CheckHostRoom(32 * op.type(0).elements() + 10 * CharactersOf(*op.constant(0))));
   Strings kept;
   for (std::string_view word : op.constant(0)->span<const std::string_view>()) {
     ASSIGN_OR_RETURN(const std::string folded, letters.Change(word, folding));

@@ -5,14 +5,17 @@
 #include <memory>
 #include <utility>
 
+#include "device/cpu/cpu_platform.h"
 #include "glog/logging.h"
 
 namespace plait {
 namespace {
 
+using Slots = std::pmr::vector<Tensor>;
+
 // Sequences are prefixes of a store. The longest of them may claim the slot after its own.
 struct Store {
-  std::vector<Tensor> slots;
+  Slots slots;
   std::atomic<int64_t> claimed;
 };
 
@@ -21,7 +24,7 @@ Store& StoreOf(const Tensor& sequence) {
   return *sequence.data<Store>();
 }
 
-Tensor Prefix(std::vector<Tensor> slots, int64_t length) {
+Tensor Prefix(Slots slots, int64_t length) {
   const auto store = std::make_shared<Store>(std::move(slots), length);
   return Tensor::Wrap({DType::kSequence, {length}}, store.get(), store);
 }
@@ -31,8 +34,9 @@ Tensor Prefix(std::vector<Tensor> slots, int64_t length) {
 Tensor Absent() { return Tensor::Wrap({DType::kAbsent, {0}}, nullptr); }
 
 Tensor SequenceOf(std::vector<Tensor> items) {
-  const int64_t length = std::ssize(items);
-  return Prefix(std::move(items), length);
+  return Prefix(
+      Slots(std::move_iterator(items.begin()), std::move_iterator(items.end()), ChargedMemory()),
+      std::ssize(items));
 }
 
 absl::Span<const Tensor> ItemsOf(const Tensor& sequence) {
@@ -47,7 +51,7 @@ Tensor Append(const Tensor& sequence, Tensor item) {
     store.slots[length] = std::move(item);
     return Tensor::Wrap({DType::kSequence, {length + 1}}, &store, sequence.buffer().owner);
   }
-  std::vector<Tensor> slots(2 * length + 1);
+  Slots slots(2 * length + 1, ChargedMemory());
   std::ranges::copy(ItemsOf(sequence), slots.begin());
   slots[length] = std::move(item);
   return Prefix(std::move(slots), length + 1);

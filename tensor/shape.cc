@@ -61,7 +61,11 @@ void CollapseAxes(Shape& shape, absl::Span<Strides> strides) {
   for (Strides& s : strides) s.resize(kept);
 }
 
-std::string ToString(Dims shape) { return absl::StrCat("[", absl::StrJoin(shape, ","), "]"); }
+std::string ToString(Dims shape) {
+  constexpr size_t kMostShown = 256;  // A list that a program gives for a shape may be vast.
+  return absl::StrCat("[", absl::StrJoin(shape.subspan(0, kMostShown), ","),
+                      shape.size() > kMostShown ? ",...]" : "]");
+}
 
 absl::Status TensorType::Validate() const {
   if (rank() > kMaxRank) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/escaping.h"
+#include "device/cpu/cpu_platform.h"
 #include "device/error.h"
 
 namespace plait {
@@ -23,7 +24,8 @@ absl::StatusOr<Tensor> MakeStrings(Shape shape,
   ASSIGN_OR_RETURN(const Tensor views, Tensor::Allocate({DType::kString, std::move(shape)}));
   const auto kept = std::make_shared<std::pair<Buffer, std::string>>(views.buffer(), "");
   std::string& characters = kept->second;
-  std::vector<size_t> ends = {0};
+  std::pmr::vector<size_t> ends(1, 0, ChargedMemory());
+  ends.reserve(views.elements() + 1);
   for (int64_t i = 0; i < views.elements(); ++i) {
     append(i, characters);
     ends.push_back(characters.size());

@@ -28,8 +28,12 @@ std::vector<To> Convert(const Tensor& tensor) {
 
 // The dense `strings`, made to point into characters that their own buffer keeps.
 Tensor WithOwnCharacters(const Tensor& strings) {
-  const auto kept = std::make_shared<std::pair<Buffer, std::string>>(strings.buffer(), "");
-  std::string& characters = kept->second;
+  const auto kept =
+      std::make_shared<std::pair<Buffer, std::pmr::string>>(strings.buffer(), ChargedMemory());
+  std::pmr::string& characters = kept->second;
+  size_t length = 0;
+  for (std::string_view text : strings.span<std::string_view>()) length += text.size();
+  characters.reserve(length);
   for (std::string_view text : strings.span<std::string_view>()) characters += text;
   const char* next = characters.data();
   for (std::string_view& text : strings.span<std::string_view>()) {
@@ -42,7 +46,7 @@ Tensor WithOwnCharacters(const Tensor& strings) {
 
 absl::StatusOr<Tensor> Tensor::Allocate(TensorType type, DeviceContext* context) {
   RETURN_IF_ERROR(type.Validate());
-  ASSIGN_OR_RETURN(Buffer buffer, (context ? *context : HostContext()).Allocate(type.bytes()));
+  ASSIGN_OR_RETURN(Buffer buffer, (context ? *context : ChargedContext()).Allocate(type.bytes()));
   Strides strides = RowMajorStrides(type.shape);
   return Tensor(std::move(type), std::move(strides), std::move(buffer), 0);
 }
@@ -62,7 +66,8 @@ Tensor Tensor::Wrap(TensorType type, const void* data, std::shared_ptr<const voi
 
 Tensor Tensor::FromBytes(TensorType type, const void* data, size_t bytes) {
   CHECK_EQ(type.bytes(), bytes);
-  auto storage = std::make_shared<uint64_t[]>(bytes / sizeof(uint64_t) + 1);
+  auto storage = std::allocate_shared<uint64_t[]>(
+      std::pmr::polymorphic_allocator<>(ChargedMemory()), bytes / sizeof(uint64_t) + 1);
   if (bytes > 0) std::memcpy(storage.get(), data, bytes);
   const Tensor tensor = Wrap(std::move(type), storage.get(), storage);
   return tensor.dtype() == DType::kString ? WithOwnCharacters(tensor) : tensor;
@@ -110,7 +115,9 @@ absl::StatusOr<Tensor> Tensor::Clone(DeviceContext* context) const {
   }
   ASSIGN_OR_RETURN(Tensor copy, Allocate(type_, context));
   copy.CopyFrom(*this);
-  return dtype() == DType::kString ? WithOwnCharacters(copy) : copy;
+  if (dtype() != DType::kString) return copy;
+  const ChargeTo charge(context ? *context : ChargedContext());
+  return CatchOutOfMemory([&]() -> absl::StatusOr<Tensor> { return WithOwnCharacters(copy); });
 }
 
 void Tensor::CopyFrom(const Tensor& source) const {
