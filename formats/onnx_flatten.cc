@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "device/cpu/cpu_platform.h"
 #include "device/error.h"
 #include "formats/nesting.h"
 #include "formats/onnx_functions.h"
@@ -111,6 +112,7 @@ class Flattener {
       for (const std::string& name : node.output()) keep(name, false);
     }
     main_ = &graph;
+    RETURN_IF_ERROR(CheckRoomForCalls(graph.node()));
     RETURN_IF_ERROR(FlattenNodes(std::exchange(*graph.mutable_node(), {}), scope, graph));
     return RenameOutputs(scope, graph);
   }
@@ -119,6 +121,18 @@ class Flattener {
   absl::Status CheckRoom(double bytes) const {
     if (bytes <= room_) return absl::OkStatus();
     return Unsupported("with its functions inlined, the model would take over 2 GiB");
+  }
+
+  // Refuses too many calls before the first is inlined. A faulty one is left for `Inline` to name.
+  absl::Status CheckRoomForCalls(const OnnxNodes& nodes) const {
+    OnnxFunctions functions = functions_;
+    double bytes = 0;
+    ForEachNode(nodes, [&](const onnx::NodeProto& node, int) {
+      if (const onnx::FunctionProto* function = functions.Find(node))
+        bytes += functions.InlinedFootprint(*function).value_or(0);
+    });
+    RETURN_IF_ERROR(CheckRoom(bytes));
+    return Within("inlining its functions", CheckHostRoom(static_cast<int64_t>(2 * bytes)));
   }
 
   absl::Status Spend(double bytes) {

@@ -8,9 +8,16 @@
 namespace plait {
 
 double Footprint(const google::protobuf::Message& message, const OnnxNodes& nodes) {
-  constexpr double kBytesPerNode = 512;
+  // What takes a byte or two in a file takes much more once it is parsed, and then imported.
+  constexpr double kBytesPerNode = 320, kBytesPerString = 64, kBytesPerInt = 16;
   double bytes = static_cast<double>(message.ByteSizeLong());
-  ForEachNode(nodes, [&](const onnx::NodeProto&, int) { bytes += kBytesPerNode; });
+  ForEachNode(nodes, [&](const onnx::NodeProto& node, int) {
+    bytes += kBytesPerNode + kBytesPerString * (node.input_size() + node.output_size());
+    for (const onnx::AttributeProto& attribute : node.attribute()) {
+      bytes +=
+          kBytesPerString * (1 + attribute.strings_size()) + kBytesPerInt * attribute.ints_size();
+    }
+  });
   return bytes;
 }
 

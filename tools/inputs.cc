@@ -12,6 +12,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "device/cpu/cpu_platform.h"
 #include "device/error.h"
 #include "formats/npy.h"
 #include "tensor/complex.h"
@@ -91,15 +92,26 @@ void Fill(const Tensor& tensor, absl::FunctionRef<float()> next) {
   }
 }
 
-absl::StatusOr<Tensor> MakeUp(const Input& input, const std::optional<std::string>& sizes,
-                              uint64_t seed) {
+// The type to make `input` up with, where `sizes` is its --shape.
+absl::StatusOr<TensorType> TypeToMakeUp(const Input& input,
+                                        const std::optional<std::string>& sizes) {
   const std::optional<Shape> shape = sizes ? ParseShape(*sizes) : input.shape;
   if (sizes && !shape) return Invalid("\"", *sizes, "\" is not a shape");
   TensorType type{input.dtype, shape ? *shape : Shape{kAnySize}};
-  const bool guessed = std::ranges::count(type.shape, kAnySize) > 0;
   std::ranges::replace(type.shape, kAnySize, 1);
   RETURN_IF_ERROR(CheckType(input, type, "its --shape"));
-  if (input.sparse) RETURN_IF_ERROR(CheckSparseShape(type.shape));
+  RETURN_IF_ERROR(input.sparse ? CheckSparseShape(type.shape) : type.Validate());
+  return type;
+}
+
+// About what making up such an input takes. A sparse one has a value and its indices for each row.
+double BytesToMakeUp(const Input& input, const TensorType& type) {
+  if (!input.sparse || type.elements() == 0) return static_cast<double>(type.bytes());
+  return static_cast<double>(HeightOf(type.shape)) * (SizeOf(type.dtype) + 3.0 * sizeof(int64_t));
+}
+
+absl::StatusOr<Tensor> MakeUp(const Input& input, const TensorType& type, bool guessed,
+                              uint64_t seed) {
   const int64_t entries = input.sparse && type.elements() > 0 ? HeightOf(type.shape) : 0;
   ASSIGN_OR_RETURN(Tensor tensor,
                    Tensor::Allocate(input.sparse ? TensorType{type.dtype, {entries}} : type));
@@ -165,22 +177,33 @@ absl::StatusOr<std::vector<Tensor>> GatherInputs(const Function& function,
                    Within(options.model, _));
   ASSIGN_OR_RETURN(const PerInput shapes, Match("--shape", options.shapes, inputs),
                    Within(options.model, _));
-  std::vector<Tensor> tensors;
+  const auto context = [&](size_t i) {
+    return absl::StrCat(options.model, ": input \"", Printable(inputs[i].name), "\"");
+  };
+  std::vector<Tensor> tensors(inputs.size(), Absent());
+  std::vector<std::pair<size_t, TensorType>> to_make_up;
   std::vector<std::string> missing;
+  double bytes = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const std::string context =
-        absl::StrCat(options.model, ": input \"", Printable(inputs[i].name), "\"");
-    if (files[i] && shapes[i]) return Invalid(context, ": it has both a file and a --shape");
+    if (files[i] && shapes[i]) return Invalid(context(i), ": it has both a file and a --shape");
     if (files[i]) {
-      ASSIGN_OR_RETURN(tensors.emplace_back(), Read(inputs[i], *files[i]), Within(context, _));
+      ASSIGN_OR_RETURN(tensors[i], Read(inputs[i], *files[i]), Within(context(i), _));
     } else if (inputs[i].optional && !shapes[i]) {
-      tensors.push_back(Absent());
+      continue;
     } else if (if_missing == IfMissing::kMakeUp) {
-      ASSIGN_OR_RETURN(tensors.emplace_back(),
-                       MakeUp(inputs[i], shapes[i], options.session.seed + i), Within(context, _));
+      ASSIGN_OR_RETURN(TensorType type, TypeToMakeUp(inputs[i], shapes[i]), Within(context(i), _));
+      bytes = std::min(bytes + BytesToMakeUp(inputs[i], type), 0x1p62);
+      RETURN_IF_ERROR(Within(context(i), CheckHostRoom(static_cast<int64_t>(bytes))));
+      to_make_up.emplace_back(i, std::move(type));
     } else {
       missing.push_back(Describe(inputs[i]));
     }
+  }
+  // Only now, since it takes long to fill inputs that together have no room.
+  for (const auto& [i, type] : to_make_up) {
+    const bool guessed = !shapes[i] && inputs[i].shape != type.shape;
+    ASSIGN_OR_RETURN(tensors[i], MakeUp(inputs[i], type, guessed, options.session.seed + i),
+                     Within(context(i), _));
   }
   if (missing.empty()) return tensors;
   return Invalid(options.model, ": missing input ", absl::StrJoin(missing, ", "),
