@@ -4,7 +4,9 @@
 
 #include "device/error.h"
 #include "graph/captures.h"
+#include "graph/graph_size.h"
 #include "graph/renaming.h"
+#include "graph/writer.h"
 #include "ops/control_flow.h"
 #include "ops/registry.h"
 
@@ -13,10 +15,10 @@ namespace {
 
 constexpr std::string_view kGeneratorName = "plait.generator";
 
-class SsaBuilder final : public OpBuilder {
+class SsaBuilder final : public GraphWriter {
  public:
   SsaBuilder(Graph& graph, const Renaming& renaming, Place place, const CustomDefs& custom)
-      : graph_(graph),
+      : GraphWriter(graph),
         program_(*graph.program),
         renaming_(renaming),
         custom_(custom),
@@ -51,8 +53,6 @@ class SsaBuilder final : public OpBuilder {
     RETURN_IF_ERROR(AddUserOps());
     return AddOutputs(graph_.block->outputs);
   }
-
-  Value Constant(Tensor value) override { return graph_.AddConstant(std::move(value)); }
 
  private:
   absl::Status AddUserOps() {
@@ -90,13 +90,8 @@ class SsaBuilder final : public OpBuilder {
 
   absl::StatusOr<Values> Append(const OpDef& def, OpCall call) override {
     if (!def.blocks.empty()) RETURN_IF_ERROR(AddCaptures(def, call));
-    OpHandle& op = graph_.ops.emplace_back(site_);
-    op.def = &def;
-    op.attrs = std::move(call.attrs);
-    op.inputs = std::move(call.inputs);
-    for (int i = 0; i < call.num_outputs; ++i) op.outputs.push_back(graph_.AddVar({}));
-    Values results = op.outputs;
-    if (def.custom_kernel && def.has_effect) op.outputs.push_back(graph_.AddVar({}));
+    ASSIGN_OR_RETURN(Values results, GraphWriter::Append(def, std::move(call)));
+    if (def.custom_kernel && def.has_effect) graph_.ops.back().outputs.push_back(graph_.AddVar({}));
     return results;
   }
 
@@ -190,7 +185,6 @@ class SsaBuilder final : public OpBuilder {
     }
   }
 
-  Graph& graph_;
   const Program& program_;
   const Renaming& renaming_;
   const CustomDefs& custom_;
@@ -198,7 +192,6 @@ class SsaBuilder final : public OpBuilder {
   std::vector<Value> values_;  // By definition.
   std::vector<Value> done_;    // By op: the dummy that `after` waits for.
   Value generator_ = kNoValue;
-  OpHandle site_;  // The waits, origins and place of whatever is emitted now.
 };
 
 }  // namespace
@@ -211,6 +204,7 @@ StateVariable GeneratorState(uint64_t seed) {
 absl::StatusOr<Graph> BuildSsa(std::shared_ptr<const Program> program, const Block& block,
                                absl::Span<const std::string> fetch, Place place,
                                const CustomDefs& custom) {
+  RETURN_IF_ERROR(CheckGraphSize(std::ssize(block.ops)));
   ASSIGN_OR_RETURN(const Renaming renaming, Rename(*program, block, custom));
   Graph graph{std::move(program), &block};
   graph.declared = block.inputs;

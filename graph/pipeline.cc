@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "device/error.h"
+#include "graph/graph_size.h"
 #include "graph/passes/attention.h"
 #include "graph/passes/integer_epilogues.h"
 #include "graph/passes/passes.h"
@@ -121,6 +122,7 @@ std::vector<int> ShapeGivingInputs(const Graph& graph) {
 }
 
 absl::StatusOr<Graph> AssignTypes(Graph graph, absl::Span<const Tensor> inputs) {
+  RETURN_IF_ERROR(CheckGraphSize(std::ssize(graph.ops)));
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (i < graph.declared.size()) RETURN_IF_ERROR(graph.declared[i].Check(inputs[i]));
     graph.vars[graph.inputs[i]].type = inputs[i].type();

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "device/error.h"
 #include "graph/captures.h"
+#include "ops/registry.h"
 
 namespace plait {
 namespace {
@@ -25,17 +26,29 @@ absl::Status Declare(const auto& declarations, Renaming& renaming) {
   return absl::OkStatus();
 }
 
+using Names = absl::flat_hash_set<std::string_view>;
+
 // A nested block's assignments end with it, which nobody would expect of one to state.
-absl::Status CheckLeavesStateAlone(const Program& program, const Block& block) {
-  absl::flat_hash_set<std::string_view> state;
-  for (const StateVariable& variable : program.state) state.insert(variable.name);
-  for (const Input& input : block.inputs) state.erase(input.name);
-  for (int i = 0; i < std::ssize(block.ops); ++i) {
-    for (const std::string& name : block.ops[i].outputs) {
-      if (!state.contains(name)) continue;
-      return Invalid(Describe(block.ops[i], i), ": a nested block cannot assign to the state \"",
-                     name, "\": return the value, and assign it outside");
+absl::Status CheckBlocksLeaveStateAlone(const Program& program, const Op& op, const Names& state) {
+  const OpDef* def = FindOp(op.type);
+  if (def == nullptr) return absl::OkStatus();
+  for (size_t role = 0; const Block* block : BlocksOf(program, *def, op.attrs)) {
+    Names hidden;
+    for (const Input& input : block->inputs) hidden.insert(input.name);
+    const auto is_state = [&](const std::string& name) {
+      return state.contains(name) && !hidden.contains(name);
+    };
+    for (int i = 0; i < std::ssize(block->ops); ++i) {
+      const Op& nested = block->ops[i];
+      const auto assigned = std::ranges::find_if(nested.outputs, is_state);
+      const absl::Status status =
+          assigned == nested.outputs.end()
+              ? CheckBlocksLeaveStateAlone(program, nested, state)
+              : Invalid("a nested block cannot assign to the state \"", *assigned,
+                        "\": return the value, and assign it outside");
+      if (!status.ok()) return Within(def->blocks[role], Within(Describe(nested, i), status));
     }
+    ++role;
   }
   return absl::OkStatus();
 }
@@ -185,11 +198,12 @@ absl::StatusOr<Renaming> Rename(const Program& program, const Block& block,
                                 const CustomDefs& custom, const Strings* captured) {
   Renaming renaming;
   renaming.ops.resize(block.ops.size());
+  Names state;  // Empty for a nested block, which was checked with its entry.
   if (captured == nullptr) {
     RETURN_IF_ERROR(Declare(program.constants, renaming));
     RETURN_IF_ERROR(Declare(program.state, renaming));
+    for (const StateVariable& variable : program.state) state.insert(variable.name);
   } else {
-    RETURN_IF_ERROR(CheckLeavesStateAlone(program, block));
     for (const std::string& name : *captured) {
       renaming.latest.emplace(name, renaming.definitions.size());
       renaming.definitions.push_back({name});
@@ -198,7 +212,8 @@ absl::StatusOr<Renaming> Rename(const Program& program, const Block& block,
   RETURN_IF_ERROR(Declare(block.inputs, renaming));
   const int constants = captured == nullptr ? static_cast<int>(program.constants.size()) : 0;
   for (int i = 0; i < std::ssize(block.ops); ++i) {
-    const absl::Status status = RenameOp(program, block.ops[i], i, constants, renaming);
+    absl::Status status = RenameOp(program, block.ops[i], i, constants, renaming);
+    if (!state.empty()) status.Update(CheckBlocksLeaveStateAlone(program, block.ops[i], state));
     if (!status.ok()) return Within(Describe(block.ops[i], i), status);
   }
   RETURN_IF_ERROR(ResolveAfter(block, renaming));

@@ -5,38 +5,14 @@
 
 #include "device/error.h"
 #include "glog/logging.h"
-#include "ops/reference/evaluate.h"
+#include "graph/graph_size.h"
 
 namespace plait {
-namespace {
-
-// By how many bytes one sweep's folded results may outgrow their inputs. A typed graph is made for
-// each set of input shapes, so it gets less.
-constexpr int64_t kUntypedFoldingAllowance = int64_t{1} << 30;
-constexpr int64_t kTypedFoldingAllowance = int64_t{4} << 20;
-// Shape arithmetic must fold, whatever is left of the allowance.
-constexpr int64_t kAlwaysFoldedBytes = 1024;
-
-int64_t GrowthOnFolding(const Graph& graph, const OpHandle& op) {
-  int64_t bytes = 0;
-  for (Value output : op.outputs) bytes += graph.type(output).bytes();
-  Values inputs = op.inputs;
-  std::ranges::sort(inputs);
-  inputs.erase(std::ranges::unique(inputs).begin(), inputs.end());
-  for (Value input : inputs) {
-    if (input != kNoValue && graph.constant(input)) bytes -= graph.type(input).bytes();
-  }
-  return bytes;
-}
-
-}  // namespace
 
 absl::Status Rewriter::Run(Graph& graph, Rule rule) { return Rewriter(graph).Sweep(rule); }
 
 Rewriter::Rewriter(Graph& graph)
-    : graph_(graph),
-      nodes_(graph.vars.size()),
-      folding_allowance_(graph.typed ? kTypedFoldingAllowance : kUntypedFoldingAllowance) {
+    : graph_(graph), nodes_(graph.vars.size()), budget_(*graph.program, graph.typed) {
   order_.reserve(graph.ops.size());
   for (OpHandle& op : graph.ops) Link(op);
   for (Value output : graph.outputs) ++nodes_[output].uses;
@@ -68,6 +44,7 @@ absl::Status Rewriter::Sweep(Rule rule) {
 }
 
 void Rewriter::Link(OpHandle& op) {
+  ++live_ops_;
   ForEachDependency(op, [&](Value value) { ++nodes_[value].uses; });
   for (Value output : op.outputs) nodes_[output].producer = &op;
   if (op.def->has_effect) ++nodes_[op.outputs[0]].uses;
@@ -107,6 +84,7 @@ void Rewriter::RemoveIfUnused(OpHandle& op) {
     unused_.pop_back();
     if (next.def == nullptr || std::ranges::any_of(next.outputs, used)) continue;
     next.def = nullptr;
+    --live_ops_;
     ForEachDependency(next, [&](Value value) {
       Forward(value);
       Node& node = nodes_[value];
@@ -150,12 +128,16 @@ void Rewriter::Absorb(const OpHandle& op) {
   absorbed_.insert(absorbed_.end(), op.origins.begin(), op.origins.end());
 }
 
-Values Rewriter::InferAndFold(const OpHandle& op, bool needed) {
-  bool known = !op.Is("plait.Done") && !op.def->has_effect && op.def->blocks.empty();
-  for (int i = 0; i < std::ssize(op.inputs) && known; ++i) {
+bool Rewriter::IsFoldable(const OpHandle& op) const {
+  for (int i = 0; i < std::ssize(op.inputs); ++i) {
     if (op.inputs[i] == kNoValue || graph_.constant(op.inputs[i])) continue;
-    known = graph_.typed && op.def->type_only_inputs.contains(i);
+    if (!graph_.typed || !op.def->type_only_inputs.contains(i)) return false;
   }
+  return !op.Is("plait.Done") && !op.def->has_effect && op.def->blocks.empty();
+}
+
+Values Rewriter::InferAndFold(const OpHandle& op, bool needed) {
+  const bool known = IsFoldable(op);
   if (!known && !graph_.typed) return {};
 
   // In a block that may never run, a fault waits until a plan is made for it.
@@ -172,12 +154,9 @@ Values Rewriter::InferAndFold(const OpHandle& op, bool needed) {
       graph_.vars[op.outputs[i]].type = std::move((*types)[i]);
     }
     if (!known) return {};
-    const int64_t growth = GrowthOnFolding(graph_, op);
-    if (!needed && growth > std::max(folding_allowance_, kAlwaysFoldedBytes)) return {};
-    folding_allowance_ -= std::max<int64_t>(growth, 0);
     context.outputs = outputs;
   }
-  absl::StatusOr<std::vector<Tensor>> results = reference::Evaluate(context);
+  absl::StatusOr<std::vector<Tensor>> results = budget_.Evaluate(context, needed);
   if (!results.ok()) return refuse(results.status());
   Values constants;
   for (Tensor& result : *results) constants.push_back(Constant(std::move(result)));
@@ -216,6 +195,8 @@ absl::StatusOr<Values> Rewriter::Append(const OpDef& def, OpCall call) {
   RETURN_IF_ERROR(status());
   if (!constants.empty()) return constants;
 
+  if (emitted_.size() % kOpsBetweenSizeChecks == kOpsBetweenSizeChecks - 1)
+    RETURN_IF_ERROR(CheckGraphSize(live_ops_));
   order_.push_back(&emitted_.emplace_back(std::move(op)));
   Link(emitted_.back());
   return emitted_.back().outputs;

@@ -4,12 +4,12 @@
 #define PLAIT_GRAPH_REWRITER_H_
 
 #include <deque>
-#include <optional>
 #include <string_view>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "graph/folding_budget.h"
 #include "graph/graph.h"
 #include "ops/op_builder.h"
 
@@ -46,9 +46,12 @@ class Rewriter final : public OpBuilder {
   // Adds the origins of `op` to those of whatever is emitted next for the current op.
   void Absorb(const OpHandle& op);
 
-  // Gives `op` the types of its outputs, if its inputs have theirs, and computes it if it can be
-  // computed now. Returns the constants then, and otherwise nothing.
-  // A result much larger than the inputs is computed only if it is `needed`.
+  // Whether `op` is pure, and all that it reads is known now.
+  bool IsFoldable(const OpHandle& op) const;
+
+  // Gives `op` the types of its outputs, if its inputs have theirs, and computes it if it is
+  // foldable and within the sweep's budget. Returns the constants then, and otherwise nothing.
+  // `needed` is as `FoldingBudget::Evaluate` takes it.
   Values InferAndFold(const OpHandle& op, bool needed = false);
 
   Value Constant(Tensor value) override;
@@ -80,7 +83,8 @@ class Rewriter final : public OpBuilder {
   int index_ = 0;
   const OpHandle* site_ = nullptr;
   Origins absorbed_;
-  int64_t folding_allowance_;
+  int64_t live_ops_ = 0;
+  FoldingBudget budget_;
 };
 
 // For each value, whether some shape depends on its elements.

@@ -14,9 +14,9 @@ bool ArePerFilter(const Graph& graph, absl::Span<const Value> values, const Tens
       values, [&](Value value) { return graph.constant(value) && graph.type(value) == vector; });
 }
 
-bool IsFinite(const Tensor& constant) {
-  return std::ranges::all_of(constant.span<const float>(),
-                             [](float x) { return std::isfinite(x); });
+bool IsFinite(const Tensor* constant) {
+  return constant != nullptr && std::ranges::all_of(constant->span<const float>(),
+                                                    [](float x) { return std::isfinite(x); });
 }
 
 Values FoldIntoConv(Rewriter& rewriter, const OpHandle& norm) {
@@ -40,7 +40,7 @@ Values FoldIntoConv(Rewriter& rewriter, const OpHandle& norm) {
   const Value deviation = rewriter.Op("Sqrt", {rewriter.Op("Add", {variance, epsilon})});
   const Value factor = rewriter.Op("Div", {scale, deviation});
   // An infinite factor would make a NaN of each sum whose terms differ in sign.
-  if (!rewriter.status().ok() || !IsFinite(*graph.constant(factor))) return {};
+  if (!rewriter.status().ok() || !IsFinite(graph.constant(factor))) return {};
   const Value centred = conv->inputs.size() > 2 ? rewriter.Op("Sub", {conv->inputs[2], mean})
                                                 : rewriter.Op("Neg", {mean});
   const Value bias = rewriter.Op("Add", {rewriter.Op("Mul", {centred, factor}), shift});

@@ -39,6 +39,7 @@ const OpHandle* FindProduct(const Rewriter& rewriter, const OpHandle& op) {
 
 Values JoinProduct(Rewriter& rewriter, const OpHandle& op) {
   if (!op.def->elementwise && !op.Is("plait.Elementwise")) return {};
+  if (op.inputs.size() > kMaxRegionInputs) return {};
   const OpHandle* product = FindProduct(rewriter, op);
   if (product == nullptr) return {};
   const Graph& graph = rewriter.graph();

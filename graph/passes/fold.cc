@@ -47,12 +47,7 @@ Values DropUnusedOutputs(Rewriter& rewriter, const OpHandle& op) {
 // Each layer of a model repeats the same arithmetic on shapes, which is then done once.
 Values FoldOnce(Rewriter& rewriter, Graph& graph, const OpHandle& op, bool needed,
                 Expressions& folded) {
-  bool known = graph.typed;
-  for (int i = 0; i < std::ssize(op.inputs) && known; ++i) {
-    known = op.inputs[i] == kNoValue || graph.constant(op.inputs[i]) ||
-            op.def->type_only_inputs.contains(i);
-  }
-  if (!known) return rewriter.InferAndFold(op, needed);
+  if (!graph.typed || !rewriter.IsFoldable(op)) return rewriter.InferAndFold(op, needed);
   Values& constants = folded.ConstantsOf(op);
   if (constants.empty()) return constants = rewriter.InferAndFold(op, needed);
   for (size_t i = 0; i < constants.size(); ++i)

@@ -31,7 +31,7 @@ bool IsCheapToRepeat(const Rewriter& rewriter, const OpHandle* op) {
 
 Values TakeOwnCopies(Rewriter& rewriter, const OpHandle& op) {
   const Graph& graph = rewriter.graph();
-  if (!op.def->elementwise) return {};
+  if (!op.def->elementwise || op.inputs.size() > kMaxRegionInputs) return {};
   Values inputs = op.inputs;
   for (Value input : op.inputs) {
     if (rewriter.Uses(input) == std::ranges::count(op.inputs, input) ||

@@ -9,7 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "device/error.h"
 #include "graph/passes/passes.h"
-#include "ops/registry.h"
+#include "graph/writer.h"
 
 namespace plait {
 namespace {
@@ -30,9 +30,9 @@ size_t FirstCaptured(const OpHandle& op) {
          (op.attrs.Find("key") != nullptr ? 1 : 0);
 }
 
-class SparseLowering final : public OpBuilder {
+class SparseLowering final : public GraphWriter {
  public:
-  explicit SparseLowering(Graph& graph) : graph_(graph) {}
+  using GraphWriter::GraphWriter;
 
   absl::Status Run() {
     for (OpHandle& op : std::exchange(graph_.ops, {})) {
@@ -49,18 +49,7 @@ class SparseLowering final : public OpBuilder {
     return status();
   }
 
-  Value Constant(Tensor value) override { return graph_.AddConstant(std::move(value)); }
-
  private:
-  absl::StatusOr<Values> Append(const OpDef& def, OpCall call) override {
-    OpHandle& op = graph_.ops.emplace_back(site_);
-    op.def = &def;
-    op.attrs = std::move(call.attrs);
-    op.inputs = std::move(call.inputs);
-    for (int i = 0; i < call.num_outputs; ++i) op.outputs.push_back(graph_.AddVar({}));
-    return op.outputs;
-  }
-
   bool Sparse(Value value) const {
     return value != kNoValue && graph_.type(value).dtype == DType::kSparse;
   }
@@ -82,12 +71,7 @@ class SparseLowering final : public OpBuilder {
     return Op("plait.SparseSpread", Parts(value), {{"implicit", implicit ? 1 : 0}});
   }
 
-  // These make `output`, which the op that is being lowered wrote, from other values.
-  void Define(Value output, std::string_view type, Values inputs) {
-    graph_.ops.push_back(
-        {FindOp(type), {}, std::move(inputs), {output}, site_.waits, site_.origins, site_.place});
-  }
-  void DefineDense(Value output, Value value) { Define(output, "Identity", {value}); }
+  // Makes `output`, which the op that is being lowered wrote, from its parts.
   void DefineSparse(Value output, const Values& parts, int rank) {
     Define(output, "plait.SparsePack", parts);
     parts_[output] = parts;
@@ -135,14 +119,14 @@ class SparseLowering final : public OpBuilder {
       parts[kShapePart] = Op("plait.TransposedShape", {parts[kShapePart]});
       DefineSparse(y, parts, 2);
     } else if (op.Is("plait.SparseUnpack") && parts_.contains(x)) {
-      for (size_t i = 0; i < op.outputs.size(); ++i) DefineDense(op.outputs[i], parts_[x][i]);
+      for (size_t i = 0; i < op.outputs.size(); ++i) Define(op.outputs[i], parts_[x][i]);
     } else if (op.Is("plait.SparseToDense")) {
-      DefineDense(y, Dense(x, op.attrs.Int("implicit") != 0));
+      Define(y, Dense(x, op.attrs.Int("implicit") != 0));
     } else if (op.Is("Shape")) {
-      DefineDense(y, Op("Slice", {Parts(x)[kShapePart], IntList({op.attrs.Int("start")}),
-                                  IntList({op.attrs.Int("end")})}));
+      Define(y, Op("Slice", {Parts(x)[kShapePart], IntList({op.attrs.Int("start")}),
+                             IntList({op.attrs.Int("end")})}));
     } else if (op.Is("Size")) {
-      DefineDense(y, Op("ReduceProd", {Parts(x)[kShapePart]}, {{"keepdims", 0}}));
+      Define(y, Op("ReduceProd", {Parts(x)[kShapePart]}, {{"keepdims", 0}}));
     } else {
       return false;
     }
@@ -159,8 +143,7 @@ class SparseLowering final : public OpBuilder {
     const bool on_right = !Sparse(op.inputs[0]);
     Values operands = Parts(op.inputs[on_right ? 1 : 0]);
     operands.push_back(Dense(op.inputs[on_right ? 0 : 1]));
-    DefineDense(op.outputs[0],
-                Op("plait.SparseMatMul", operands, {{"on_right", on_right ? 1 : 0}}));
+    Define(op.outputs[0], Op("plait.SparseMatMul", operands, {{"on_right", on_right ? 1 : 0}}));
   }
 
   // The gradient of a sparse tensor is that of its values, in its pattern.
@@ -197,9 +180,7 @@ class SparseLowering final : public OpBuilder {
     }
   }
 
-  Graph& graph_;
   absl::flat_hash_map<Value, Values> parts_;  // Of each sparse value that the graph puts together.
-  OpHandle site_;  // The waits, origins and place of whatever is emitted now.
 };
 
 }  // namespace

@@ -19,7 +19,6 @@ cc_library(
         "survey.cc",
         "survey.h",
         "team.cc",
-        "writer.h",
     ],
     hdrs = [
         "batch.h",

@@ -9,7 +9,7 @@
 #include "device/error.h"
 #include "graph/passes/passes.h"
 #include "graph/replicas/collectives.h"
-#include "graph/replicas/writer.h"
+#include "graph/writer.h"
 
 namespace plait {
 namespace {

@@ -9,6 +9,7 @@
 #include "graph/replicas/distributed_values.h"
 #include "graph/replicas/sample_rules.h"
 #include "ops/operands.h"
+#include "ops/registry.h"
 
 namespace plait {
 namespace {

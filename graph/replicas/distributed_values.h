@@ -11,7 +11,7 @@
 
 #include "graph/replicas/survey.h"
 #include "graph/replicas/team.h"
-#include "graph/replicas/writer.h"
+#include "graph/writer.h"
 
 namespace plait {
 

@@ -8,7 +8,7 @@
 #include "graph/passes/passes.h"
 #include "graph/replicas/batch.h"
 #include "graph/replicas/collectives.h"
-#include "graph/replicas/writer.h"
+#include "graph/writer.h"
 
 namespace plait {
 namespace {

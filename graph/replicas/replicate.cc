@@ -12,7 +12,7 @@
 #include "graph/replicas/cargo.h"
 #include "graph/replicas/collectives.h"
 #include "graph/replicas/distribute.h"
-#include "graph/replicas/writer.h"
+#include "graph/writer.h"
 
 namespace plait {
 namespace {
