@@ -1,14 +1,21 @@
 // Each block in turn takes the lowest offset that is free throughout its life. The largest go
 // first, or if that leaves gaps, those that live longest, and then those that stuck out.
+//
+// That is slow once very many blocks are live at once and their gaps are scattered. So it has a
+// budget of effort, past which the blocks are placed as a heap would place them.
 
 #include "executor/packing.h"
 
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <limits>
 #include <numeric>
+#include <optional>
 #include <utility>
 
+#include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
 #include "absl/container/inlined_vector.h"
 
 namespace plait {
@@ -38,6 +45,7 @@ class ByteSet {
   }
 
   bool empty() const { return ranges_.empty(); }
+  int64_t ranges() const { return std::ssize(ranges_); }
   int64_t top() const { return ranges_.back().end; }
 
  private:
@@ -50,7 +58,9 @@ class ByteSet {
 // Which bytes are taken when: a segment tree over time, with node 1 at the root.
 class Occupancy {
  public:
-  explicit Occupancy(int times) : leaves_(std::bit_ceil<uint32_t>(times)), nodes_(2 * leaves_) {}
+  // Each search of a set, or its like, is taken off `effort_left`.
+  Occupancy(int times, int64_t& effort_left)
+      : leaves_(std::bit_ceil<uint32_t>(times)), nodes_(2 * leaves_), effort_left_(effort_left) {}
 
   int64_t Take(const Lifetime& block) {
     taken_.clear();
@@ -66,6 +76,8 @@ class Occupancy {
 
     const int64_t offset = LowestFree(block.bytes);
     ForEachSpanning(block, [&](Node& node) {
+      constexpr int64_t kRangesMovedLikeASearch = 64;
+      effort_left_ -= node.at_some_time.ranges() / kRangesMovedLikeASearch;
       node.throughout.Add(offset, offset + block.bytes);
       for (auto i = &node - nodes_.data(); i > 0; i /= 2) {
         if (!nodes_[i].at_some_time.Add(offset, offset + block.bytes)) break;
@@ -91,12 +103,13 @@ class Occupancy {
   }
 
   // Gives up on the gaps after a while, so that a fragmented arena cannot make this quadratic.
-  int64_t LowestFree(int64_t bytes) const {
+  int64_t LowestFree(int64_t bytes) {
     constexpr int kMostRounds = 64;
     int64_t offset = 0;
     for (int round = 0; round < kMostRounds; ++round) {
       const int64_t tried = offset;
       for (const ByteSet* set : taken_) offset = set->Clear(offset, offset + bytes);
+      effort_left_ -= std::ssize(taken_);
       if (offset == tried) return offset;
     }
     for (const ByteSet* set : taken_) offset = std::max(offset, set->top());
@@ -106,21 +119,88 @@ class Occupancy {
   uint32_t leaves_;
   std::vector<Node> nodes_;
   std::vector<const ByteSet*> taken_;
+  int64_t& effort_left_;
+};
+
+// The free bytes at one time. The last gap has no end.
+class Gaps {
+ public:
+  Gaps() { Insert(0, kEndless); }
+
+  // From the smallest gap that has room.
+  int64_t Take(int64_t bytes) {
+    const auto [size, begin] = *by_size_.lower_bound({bytes, 0});
+    Erase(begin, size);
+    if (size > bytes) Insert(begin + bytes, size - bytes);
+    return begin;
+  }
+
+  void GiveBack(int64_t begin, int64_t bytes) {
+    if (const auto next = sizes_.find(begin + bytes); next != sizes_.end())
+      bytes += Erase(next->first, next->second);
+    if (const auto next = sizes_.upper_bound(begin); next != sizes_.begin()) {
+      const auto [before, size] = *std::prev(next);
+      if (before + size == begin) {
+        bytes += Erase(before, size);
+        begin = before;
+      }
+    }
+    Insert(begin, bytes);
+  }
+
+ private:
+  static constexpr int64_t kEndless = std::numeric_limits<int64_t>::max();
+
+  void Insert(int64_t begin, int64_t size) {
+    sizes_.emplace(begin, size);
+    by_size_.emplace(size, begin);
+  }
+  int64_t Erase(int64_t begin, int64_t size) {
+    sizes_.erase(begin);
+    by_size_.erase({size, begin});
+    return size;
+  }
+
+  absl::btree_map<int64_t, int64_t> sizes_;  // By first byte.
+  absl::btree_set<std::pair<int64_t, int64_t>> by_size_;
 };
 
 int Times(absl::Span<const Lifetime> blocks) {
   return blocks.empty() ? 0 : std::ranges::max(blocks, {}, &Lifetime::last).last + 1;
 }
 
-Packed PackHeaviestFirst(absl::Span<const Lifetime> blocks, absl::Span<const double> weights) {
+// The numbers of the blocks, by rising `key` of each number.
+template <typename Key>
+std::vector<int> SortedBy(absl::Span<const Lifetime> blocks, Key key) {
   std::vector<int> order(blocks.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](int i) { return weights[i]; });
+  std::ranges::stable_sort(order, {}, key);
+  return order;
+}
 
+// Gives up once no effort is left.
+std::optional<Packed> PackHeaviestFirst(absl::Span<const Lifetime> blocks,
+                                        absl::Span<const double> weights, int64_t& effort_left) {
   Packed packed{std::vector<int64_t>(blocks.size())};
-  Occupancy occupancy(Times(blocks));
-  for (int i : order) {
+  Occupancy occupancy(Times(blocks), effort_left);
+  for (int i : SortedBy(blocks, [&](int i) { return -weights[i]; })) {
+    if (effort_left < 0) return std::nullopt;
     packed.offsets[i] = occupancy.Take(blocks[i]);
+    packed.bytes = std::max(packed.bytes, packed.offsets[i] + blocks[i].bytes);
+  }
+  return packed;
+}
+
+Packed PackInOrderOfBirth(absl::Span<const Lifetime> blocks) {
+  const std::vector<int> deaths = SortedBy(blocks, [&](int i) { return blocks[i].last; });
+  auto dead = deaths.begin();
+  Packed packed{std::vector<int64_t>(blocks.size())};
+  Gaps gaps;
+  for (int i : SortedBy(blocks, [&](int i) { return blocks[i].first; })) {
+    for (; blocks[*dead].last < blocks[i].first; ++dead) {
+      if (blocks[*dead].bytes > 0) gaps.GiveBack(packed.offsets[*dead], blocks[*dead].bytes);
+    }
+    packed.offsets[i] = gaps.Take(blocks[i].bytes);
     packed.bytes = std::max(packed.bytes, packed.offsets[i] + blocks[i].bytes);
   }
   return packed;
@@ -139,29 +219,34 @@ std::vector<double> WeighEach(absl::Span<const Lifetime> blocks, Weight weight) 
 }  // namespace
 
 Packed Pack(absl::Span<const Lifetime> blocks) {
-  Packed best =
-      PackHeaviestFirst(blocks, WeighEach(blocks, [](double bytes, double) { return bytes; }));
+  constexpr int64_t kLeastEffort = 8 << 20, kEffortPerBlock = 128;
+  int64_t effort_left = kLeastEffort + kEffortPerBlock * std::ssize(blocks);
+  std::optional<Packed> largest_first = PackHeaviestFirst(
+      blocks, WeighEach(blocks, [](double bytes, double) { return bytes; }), effort_left);
+  if (!largest_first) return PackInOrderOfBirth(blocks);
+  Packed best = *std::move(largest_first);
   const int64_t peak = PeakBytes(blocks);
-  const auto wastes = [&] {
+  const auto worth_retrying = [&] {
     constexpr int64_t kWasteWorthRetrying = 4096;
-    return best.bytes - peak > std::max(peak / 50, kWasteWorthRetrying);
+    return effort_left >= 0 && best.bytes - peak > std::max(peak / 50, kWasteWorthRetrying);
   };
   const auto retry = [&](absl::Span<const double> weights) {
-    Packed other = PackHeaviestFirst(blocks, weights);
+    std::optional<Packed> heaviest_first = PackHeaviestFirst(blocks, weights, effort_left);
+    Packed other = heaviest_first ? *std::move(heaviest_first) : PackInOrderOfBirth(blocks);
     if (other.bytes < best.bytes) best = other;
     return other;
   };
-  if (!wastes()) return best;
+  if (!worth_retrying()) return best;
 
   constexpr int kMostRounds = 3;
   std::vector<double> lives = WeighEach(blocks, [](double, double life) { return life; });
-  for (int round = 0; round < kMostRounds && wastes(); ++round) {
+  for (int round = 0; round < kMostRounds && worth_retrying(); ++round) {
     const Packed packed = retry(lives);
     for (size_t i = 0; i < blocks.size(); ++i) {
       if (packed.offsets[i] + blocks[i].bytes > peak) lives[i] *= 2;
     }
   }
-  if (wastes()) retry(WeighEach(blocks, std::multiplies()));
+  if (worth_retrying()) retry(WeighEach(blocks, std::multiplies()));
   return best;
 }
 

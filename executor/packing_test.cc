@@ -1,6 +1,7 @@
 #include "executor/packing.h"
 
 #include <algorithm>
+#include <map>
 #include <random>
 #include <vector>
 
@@ -72,6 +73,30 @@ TEST(Packing, KeepsLiveBlocksApartAndWastesLittle) {
     needed += PeakBytes(blocks);
   }
   EXPECT_LT(used, 1.1 * needed);
+}
+
+// So many that searching for the lowest gaps is given up.
+TEST(Packing, KeepsVeryManyLongLivedBlocksApart) {
+  constexpr int kCount = 60'000;
+  std::mt19937 random(1);
+  std::vector<Lifetime> blocks;
+  std::vector<std::vector<int>> dying(kCount);
+  for (int i = 0; i < kCount; ++i) {
+    const int last = i + static_cast<int>(random() % (kCount - i));
+    blocks.push_back({static_cast<int64_t>(64 * (1 + random() % 16)), i, last});
+    dying[last].push_back(i);
+  }
+  const auto [offsets, bytes] = Pack(blocks);
+  std::map<int64_t, int64_t> live = {{-1, 0}, {bytes, bytes}};  // Where each begins and ends.
+  for (int i = 0; i < kCount; ++i) {
+    const auto above = live.upper_bound(offsets[i]);
+    ASSERT_NE(above, live.end());
+    ASSERT_LE(std::prev(above)->second, offsets[i]);
+    ASSERT_LE(offsets[i] + blocks[i].bytes, above->first);
+    live[offsets[i]] = offsets[i] + blocks[i].bytes;
+    for (int dead : dying[i]) live.erase(offsets[dead]);
+  }
+  EXPECT_LT(bytes, 1.1 * PeakBytes(blocks));
 }
 
 // Each layer reads a copy of all the results so far, as in a DenseNet.

@@ -164,7 +164,11 @@ class Contents {
 class Verifier {
  public:
   explicit Verifier(const Plan& plan)
-      : plan_(plan), families_(plan.locations.size()), makers_(plan.locations.size(), kNobody) {}
+      : plan_(plan),
+        families_(plan.locations.size()),
+        makers_(plan.locations.size(), kNobody),
+        writes_(plan.locations.size()),
+        last_reads_(plan.locations.size()) {}
 
   absl::Status Run() {
     RETURN_IF_ERROR(order_.Derive(plan_));
@@ -183,6 +187,14 @@ class Verifier {
   }
 
  private:
+  // When a value was read: by which strand, and after how many writes over its family.
+  struct Sighting {
+    friend bool operator==(Sighting, Sighting) = default;
+
+    int strand = kNobody;
+    int64_t writes = 0;
+  };
+
   BufferKind KindOf(const Location& where) const { return plan_.buffers[where.buffer].kind; }
   bool IsWritable(const Location& where) const {
     return KindOf(where) == BufferKind::kArena || KindOf(where) == BufferKind::kOutput;
@@ -332,6 +344,12 @@ class Verifier {
     if (!IsWritable(where)) {
       return sources_[where.buffer] == FamilyOf(value) ? absl::OkStatus() : missing();
     }
+    // To the steps that are yet to be played, all of a strand's so far are alike. So if nothing has
+    // written the bytes meanwhile, a second read adds nothing, and may have many runs to go
+    // through.
+    const bool ordinary = step < std::ssize(plan_.steps) && !order_.Commits(step);
+    const Sighting now = {ordinary ? order_.StrandOf(step) : kNobody, writes_[FamilyOf(value)]};
+    if (std::exchange(last_reads_[value], now) == now && ordinary) return absl::OkStatus();
     return contents_[where.buffer].ForEachRun(where, [&](Contents::History& history) {
       if (history.family != FamilyOf(value) || !order_.Precedes(history.writer, step)) {
         return missing();
@@ -377,6 +395,7 @@ class Verifier {
                                         (family != kNoValue && history.family == family))) {
         return Unsound("steps ", history.writer, " and ", step, " write the same bytes");
       }
+      if (history.family != kNoValue) ++writes_[history.family];
       for (int reader : history.readers) {
         if (reader != step && !order_.Precedes(reader, step)) {
           return Unsound("step ", step, " may overwrite what step ", reader, " reads");
@@ -404,9 +423,11 @@ class Verifier {
   const Plan& plan_;
   Order order_;
   std::vector<Value> families_;
-  std::vector<int> makers_;                  // By value: the step that has it as an output.
-  std::vector<Value> sources_;               // By read-only buffer: the family that it holds.
-  std::set<int> committed_;                  // State variables.
+  std::vector<int> makers_;           // By value: the step that has it as an output.
+  std::vector<int64_t> writes_;       // By family: how often its bytes have been written over.
+  std::vector<Sighting> last_reads_;  // By value.
+  std::vector<Value> sources_;        // By read-only buffer: the family that it holds.
+  std::set<int> committed_;           // State variables.
   absl::btree_map<int, Contents> contents_;  // By buffer.
 };
 
