@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks import chart, contest, machine, million_ops, model_cache, report
+from benchmarks import chart, contest, machine, model_cache, report
 from benchmarks.engines import PEERS, package, peers_of
 from benchmarks.worker import Limits
 from benchmarks.workloads import WORKLOADS, Group
@@ -31,7 +31,6 @@ def _arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("workloads", nargs="*", metavar="WORKLOAD", help=f"any of: {', '.join(WORKLOADS)}")
     add("--extra", action="store_true", help="add the held-out workloads")
-    add("--million", action="store_true", help="also load two programs of a million ops")
     add("--only", choices=["inference", "training"], help="leave out the other kind of workload")
     add("--peers", nargs="+", choices=PEERS, default=list(PEERS), help="default: all")
     add("--threads", type=int, default=min(2, machine.processors()), help="default: %(default)s")
@@ -110,8 +109,6 @@ def main() -> int:
         arguments.json.write_text(json.dumps(dataclasses.asdict(run), indent=2) + "\n")
     if arguments.chart:
         chart.save(run, arguments.chart)
-    if arguments.million:
-        print(f"\n{million_ops.markdown(options.threads)}")
     return int(any(result.failed for result in results))
 
 

@@ -4,7 +4,6 @@ import pkgutil
 from typing import Any
 
 import onnx
-import torch
 
 from benchmarks.model_cache import Arrays
 from benchmarks.workloads import Workload
@@ -14,6 +13,8 @@ Example = tuple[onnx.ModelProto, Arrays]
 
 def generate(workload: Workload, **changes: int) -> Any:
     """The same in every process. `changes` replace some of the workload's arguments."""
+    import torch  # Not every generator needs it.
+
     generator = pkgutil.resolve_name(f"{__name__}.{workload.generator}")
     torch.manual_seed(0)
     return generator(**{**workload.arguments, **changes})
