@@ -78,6 +78,10 @@ Binding Bind(const onnx::AttributeProto& attribute, const Scope& scope) {
   return {};
 }
 
+std::string NameOf(const onnx::NodeProto& node, int index) {
+  return node.name().empty() ? absl::StrCat(node.op_type(), "#", index) : node.name();
+}
+
 absl::Status CheckCall(const onnx::NodeProto& node, const onnx::FunctionProto& function) {
   if (node.input_size() > function.input_size() || node.output_size() > function.output_size()) {
     return Invalid("it has ", node.input_size(), " inputs and ", node.output_size(),
@@ -127,11 +131,17 @@ class Flattener {
   absl::Status CheckRoomForCalls(const OnnxNodes& nodes) const {
     OnnxFunctions functions = functions_;
     double bytes = 0;
-    ForEachNode(nodes, [&](const onnx::NodeProto& node, int) {
+    const auto count = [&](const onnx::NodeProto& node, int /*depth*/) {
       if (const onnx::FunctionProto* function = functions.Find(node))
         bytes += functions.InlinedFootprint(*function).value_or(0);
-    });
-    RETURN_IF_ERROR(CheckRoom(bytes));
+    };
+    for (int index = 0; index < nodes.size(); ++index) {
+      count(nodes[index], 0);
+      for (const onnx::AttributeProto& attribute : nodes[index].attribute())
+        ForEachNode(attribute.g().node(), count);
+      if (const absl::Status room = CheckRoom(bytes); !room.ok())
+        return Within(absl::StrCat("node \"", NameOf(nodes[index], index), "\""), room);
+    }
     return Within("inlining its functions", CheckHostRoom(static_cast<int64_t>(2 * bytes)));
   }
 
@@ -207,8 +217,7 @@ class Flattener {
   absl::Status FlattenNodes(OnnxNodes nodes, Scope& scope, onnx::GraphProto& flat) {
     for (int index = 0; index < nodes.size(); ++index) {
       onnx::NodeProto& node = nodes[index];
-      const std::string name =
-          node.name().empty() ? absl::StrCat(node.op_type(), "#", index) : node.name();
+      const std::string name = NameOf(node, index);
       const auto outputs = node.output();
       RETURN_IF_ERROR(Within(absl::StrCat("node \"", name, "\""),
                              FlattenNode(node, scope.Qualify(name), scope, flat)));
