@@ -89,7 +89,7 @@ def _costs(form: str, ops: int, threads: list[int], check: bool) -> list[Cost]:
 def _row(form: str, threads: int, small: Cost, large: Cost) -> str:
     def cells(before: tuple[float, ...], after: tuple[float, ...], unit: float) -> list[str]:
         pairs = zip(before, after, strict=True)
-        return [f"{b / unit:,.{int(b < 10 * unit)}f} ({b / max(a, 1e-9):.0f}×)" for a, b in pairs]
+        return [f"{b / unit:,.{int(b < 10 * unit)}f} ({b / max(a, 1e-9):.0f}x)" for a, b in pairs]
 
     times = cells(small.cpu_seconds, large.cpu_seconds, 1e-3)
     peaks = cells(small.peak_bytes, large.peak_bytes, 2**20)

@@ -291,8 +291,12 @@ def test_a_terabyte_of_state_is_refused(tmp_path, command):
 @pytest.mark.parametrize("command", ["bench", "inspect", "check"])
 @pytest.mark.parametrize(
     ("count", "elements", "kind"),
-    [(1, TERA, {}), (1, TERA, {"sequence": True}), (1, TERA, {"sparse": True})]
-    + [(64, MACHINE // 32, {})],
+    [
+        (1, TERA, {}),
+        (1, TERA, {"sequence": True}),
+        (1, TERA, {"sparse": True}),
+        (64, MACHINE // 32, {}),
+    ],
 )
 def test_inputs_are_not_made_up_without_room_for_all(tmp_path, command, count, elements, kind):
     def body(b, x):
