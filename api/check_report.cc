@@ -104,8 +104,7 @@ std::string CheckReport::ToString() const {
     lines.push_back(absl::StrCat("the plan is verified, and its kernels match the reference (compared ", kernels, ", worst error ", worst_error, ")"));
   } else {
     constexpr size_t kMostListed = 10;
-    lines.push_back(absl::StrFormat(
-        "%d of %d kernels depart from the reference, beginning with:", failures.size(), kernels));
+    lines.push_back(absl::StrCat(failures.size(), " of ", kernels, " kernels depart from the reference, beginning with:"));
     for (const std::string& failure : absl::MakeSpan(failures).subspan(0, kMostListed)) {
       lines.push_back("  " + failure);
     }

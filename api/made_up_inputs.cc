@@ -5,6 +5,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/match.h"
+#include "device/cpu/cpu_platform.h"
 #include "device/error.h"
 #include "tensor/complex.h"
 #include "tensor/narrow.h"
@@ -35,6 +36,12 @@ absl::StatusOr<TensorType> TypeToMakeUp(const Input& input, const std::optional<
   std::ranges::replace(type.shape, kAnySize, 1);
   RETURN_IF_ERROR(input.sparse ? CheckSparseShape(type.shape) : type.Validate());
   return type;
+}
+
+// About what making up such an input takes. A sparse one has a value and its indices for each row.
+double BytesToMakeUp(const Input& input, const TensorType& type) {
+  if (!input.sparse || type.elements() == 0) return static_cast<double>(type.bytes());
+  return static_cast<double>(HeightOf(type.shape)) * (SizeOf(type.dtype) + 3.0 * sizeof(int64_t));
 }
 
 absl::StatusOr<Tensor> MakeUp(const Input& input, const TensorType& type, uint64_t seed,
@@ -75,8 +82,11 @@ absl::StatusOr<std::vector<std::string>> MakeUpInputs(absl::Span<const Input> de
     return Within(absl::StrCat("input \"", declared[index].name, "\""), status);
   };
   std::vector<TensorType> types;
+  double bytes = 0;
   for (const auto& [index, shape] : wanted) {
     ASSIGN_OR_RETURN(types.emplace_back(), TypeToMakeUp(declared[index], shape), about(index, _));
+    bytes = std::min(bytes + BytesToMakeUp(declared[index], types.back()), 0x1p62);
+    RETURN_IF_ERROR(about(index, CheckHostRoom(static_cast<int64_t>(bytes))));
   }
   std::vector<std::string> descriptions(wanted.size());
   for (size_t i = 0; i < wanted.size(); ++i) {

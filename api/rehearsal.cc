@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <utility>
-#include <unordered_set>
+#include <set>
 
 #include "executor/nan_search.h"
 
@@ -13,8 +13,8 @@ Rehearsal Rehearsal::Of(const Routine& routine, absl::Span<const Tensor> inputs,
                         const Interrupt& interrupt, bool watch_for_nans,
                         const decltype(Routine::Hooks::on_plan)& on_plan) {
   Rehearsal rehearsal = {.inputs = {inputs.begin(), inputs.end()}};
-  std::unordered_set<const PlanCache*> seen;
-  std::unordered_set<std::pair<const PlanCache*, bool>> suspected;
+  std::set<const PlanCache*> seen;
+  std::set<std::pair<const PlanCache*, bool>> suspected;
   std::optional<PlanUse> latest;
   Routine::Hooks hooks = {.commits = false};
   hooks.on_plan = [&](const PlanCache& segment, const auto& executor, auto operands, auto millis) {

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_format.h"
+#include "absl/strings/str_cat.h"
 
 namespace plait {
 namespace {
@@ -34,7 +34,8 @@ std::string EscapeBytes(std::string_view text, std::string_view prefix, std::str
   while (!text.empty()) {
     const size_t length = also.find(text[0]) == std::string_view::npos ? PrintableLength(text) : 0;
     if (length == 0) {
-      absl::StrAppendFormat(&escaped, "%s%02X", prefix, static_cast<uint8_t>(text[0]));
+      const absl::Hex code(static_cast<uint8_t>(text[0]), absl::kZeroPad2);
+absl::StrAppend(&escaped, prefix, absl::AsciiStrToUpper(absl::StrCat(code)));
     }
     escaped += text.substr(0, length);
     text.remove_prefix(std::max<size_t>(length, 1));

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_format.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "device/error.h"
 #include "device/printable.h"
@@ -179,8 +179,7 @@ class NanSearch {
     }
     const Contents& contents = *contents_[source];
     const std::string where =
-        absl::StrFormat("%d of the %d elements of %s, the first at %s", contents.nans,
-                        graph_.type(source).elements(), labels[source],
+        absl::StrCat(contents.nans, " of the ", graph_.type(source).elements(), " elements of ", labels[source], ", the first at ",
                         PositionOf(contents.first_nan, graph_.shape(source)));
     if (producers_[source] < 0) return absl::StrCat(WhenGiven(source), ": ", where);
     const OpHandle& op = graph_.ops[producers_[source]];
@@ -193,7 +192,7 @@ class NanSearch {
       const std::optional<Contents>& held = contents_[input];
       if (!held || std::isnan(held->least)) continue;
       if (std::ranges::count(absl::MakeSpan(op.inputs).first(i), input) > 0) continue;
-      absl::StrAppendFormat(&text, "\n  operand %s is from %g to %g", labels[input], held->least,
+      absl::StrAppend(&text, "\n  operand ", labels[input], " is from ", held->least, " to ",
                             held->greatest);
       if (overflows[input] == kNoValue || producers_[overflows[input]] < 0) continue;
       absl::StrAppend(&text, "; its first infinity comes from ",

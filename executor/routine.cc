@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "device/cpu/cpu_platform.h"
 #include "device/error.h"
 #include "graph/build_ssa.h"
 #include "graph/pipeline.h"
@@ -181,8 +182,10 @@ absl::StatusOr<std::vector<Tensor>> Routine::Run(std::vector<Tensor> inputs,
   Spares<Workspace>::Loan workspace(runtime_.workspaces);
   workspace->recorder = hooks.recorder;
   const absl::Cleanup stop_recording = [&] { workspace->recorder = nullptr; };
+  const ChargeTo charge(runtime_.host());
   Context context = {interrupt, hooks, *workspace};
-  absl::StatusOr<std::vector<Tensor>> outcome = Call(std::move(inputs), context);
+  absl::StatusOr<std::vector<Tensor>> outcome =
+      CatchOutOfMemory([&] { return Call(std::move(inputs), context); });
   RETURN_IF_ERROR(CheckSparseInputs(graph_.declared, sparse, outcome));
   ASSIGN_OR_RETURN(std::vector<Tensor> results, std::move(outcome));
   for (Tensor& result : results) {
@@ -260,24 +263,27 @@ absl::StatusOr<std::vector<Tensor>> Routine::RunOp(const Node& node, std::vector
                                                    Context& context) const {
   const OpHandle& op = *node.op;
   const int num_outputs = static_cast<int>(op.outputs.size());
-  absl::StatusOr<std::vector<Tensor>> results;
-  if (node.blocks.empty()) {
+  const auto evaluate = [&] {
     std::vector<std::optional<Tensor>> given(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (op.inputs[i] != kNoValue) given[i] = std::move(inputs[i]);
     }
     Recorder* recorder = runtime_.RecorderOf(context.workspace);
     const auto begin = recorder ? Timeline::Clock::now() : Timeline::Clock::time_point();
-    results = reference::Evaluate(*op.def, given, op.attrs, num_outputs);
+    auto results = reference::Evaluate(*op.def, given, op.attrs, num_outputs);
     if (recorder) recorder->RecordOp(graph_, SpanSince(begin, &op - graph_.ops.data()));
-  } else {
+    return results;
+  };
+  const auto run_blocks = [&] {
     const Graph& first = node.blocks[0]->graph_;
     const auto captured =
         inputs.end() - (std::ssize(first.inputs) - std::ssize(first.block->inputs));
     Nested blocks(node, {captured, inputs.end()}, context);
     inputs.erase(captured, inputs.end());
-    results = RunControlFlow(*op.def, op.attrs, std::move(inputs), num_outputs, blocks);
-  }
+    return RunControlFlow(*op.def, op.attrs, std::move(inputs), num_outputs, blocks);
+  };
+  absl::StatusOr<std::vector<Tensor>> results =
+      node.blocks.empty() ? CatchOutOfMemory(evaluate) : CatchOutOfMemory(run_blocks);
   if (!results.ok()) return graph_.Blame(op.origins, results.status());
   return results;
 }

@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "device/cpu/cpu_platform.h"
 #include "device/error.h"
 #include "formats/nesting.h"
 #include "formats/onnx_functions.h"
@@ -77,6 +78,10 @@ Binding Bind(const onnx::AttributeProto& attribute, const Scope& scope) {
   return {};
 }
 
+std::string NameOf(const onnx::NodeProto& node, int index) {
+  return node.name().empty() ? absl::StrCat(node.op_type(), "#", index) : node.name();
+}
+
 absl::Status CheckCall(const onnx::NodeProto& node, const onnx::FunctionProto& function) {
   if (node.input_size() > function.input_size() || node.output_size() > function.output_size()) {
     return Invalid("it has ", node.input_size(), " inputs and ", node.output_size(),
@@ -111,6 +116,7 @@ class Flattener {
       for (const std::string& name : node.output()) keep(name, false);
     }
     main_ = &graph;
+    RETURN_IF_ERROR(CheckRoomForCalls(graph.node()));
     RETURN_IF_ERROR(FlattenNodes(std::exchange(*graph.mutable_node(), {}), scope, graph));
     return RenameOutputs(scope, graph);
   }
@@ -119,6 +125,24 @@ class Flattener {
   absl::Status CheckRoom(double bytes) const {
     if (bytes <= room_) return absl::OkStatus();
     return Unsupported("with its functions inlined, the model would take over 2 GiB");
+  }
+
+  // Refuses too many calls before the first is inlined. A faulty one is left for `Inline` to name.
+  absl::Status CheckRoomForCalls(const OnnxNodes& nodes) const {
+    OnnxFunctions functions = functions_;
+    double bytes = 0;
+    const auto count = [&](const onnx::NodeProto& node, int /*depth*/) {
+      if (const onnx::FunctionProto* function = functions.Find(node))
+        bytes += functions.InlinedFootprint(*function).value_or(0);
+    };
+    for (int index = 0; index < nodes.size(); ++index) {
+      count(nodes[index], 0);
+      for (const onnx::AttributeProto& attribute : nodes[index].attribute())
+        ForEachNode(attribute.g().node(), count);
+      if (const absl::Status room = CheckRoom(bytes); !room.ok())
+        return Within(absl::StrCat("node \"", NameOf(nodes[index], index), "\""), room);
+    }
+    return Within("inlining its functions", CheckHostRoom(static_cast<int64_t>(2 * bytes)));
   }
 
   absl::Status Spend(double bytes) {
@@ -193,8 +217,7 @@ class Flattener {
   absl::Status FlattenNodes(OnnxNodes nodes, Scope& scope, onnx::GraphProto& flat) {
     for (int index = 0; index < nodes.size(); ++index) {
       onnx::NodeProto& node = nodes[index];
-      const std::string name =
-          node.name().empty() ? absl::StrCat(node.op_type(), "#", index) : node.name();
+      const std::string name = NameOf(node, index);
       const auto outputs = node.output();
       RETURN_IF_ERROR(Within(absl::StrCat("node \"", name, "\""),
                              FlattenNode(node, scope.Qualify(name), scope, flat)));

@@ -1,9 +1,9 @@
 #include "report/plan_text.h"
 
+#include <algorithm>
 #include <array>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "graph/dump.h"
 
@@ -38,6 +38,9 @@ std::string PlanText(const Graph& graph, const Plan& plan) {
   const auto result = [&](std::string* out, Value value) {
     absl::StrAppend(out, labels[value], " in ", LocationText(plan, plan.locations[value]));
   };
+  const auto padded = [](std::string_view word, size_t width) {
+    return absl::StrCat(word, std::string(width - std::min(width, word.size()) + 1, ' '));
+  };
   std::string text;
   for (int index = 0; const Strand& strand : plan.strands) {
     absl::StrAppend(&text, "strand ", index++, strand.commits ? ", the commit" : "");
@@ -52,8 +55,7 @@ std::string PlanText(const Graph& graph, const Plan& plan) {
                     absl::StrJoin(strand.successors, ", "), "\n");
     for (int i = strand.begin; i < strand.end; ++i) {
       const Step& step = plan.steps[i];
-      absl::StrAppendFormat(&text, "  %-20s %-12s %s", graph.ops[step.op].def->name,
-                            step.kernel ? KernelText(*step.kernel) : "free",
+      absl::StrAppend(&text, "  ", padded(graph.ops[step.op].def->name, 20), padded(step.kernel ? KernelText(*step.kernel) : "free", 12),
                             absl::StrJoin(step.outputs, ", ", result));
       if (step.collective >= 0) {
         absl::StrAppend(&text, ", collective ", step.collective, ": ",

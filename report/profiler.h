@@ -5,9 +5,10 @@
 
 #include <map>
 #include <tuple>
+#include <unordered_map>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/hash/hash.h"
 #include "absl/types/span.h"
 #include "executor/timeline.h"
 #include "report/inspection.h"
@@ -51,7 +52,7 @@ class Profiler final : public Recorder {
 
   std::vector<double> totals_;  // By run.
   std::vector<Tally> tallies_;
-  absl::flat_hash_map<Key, size_t> indices_;
+  std::unordered_map<Key, size_t, absl::Hash<Key>> indices_;
   std::map<const Plan*, std::vector<Timeline>> timelines_;  // By run.
 };
 
