@@ -40,8 +40,7 @@ absl::StatusOr<Tensor> Concatenate(absl::Span<const Tensor> pieces, int64_t axis
     const int64_t count = piece.shape()[along];
     whole.Slice(along, std::exchange(start, start + count), count).CopyFrom(piece);
   }
-  OwnCharacters({&whole, 1});
-  return whole;
+  return whole.dtype() == DType::kString ? whole.Clone() : whole;
 }
 
 absl::StatusOr<Tensor> Stack(absl::Span<const Tensor> pieces, int64_t axis) {

@@ -81,8 +81,7 @@ absl::StatusOr<Tensor> SliceList::Take(absl::Span<const int64_t> positions) cons
       std::memcpy(std::exchange(to, to + bytes), from + position * bytes, bytes);
     }
   }
-  OwnCharacters({&result, 1});
-  return result;
+  return type.dtype == DType::kString ? result.Clone() : result;
 }
 
 void RegisterSelectionOps(std::vector<OpDef>& ops) {

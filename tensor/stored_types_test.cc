@@ -102,6 +102,15 @@ TEST(StringsTest, CopiesOwnTheirCharactersAndViewsBorrowThem) {
   }
 }
 
+TEST(StringsTest, ManyAndLongOnesAreMadeWhole) {
+  const auto word = [](int64_t i) {
+    return std::string(i % 7 * 5000, static_cast<char>('a' + i % 26));
+  };
+  const Tensor words =
+      MakeStrings({100}, [&](int64_t i, std::string& out) { out += word(i); }).value();
+  for (int64_t i = 0; i < 100; ++i) EXPECT_TRUE(words.span<std::string_view>()[i] == word(i)) << i;
+}
+
 TEST(StringsTest, AViewOutlivesItsTensor) {
   const Tensor last = Tensor::Vector<std::string_view>({"a", "b", "c"}).Slice(0, 2, 1);
   EXPECT_EQ(WordsOf(last), Words{"c"});

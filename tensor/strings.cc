@@ -21,16 +21,24 @@ const Utf8Codec& Utf8() { return std::use_facet<Utf8Codec>(std::locale::classic(
 absl::StatusOr<Tensor> MakeStrings(Shape shape,
                                    absl::FunctionRef<void(int64_t, std::string&)> append) {
   ASSIGN_OR_RETURN(const Tensor views, Tensor::Allocate({DType::kString, std::move(shape)}));
-  const auto kept = std::make_shared<std::pair<Buffer, std::string>>(views.buffer(), "");
-  std::string& characters = kept->second;
-  std::vector<size_t> ends = {0};
-  for (int64_t i = 0; i < views.elements(); ++i) {
-    append(i, characters);
-    ends.push_back(characters.size());
-  }
-  for (size_t i = 0; std::string_view & text : views.span<std::string_view>()) {
-    text = {characters.data() + ends[i], ends[i + 1] - ends[i]};
-    ++i;
+  // The characters move to buffers a batch at a time, so that too many of them are refused.
+  constexpr size_t kBatchBytes = 64 << 10;
+  const auto kept = std::make_shared<std::vector<Buffer>>(1, views.buffer());
+  std::string characters;
+  std::vector<size_t> ends;
+  for (int64_t i = 0, count = views.elements(); i < count; characters.clear()) {
+    std::string_view* text = views.data<std::string_view>() + i;
+    for (ends = {0}; i < count && characters.size() < kBatchBytes; ++i) {
+      append(i, characters);
+      ends.push_back(characters.size());
+    }
+    ASSIGN_OR_RETURN(const Tensor batch,
+                     Tensor::Allocate({DType::kUint8, {std::ssize(characters) + 1}}));
+    std::ranges::copy(characters, batch.data<char>());
+    for (size_t j = 1; j < ends.size(); ++j) {
+      *text++ = {batch.data<char>() + ends[j - 1], ends[j] - ends[j - 1]};
+    }
+    kept->push_back(batch.buffer());
   }
   return Tensor::Wrap(views.type(), views.data(), kept);
 }

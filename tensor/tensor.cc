@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <string>
+#include <new>
 #include <string_view>
 
 #include "absl/status/status_macros.h"
@@ -26,16 +26,22 @@ std::vector<To> Convert(const Tensor& tensor) {
   });
 }
 
-// The dense `strings`, made to point into characters that their own buffer keeps.
-Tensor WithOwnCharacters(const Tensor& strings) {
-  const auto kept = std::make_shared<std::pair<Buffer, std::string>>(strings.buffer(), "");
-  std::string& characters = kept->second;
-  for (std::string_view text : strings.span<std::string_view>()) characters += text;
-  const char* next = characters.data();
-  for (std::string_view& text : strings.span<std::string_view>()) {
-    text = {std::exchange(next, next + text.size()), text.size()};
+// The dense `strings`, made to point into characters that their own buffer keeps. Many may share
+// the same ones until then, so those can take far more memory than the views do.
+absl::StatusOr<Tensor> WithOwnCharacters(const Tensor& strings) {
+  size_t bytes = 0;
+  for (std::string_view text : strings.span<std::string_view>()) {
+    if (__builtin_add_overflow(bytes, text.size(), &bytes)) bytes = SIZE_MAX;
   }
-  return Tensor::Wrap(strings.type(), strings.data(), kept);
+  ASSIGN_OR_RETURN(Buffer characters, HostContext().Allocate(bytes));
+  char* next = static_cast<char*>(characters.handle);
+  for (std::string_view& text : strings.span<std::string_view>()) {
+    char* const start = std::exchange(next, std::ranges::copy(text, next).out);
+    text = text.empty() ? "" : std::string_view(start, next);
+  }
+  return Tensor::Wrap(
+      strings.type(), strings.data(),
+      std::make_shared<std::pair<Buffer, Buffer>>(strings.buffer(), std::move(characters)));
 }
 
 }  // namespace
@@ -64,8 +70,9 @@ Tensor Tensor::FromBytes(TensorType type, const void* data, size_t bytes) {
   CHECK_EQ(type.bytes(), bytes);
   auto storage = std::make_shared<uint64_t[]>(bytes / sizeof(uint64_t) + 1);
   if (bytes > 0) std::memcpy(storage.get(), data, bytes);
-  const Tensor tensor = Wrap(std::move(type), storage.get(), storage);
-  return tensor.dtype() == DType::kString ? WithOwnCharacters(tensor) : tensor;
+  Tensor tensor = Wrap(std::move(type), storage.get(), storage);
+  OwnCharacters({&tensor, 1});
+  return tensor;
 }
 
 void Tensor::CheckDense(DType dtype) const {
@@ -148,7 +155,10 @@ Tensor Tensor::Broadcast(Shape shape) const {
 
 void OwnCharacters(absl::Span<Tensor> results) {
   for (Tensor& result : results) {
-    if (result.dtype() == DType::kString) result = WithOwnCharacters(result);
+    if (result.dtype() != DType::kString) continue;
+    absl::StatusOr<Tensor> owning = WithOwnCharacters(result);
+    if (!owning.ok()) throw std::bad_alloc();
+    result = *std::move(owning);
   }
 }
 

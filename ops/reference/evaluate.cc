@@ -74,7 +74,10 @@ absl::StatusOr<std::vector<Tensor>> EvaluatePrimitive(const OpContext& op) {
   ASSIGN_OR_RETURN(const Tensor scratch,
                    Tensor::Allocate({DType::kUint8, {kernel->traits().scratch_bytes}}));
   RETURN_IF_ERROR(kernel->Run({inputs.data(), outputs.data(), scratch.data(), nullptr}));
-  OwnCharacters(absl::MakeSpan(results));
+  for (Tensor& result : results) {
+    if (result.dtype() != DType::kString) continue;
+    ASSIGN_OR_RETURN(result, result.Clone());  // It has borrowed its characters.
+  }
   return results;
 }
 
