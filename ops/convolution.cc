@@ -89,7 +89,7 @@ absl::StatusOr<Transposition> ResolveTransposition(const OpContext& op) {
     }
   }
   const std::string& auto_pad = op.attrs.String("auto_pad");
-  Shape margins(2 * rank + 4, 0);
+  Shape margins(2 * rank + 4, 0), image;
   for (size_t i = 0; i < rank; ++i) {
     WindowAxis& axis = window[i];
     if (input[i] < 1 || input[i] > INT32_MAX) return Invalid("bad sizes: ", op.Describe(0));
@@ -110,6 +110,12 @@ absl::StatusOr<Transposition> ResolveTransposition(const OpContext& op) {
     axis.output = input[i];
     margins[rank + 4 + i] = axis.pad_end - after;
     if (axis.input < 1) return Invalid("the pads leave nothing of spatial axis ", i);
+    image.push_back(axis.input);
+  }
+  // The pads that `output_shape` implies have the limits of any others.
+  if (!stated.empty()) {
+    const Attributes implied = ConvAttributes(window, 1).With({{"auto_pad", "NOTSET"}});
+    RETURN_IF_ERROR(ResolveWindow(implied, image, kernel).status());
   }
   return Transposition{std::move(window), std::move(margins)};
 }

@@ -103,7 +103,10 @@ class Contraction {
     for (const Factor& factor : factors) Note(factor.labels, 1);
     Note(equation_.output, 1);
     Factor product = SumOutOwn(factors[0]);
-    for (size_t i = 1; i < factors.size(); ++i) product = Multiply(product, SumOutOwn(factors[i]));
+    for (size_t i = 1; i < factors.size(); ++i) {
+      product = Multiply(product, SumOutOwn(factors[i]));
+      if (!b_.status().ok()) return kNoValue;  // It may have more elements than can be counted.
+    }
     const auto in_product = [&](int64_t label) { return Holds(product.labels, label); };
     return b_.Reshape(Arrange(product, {Select(equation_.output, in_product)}), op_.output().shape);
   }

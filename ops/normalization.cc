@@ -35,6 +35,11 @@ Value SumOfNeighbours(OpBuilder& b, const OpContext& op, Value x, int64_t back, 
 Values LrnGradient(Backward& g) {
   OpBuilder& b = g.b;
   const int64_t size = g.op.attrs.Int("size");
+  constexpr int64_t kWidestWindow = 2048;  // Each of its channels takes four ops.
+  if (std::min(size, 2 * g.op.shape(0)[1]) > kWidestWindow) {
+    b.Fail(Unsupported("its gradient takes a size of at most ", kWidestWindow, ", not ", size));
+    return {kNoValue};
+  }
   const double scale = g.op.attrs.Float("alpha") / static_cast<double>(size);
   const double beta = g.op.attrs.Float("beta");
   const Value squares =

@@ -187,7 +187,8 @@ Value OpBuilder::Transpose(Value x, Dims permutation) {
 }
 
 Value OpBuilder::Reshape(Value x, Dims shape) {
-  const Attributes attrs = NumElements(shape) == 0 ? Attributes{{"allowzero", 1}} : Attributes();
+  const bool empty = std::ranges::count(shape, 0) > 0;  // The sizes are not yet known to be valid.
+  const Attributes attrs = empty ? Attributes{{"allowzero", 1}} : Attributes();
   return Op("Reshape", {x, IntList(shape)}, attrs);
 }
 

@@ -35,19 +35,19 @@ Values MaxPoolGradient(Backward& g) {
   return {ChannelsFirst(g.b, "plait.MaxPoolGradient", {g.x(), g.dy()}, PoolWindow(g.op))};
 }
 
-// How many taps each window along `axis` averages over. It is 1 where there are none.
-Tensor CountTaps(const WindowAxis& axis, bool with_padding) {
-  std::vector<double> counts;
-  for (int64_t origin = -axis.pad_begin; std::ssize(counts) < axis.output; origin += axis.stride) {
-    const auto before = [&](int64_t limit) {
-      return std::clamp<int64_t>((limit - origin + axis.dilation - 1) / axis.dilation, 0,
-                                 axis.kernel);
-    };
-    const int64_t taps =
-        with_padding ? before(axis.input + axis.pad_end) : before(axis.input) - before(0);
-    counts.push_back(static_cast<double>(std::max<int64_t>(taps, 1)));
-  }
-  return Tensor::Vector<double>(counts);
+// An i64 vector of how many taps each window along `axis` averages over, or 1 where there are none.
+Value CountTaps(OpBuilder& b, const WindowAxis& axis, bool with_padding) {
+  const auto with = [&](std::string_view type, Value x, int64_t number) {
+    return b.Op(type, {x, b.IntList({number})});
+  };
+  const Value behind = with("Mul", Iota(b, axis.output), -axis.stride);
+  const auto before = [&](int64_t limit) {
+    const Value room = with("Add", behind, limit + axis.pad_begin + axis.dilation - 1);
+    return with("Min", with("Max", with("Div", room, axis.dilation), 0), axis.kernel);
+  };
+  const Value taps = with_padding ? before(axis.input + axis.pad_end)
+                                  : b.Op("Sub", {before(axis.input), before(0)});
+  return with("Max", taps, 1);
 }
 
 // Each channel is convolved on its own with a window of ones.
@@ -60,8 +60,8 @@ Values AveragePoolGradient(Backward& g) {
   for (size_t i = 0; i < window.size(); ++i) {
     Shape along(window.size() - i, 1);
     along[0] = window[i].output;
-    const Tensor taps = CountTaps(window[i], g.op.attrs.Int("count_include_pad") != 0);
-    counts = b.Op("Mul", {counts, b.Constant(taps.Reshape(along))});
+    const Value taps = CountTaps(b, window[i], g.op.attrs.Int("count_include_pad") != 0);
+    counts = b.Op("Mul", {counts, b.Reshape(b.Cast(taps, DType::kFloat64), along)});
     ones.shape.push_back(window[i].kernel);
   }
   const Value shares = b.Op("Div", {g.dy(), b.Cast(counts, ones.dtype)});

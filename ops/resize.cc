@@ -126,38 +126,44 @@ double Nearest(std::string_view rounding, double x) {
   return rounding == "round_prefer_floor" ? std::ceil(x - 0.5) : std::floor(x + 0.5);
 }
 
-// For each output position, `taps` inputs and their weights.
+// For each output position, some inputs and their weights.
 struct Filter {
-  Filter(const Attributes& attrs, const ResizedAxis& a) {
-    const std::string& mode = attrs.String("mode");
+  static absl::StatusOr<Filter> Of(const Attributes& attrs, const ResizedAxis& a) {
+    const bool nearest = attrs.String("mode") == "nearest", cubic = attrs.String("mode") == "cubic";
+    const std::string& transform = attrs.String("coordinate_transformation_mode");
+    const std::string& rounding = attrs.String("nearest_mode");
+    const double slope = attrs.Float("cubic_coeff_a");
+    const bool excludes = attrs.Int("exclude_outside") != 0;
     const double stretch = attrs.Int("antialias") != 0 ? std::min(a.scale, 1.0) : 1;
-    if (mode != "nearest")
-      taps = 2 * static_cast<int64_t>(std::ceil((mode == "cubic" ? 2 : 1) / stretch));
+    const int64_t taps =
+        nearest ? 1 : 2 * static_cast<int64_t>(std::ceil((cubic ? 2 : 1) / stretch));
+
+    Filter filter;
+    ASSIGN_OR_RETURN(filter.indices, Tensor::Allocate({DType::kInt64, {a.output, taps}}));
+    ASSIGN_OR_RETURN(filter.weights, Tensor::Allocate({DType::kFloat64, {a.output, taps}}));
+    ASSIGN_OR_RETURN(filter.outside, Tensor::Allocate({DType::kBool, {a.output}}));
     const auto last = static_cast<double>(a.input - 1);
     for (int64_t position = 0; position < a.output; ++position) {
-      const double exact = SourceOf(attrs.String("coordinate_transformation_mode"), a, position);
-      outside.push_back(exact < 0 || exact > last);
-      const double x = std::clamp(exact, -1.0, last + 1);
-      const double first =
-          taps == 1 ? Nearest(attrs.String("nearest_mode"), x) : std::floor(x) + 1 - taps / 2.0;
+      const double exact = SourceOf(transform, a, position);
+      filter.outside.data<bool>()[position] = !(exact >= 0 && exact <= last);
+      const double x = std::isnan(exact) ? 0 : std::clamp(exact, -1.0, last + 1);
+      const double first = nearest ? Nearest(rounding, x) : std::floor(x) + 1 - taps / 2.0;
+      const absl::Span<double> weights(filter.weights.data<double>() + position * taps, taps);
       for (int64_t tap = 0; tap < taps; ++tap) {
         const double within = std::clamp(first + tap, 0.0, last);
         const double distance = std::abs(first + tap - x) * stretch;
-        const double weight = mode == "cubic" ? CubicWeight(attrs.Float("cubic_coeff_a"), distance)
-                                              : std::max(1 - distance, 0.0);
-        indices.push_back(static_cast<int64_t>(within));
-        weights.push_back(within != first + tap && attrs.Int("exclude_outside") != 0 ? 0 : weight);
+        const double weight = cubic ? CubicWeight(slope, distance) : std::max(1 - distance, 0.0);
+        filter.indices.data<int64_t>()[position * taps + tap] = static_cast<int64_t>(within);
+        weights[tap] = within != first + tap && excludes ? 0 : weight;
       }
-      const absl::Span<double> own = absl::MakeSpan(weights).last(taps);
-      const double sum = std::accumulate(own.begin(), own.end(), 0.0);
-      for (double& weight : own) weight /= sum == 0 ? 1 : sum;
+      const double sum = std::accumulate(weights.begin(), weights.end(), 0.0);
+      for (double& weight : weights) weight /= sum == 0 ? 1 : sum;
     }
+    return filter;
   }
 
-  int64_t taps = 1;
-  std::vector<int64_t> indices;
-  std::vector<double> weights;
-  std::vector<uint8_t> outside;
+  Tensor indices, weights;  // Each is [positions, taps].
+  Tensor outside;           // Whether each position lies outside the input.
 };
 
 // With channels last, a Gather moves whole pixels, and the convolutions around it need no
@@ -200,23 +206,22 @@ Values DecomposeResize(OpBuilder& b, const OpContext& op, const OpCall& call) {
   x = b.Transpose(x, order);
   Value outside = kNoValue;
   for (const ResizedAxis& a : axes) {
-    const Filter filter(op.attrs, a);
+    const absl::StatusOr<Filter> filter = Filter::Of(op.attrs, a);
+    b.Fail(filter.status());
+    if (!b.status().ok()) return {kNoValue};
     const int64_t axis = position[a.axis];
     Shape along(op.type(0).rank() - axis, 1);
     along[0] = a.output;
     if (op.attrs.String("coordinate_transformation_mode") == "tf_crop_and_resize") {
-      const Value here =
-          b.Cast(b.Constant(Tensor::Of<uint8_t>(along, filter.outside)), DType::kBool);
+      const Value here = b.Constant(filter->outside.Reshape(along));
       outside = outside == kNoValue ? here : b.Op("Or", {outside, here});
     }
-    const Shape table = filter.taps == 1 ? Shape{a.output} : Shape{a.output, filter.taps};
-    const Value indices = b.Constant(Tensor::Of<int64_t>(table, filter.indices));
-    if (filter.taps == 1) {
-      x = b.Op("Gather", {x, indices}, {{"axis", axis}});
+    if (op.attrs.String("mode") == "nearest") {
+      x = b.Op("Gather", {x, b.Constant(filter->indices.Reshape({a.output}))}, {{"axis", axis}});
       continue;
     }
-    const Value weights = b.Cast(b.Constant(Tensor::Of<double>(table, filter.weights)),
-                                 rounds ? blended : op.dtype(0));
+    const Value indices = b.Constant(filter->indices);
+    const Value weights = b.Cast(b.Constant(filter->weights), rounds ? blended : op.dtype(0));
     x = b.Op("plait.Resample", {x, indices, weights}, {{"axis", axis}});
   }
   if (rounds) x = b.Cast(b.Op("Round", {x}), op.dtype(0));

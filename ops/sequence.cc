@@ -17,8 +17,8 @@ namespace {
 using Tensors = std::vector<Tensor>;
 using Items = absl::Span<const Tensor>;
 
-// An empty tensor can be split into any number of pieces.
-constexpr int64_t kMostPieces = int64_t{1} << 24;
+// A piece takes some 200 bytes of the heap, even if it is empty.
+constexpr int64_t kMostPieces = int64_t{1} << 20;
 
 constexpr DTypeClass kSequences = {[](DType t) { return t == DType::kSequence; }, "a sequence"};
 constexpr DTypeClass kTensors = {IsElement, "a tensor"};
@@ -120,6 +120,7 @@ absl::StatusOr<Tensors> SplitIntoItems(const OpContext& op) {
   const Tensor& whole = *op.constant(0);
   const bool keeps_axis = op.has_input(1) || op.attrs.Int("keepdims") != 0;
   Tensors items;
+  items.reserve(sizes.size());
   for (int64_t start = 0; int64_t size : sizes) {
     ASSIGN_OR_RETURN(items.emplace_back(), keeps_axis ? whole.Slice(axis, start, size).Dense()
                                                       : Pick(whole, axis, start));

@@ -12,6 +12,9 @@ namespace {
 // Small enough that a product of two, plus a tensor's size, cannot overflow.
 constexpr int64_t kLimit = std::numeric_limits<int32_t>::max();
 
+// Along one axis. A plan keeps the taps of each such window, where all the others share theirs.
+constexpr int64_t kMostOverhangingWindows = 1 << 20;
+
 absl::Status CheckList(std::string_view name, Dims values, size_t count, int64_t least) {
   const auto in_range = [&](int64_t value) { return least <= value && value <= kLimit; };
   if (values.size() == count && std::ranges::all_of(values, in_range)) return absl::OkStatus();
@@ -63,6 +66,11 @@ absl::StatusOr<Window> ResolveWindow(const Attributes& attrs, Dims input, Dims k
       // With rounding up, no window starts in the trailing padding.
       if (ceil_mode)
         a.output = std::min(a.output, (a.input + a.pad_begin + a.stride - 1) / a.stride);
+    }
+    if (std::min(a.output, (a.pad_begin + a.pad_end) / a.stride) > kMostOverhangingWindows) {
+      return Unsupported("at most ", kMostOverhangingWindows,
+                         " windows may reach into the padding ", "of spatial axis ", i,
+                         ", which is ", a.pad_begin, " and ", a.pad_end);
     }
     window.push_back(a);
   }

@@ -1,3 +1,5 @@
+#include "ops/convolution.h"
+
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -11,8 +13,6 @@ namespace plait::reference {
 namespace {
 
 constexpr int64_t kDoubleSize = sizeof(double);
-
-Dims Spatial(Dims shape) { return shape.subspan(2); }
 
 // What convolution and pooling share: a window that slides over each plane of the input.
 struct Sliding {

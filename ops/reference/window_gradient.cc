@@ -17,7 +17,6 @@ struct Geometry {
         images(op.shape(0)[0]),
         pixels(NumElements(op.attrs.IntList("image"))),
         windows(NumElements(op.attrs.IntList("windows"))),
-        taps(NumElements(op.attrs.IntList("kernel_shape"))),
         channels(op.shape(0).back()) {}
 
   template <typename Visitor>
@@ -26,17 +25,20 @@ struct Geometry {
   }
 
   Window window;
-  int64_t images, pixels, windows, taps, channels;
+  int64_t images, pixels, windows, channels;
 };
+
+// Of a tensor of patches. A pool's window may have more than an integer can count.
+int64_t TapsIn(const TensorType& patches) { return patches.shape[patches.rank() - 2]; }
 
 std::unique_ptr<Kernel> CreatePatches(const OpContext& op) {
   return MakeKernel(
-      {}, [s = Geometry(op), bytes = op.output().bytes(),
+      {}, [s = Geometry(op), taps = TapsIn(op.output()), bytes = op.output().bytes(),
            pixel_bytes = op.shape(0).back() * SizeOf(op.dtype(0))](const KernelArgs& args) {
         FillBytes(args.output<char>(), bytes, nullptr, 1);
         for (int64_t i = 0; i < s.images * s.windows; ++i) {
           s.ForEachTapAt(i % s.windows, [&](int64_t tap, int64_t pixel) {
-            CopyBytes(args.output<char>() + (i * s.taps + tap) * pixel_bytes,
+            CopyBytes(args.output<char>() + (i * taps + tap) * pixel_bytes,
                       args.input<char>(0) + (i / s.windows * s.pixels + pixel) * pixel_bytes,
                       pixel_bytes);
           });
@@ -62,15 +64,15 @@ std::unique_ptr<Kernel> SummingIntoImages(const OpContext& op, Add add) {
 }
 
 std::unique_ptr<Kernel> CreateSumPatches(const OpContext& op) {
-  return SummingIntoImages(
-      op, [patches = View<double>(op.type(0))](const KernelArgs& args, const Geometry& s,
-                                               int64_t image, int64_t window, double* sums) {
-        s.ForEachTapAt(window, [&](int64_t tap, int64_t pixel) {
-          double* sum = sums + pixel * s.channels;
-          patches.ForEach(args.input(0), ((image * s.windows + window) * s.taps + tap) * s.channels,
-                          s.channels, [&](double x) { *sum++ += x; });
-        });
-      });
+  return SummingIntoImages(op, [patches = View<double>(op.type(0)), taps = TapsIn(op.type(0))](
+                                   const KernelArgs& args, const Geometry& s, int64_t image,
+                                   int64_t window, double* sums) {
+    s.ForEachTapAt(window, [&](int64_t tap, int64_t pixel) {
+      double* sum = sums + pixel * s.channels;
+      patches.ForEach(args.input(0), ((image * s.windows + window) * taps + tap) * s.channels,
+                      s.channels, [&](double x) { *sum++ += x; });
+    });
+  });
 }
 
 std::unique_ptr<Kernel> CreateMaxPoolGradient(const OpContext& op) {
