@@ -116,6 +116,7 @@ absl::Status MakeResultsDense(const onnx::GraphProto& graph, Program& program) {
     if (!info.type().has_sparse_tensor_type()) dense.insert(info.name());
   }
   absl::flat_hash_set<std::string> sparse;
+  int64_t room = kMostImplicitDenseBytes;
   for (auto& [name, value] : program.constants) {
     if (!IsSparse(value)) continue;
     sparse.insert(name);
@@ -123,6 +124,10 @@ absl::Status MakeResultsDense(const onnx::GraphProto& graph, Program& program) {
     const SparseTensor parts = AsSparse(value);
     RETURN_IF_ERROR(Within(absl::StrCat("output \"", name, "\""),
                            CheckImplicitDense(parts.values.dtype(), parts.shape)));
+    if ((room -= NumElements(parts.shape) * SizeOf(parts.values.dtype())) < 0) {
+      return Unsupported("output \"", name, "\": the sparse initializers that are outputs take ",
+                         "over 1 GiB together as dense tensors: declare them sparse");
+    }
     ASSIGN_OR_RETURN(value, DenseFromSparse(parts));
   }
   for (const Input& input : block.inputs) {

@@ -83,11 +83,18 @@ absl::Status CheckCall(const onnx::NodeProto& node, const onnx::FunctionProto& f
                    " outputs, but the function has ", function.input_size(), " and ",
                    function.output_size());
   }
+  absl::flat_hash_set<std::string_view> known(function.attribute().begin(),
+                                              function.attribute().end());
+  for (const onnx::AttributeProto& fallback : function.attribute_proto())
+    known.insert(fallback.name());
+  absl::flat_hash_set<std::string_view> seen;
   for (const onnx::AttributeProto& given : node.attribute()) {
-    if (std::ranges::count(function.attribute(), given.name()) == 0 &&
-        std::ranges::count(function.attribute_proto(), given.name(), &onnx::AttributeProto::name) ==
-            0) {
+    if (!known.contains(given.name())) {
       return Invalid("the function has no attribute \"", given.name(), "\"");
+    }
+    // `Bind` would follow each, at every depth of calls.
+    if (!seen.insert(given.name()).second) {
+      return Invalid("attribute \"", given.name(), "\" is repeated");
     }
   }
   return absl::OkStatus();

@@ -92,6 +92,8 @@ class SequenceSlicer {
     const int64_t* axis = std::get_if<int64_t>(attrs.Find("axis"));
     if (sizes == nullptr || axis == nullptr || returned_.contains(split.outputs[0]))
       return std::nullopt;
+    if (sizes->elements() > pieces_left_) return std::nullopt;
+    pieces_left_ -= sizes->elements();
     std::vector<std::pair<Op*, int64_t>> reads;
     for (Op* reader : readers_[split.outputs[0]]) {
       const Tensor* position = reader->type == "SequenceAt" ? Argument(*reader) : nullptr;
@@ -155,6 +157,8 @@ class SequenceSlicer {
 
   Program& model_;
   int names_ = 0;
+  // Each piece gets a name, and any number of ops may share one list of sizes.
+  int64_t pieces_left_ = 1 << 20;
   std::set<std::string> taken_;
   std::set<std::string> returned_;
   std::map<std::string, Tensor> integers_;

@@ -396,6 +396,22 @@ TEST(OnnxFunctions, AreRefusedByTheNameOfTheCall) {
   }
 }
 
+TEST(OnnxFunctions, AreRefusedARepeatedAttribute) {
+  const std::string twice = "attribute { name: 'k' type: INT } attribute { name: 'k' type: INT }";
+  EXPECT_EQ(
+      Imported(Node("F", "x", "y", twice), Function("F", "attribute: 'k'" + Node("A", "p", "q"))),
+      "node \"F#0\": attribute \"k\" is repeated");
+}
+
+TEST_F(OnnxTest, LimitsWhatSparseOutputsTakeTogether) {
+  const auto output = [](std::string_view name, int64_t bytes) {
+    return absl::StrCat("output { name: '", name, "' } sparse_initializer { dims: ", bytes,
+                        " values { data_type: 2 dims: 0 name: '", name, "' } }");
+  };
+  EXPECT_THAT(Imported(output("a", 1) + output("b", 1 << 30)),
+              AllOf(StartsWith("output \"b\""), HasSubstr("over 1 GiB together")));
+}
+
 // Protobuf defines messages that are laid end to end as their merge.
 TEST_F(OnnxTest, ReadsInitializersFromEachPartOfAFileAndKeepsNoneOfIt) {
   Write("m.onnx", Model(R"(initializer { data_type: 2 dims: 2 raw_data: "ab" name: "a" })") +
