@@ -132,6 +132,11 @@ cc_library(
     ],
 )
 
+filegroup(
+    name = "stored_data",
+    srcs = glob(["testdata/*"]),
+)
+
 cc_test(
     name = "formats_test",
     size = "small",

@@ -77,12 +77,20 @@ bool IsOwn(const SafetensorsMetadata::value_type& pair) {
   return pair.first.starts_with(kOwnKeyPrefix);
 }
 
+absl::Status RefuseNewerCheckpoint(std::string_view stated) {
+  int64_t version = 0;
+  if (!absl::SimpleAtoi(stated, &version) || version <= kCheckpointVersion) return absl::OkStatus();
+  return Unsupported("the checkpoint has format version ", version,
+                     ", and this Plait reads up to version ", kCheckpointVersion);
+}
+
 absl::StatusOr<Checkpoint> ReadAndVerify(const std::filesystem::path& path) {
   ASSIGN_OR_RETURN(const Bytes bytes, CopyOfFile(path));
   if (bytes.view.empty()) return Damaged("the file is empty");
   Checkpoint file;
   absl::StatusOr<std::vector<NamedTensor>> tensors = ParseSafetensors(bytes, &file.metadata);
   if (!tensors.ok()) {
+    RETURN_IF_ERROR(RefuseNewerCheckpoint(file.metadata[kVersionKey]));  // It may have new dtypes.
     const bool other_cause =
         absl::IsResourceExhausted(tensors.status()) || !RecognizeFormat(bytes.view).empty();
     return other_cause ? tensors.status() : Damaged(tensors.status().message());
@@ -95,11 +103,7 @@ absl::StatusOr<Checkpoint> ReadAndVerify(const std::filesystem::path& path) {
   const std::string current = absl::StrCat(kCheckpointVersion);
   const std::string stated = std::exchange(file.metadata[kVersionKey], current);
   const bool sound = file.metadata[kHeaderSumKey] == SumOfHeader(file);
-  if (int version = 0;
-      !sound && absl::SimpleAtoi(stated, &version) && version > kCheckpointVersion) {
-    return Unsupported("the checkpoint has format version ", version,
-                       ", and this Plait reads up to version ", kCheckpointVersion);
-  }
+  if (!sound) RETURN_IF_ERROR(RefuseNewerCheckpoint(stated));
   const std::vector<std::string> sums =
       absl::StrSplit(file.metadata[kTensorSumsKey], ' ', absl::SkipEmpty());
   if (!sound || stated != current || sums.size() != file.tensors.size()) {

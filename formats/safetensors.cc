@@ -158,14 +158,14 @@ absl::StatusOr<std::vector<NamedTensor>> ParseSafetensors(const Bytes& file,
   const Json header =
       Json::parse(file.view.substr(sizeof length, length), nullptr, /*allow_exceptions=*/false);
   if (!header.is_object()) return foreign;
+  if (const auto found = header.find(kMetadataKey); found != header.end() && metadata != nullptr) {
+    ParseMetadata(*found, *metadata);
+  }
 
   const auto context = [](std::string_view name) { return absl::StrCat("tensor \"", name, "\""); };
   std::vector<Entry> entries;
   for (const auto& [name, description] : header.get_ref<const Json::object_t&>()) {
-    if (name == kMetadataKey) {
-      if (metadata != nullptr) ParseMetadata(description, *metadata);
-      continue;
-    }
+    if (name == kMetadataKey) continue;
     ASSIGN_OR_RETURN(entries.emplace_back(), ParseEntry(name, description),
                      Within(context(name), _));
   }

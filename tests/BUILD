@@ -127,6 +127,18 @@ cc_test(
 )
 
 cc_test(
+    name = "stored_data_test",
+    size = "small",
+    srcs = ["stored_data_test.cc"],
+    copts = ["-O0"],
+    data = ["//formats:stored_data"],
+    deps = [
+        "//api:session",
+        "@libraries//:gtest_main",
+    ],
+)
+
+cc_test(
     name = "steady_state_test",
     size = "small",
     srcs = ["steady_state_test.cc"],
