@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from devtools import c_package, gpu_bundle, lint, package, suites, toolchain, wheel
+from devtools import c_package, fuzz, gpu_bundle, lint, package, suites, toolchain, wheel
 
 
 def _test(arguments: list[str]) -> int:
@@ -23,6 +23,17 @@ def _lint(arguments: list[str]) -> int:
     parser.add_argument("paths", nargs="*", type=Path, default=[toolchain.ROOT], metavar="PATH")
     options = parser.parse_args(arguments)
     return lint.run(options.paths, fix=options.fix)
+
+
+def _fuzz(arguments: list[str]) -> int:
+    """[TARGET...]: fuzz the readers and runs under the sanitizers, for --minutes each"""
+    parser = argparse.ArgumentParser("./dev fuzz", description=_fuzz.__doc__)
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help=", ".join(fuzz.TARGETS))
+    parser.add_argument("--minutes", type=float, default=10)
+    options = parser.parse_args(arguments)
+    if unknown := set(options.targets) - set(fuzz.TARGETS):
+        parser.error(f"no target {min(unknown)}: expected some of {', '.join(fuzz.TARGETS)}")
+    return fuzz.run(options.targets or fuzz.TARGETS, options.minutes)
 
 
 def _python(arguments: list[str]) -> NoReturn:
@@ -65,6 +76,7 @@ def _exec(arguments: list[str]) -> NoReturn:
 _JOBS = {
     "test": _test,
     "lint": _lint,
+    "fuzz": _fuzz,
     "python": _python,
     "bench": _bench,
     "package": _package,

@@ -53,6 +53,15 @@ cc_library(
 )
 
 cc_library(
+    name = "op_cases",
+    srcs = glob(["gradient_cases/*.cc"]),
+    hdrs = [
+        "gradient_cases/cases.h",
+        "op_samples.h",
+    ],
+)
+
+cc_library(
     name = "test_device",
     hdrs = ["test_device.h"],
     deps = ["//device"],

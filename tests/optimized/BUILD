@@ -1,12 +1,38 @@
+GENERATOR = glob(["*_motifs.cc"]) + [
+    "motifs.h",
+    "random_graph.cc",
+    "sketch.cc",
+]
+
+cc_library(
+    name = "random_graph",
+    testonly = True,
+    srcs = GENERATOR,
+    hdrs = [
+        "dice.h",
+        "random_graph.h",
+        "sketch.h",
+    ],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//executor",
+        "//ops/reference",
+    ],
+)
+
 cc_test(
     name = "optimized_test",
     size = "medium",
     timeout = "long",
-    srcs = glob([
-        "*.cc",
-        "*.h",
-    ]),
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = GENERATOR,
+    ),
     deps = [
+        ":random_graph",
         "//api:session",
         "//executor",
         "//graph:testing",
