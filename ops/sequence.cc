@@ -18,8 +18,8 @@ namespace {
 using Tensors = std::vector<Tensor>;
 using Items = absl::Span<const Tensor>;
 
-// An empty tensor can be split into any number of pieces.
-constexpr int64_t kMostPieces = int64_t{1} << 24;
+// A piece takes some 200 bytes of the heap, even if it is empty.
+constexpr int64_t kMostPieces = int64_t{1} << 20;
 
 constexpr DTypeClass kSequences = {[](DType t) { return t == DType::kSequence; }, "a sequence"};
 constexpr DTypeClass kTensors = {IsElement, "a tensor"};

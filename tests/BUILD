@@ -55,6 +55,15 @@ cc_library(
 )
 
 cc_library(
+    name = "op_cases",
+    srcs = glob(["gradient_cases/*.cc"]),
+    hdrs = [
+        "gradient_cases/cases.h",
+        "op_samples.h",
+    ],
+)
+
+cc_library(
     name = "test_device",
     hdrs = ["test_device.h"],
     deps = ["//device"],
@@ -181,6 +190,18 @@ cc_test(
         ":random_costs",
         "//device:counting_allocator",
         "//device/cpu:test_thread_pool",
+        "@libraries//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "stored_data_test",
+    size = "small",
+    srcs = ["stored_data_test.cc"],
+    copts = ["-O0"],
+    data = ["//formats:stored_data"],
+    deps = [
+        "//api:session",
         "@libraries//:gtest_main",
     ],
 )
