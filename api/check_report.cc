@@ -32,7 +32,9 @@ absl::Status CompareKernels(const PlanUse& plan, CheckReport& report, bool& saw_
     report.worst_error = std::max(report.worst_error, error);
     if (error <= tolerance) continue;
     const OpHandle& op = graph.ops[index];
-    report.failures.push_back(absl::StrCat(BriefOrigins(graph, op.origins), ": ", op.def->name, " is off by ", error, ", where ", tolerance, " is allowed"));
+    report.failures.push_back(absl::StrCat(BriefOrigins(graph, op.origins), ": ", op.def->name,
+                                           " is off by ", error, ", where ", tolerance,
+                                           " is allowed"));
   }
   return absl::OkStatus();
 }
@@ -101,10 +103,13 @@ void CheckReport::ExcuseNan() {
 std::string CheckReport::ToString() const {
   std::vector<std::string> lines;
   if (failures.empty()) {
-    lines.push_back(absl::StrCat("the plan is verified, and its kernels match the reference (compared ", kernels, ", worst error ", worst_error, ")"));
+    lines.push_back(
+        absl::StrCat("the plan is verified, and its kernels match the reference (compared ",
+                     kernels, ", worst error ", worst_error, ")"));
   } else {
     constexpr size_t kMostListed = 10;
-    lines.push_back(absl::StrCat(failures.size(), " of ", kernels, " kernels depart from the reference, beginning with:"));
+    lines.push_back(absl::StrCat(failures.size(), " of ", kernels,
+                                 " kernels depart from the reference, beginning with:"));
     for (const std::string& failure : absl::MakeSpan(failures).subspan(0, kMostListed)) {
       lines.push_back("  " + failure);
     }

@@ -252,7 +252,7 @@ absl::Status PlannedFunction::Report(const absl::Status& failure) const {
 
 template <typename Result, typename Use>
 absl::StatusOr<Result> PlannedFunction::Rehearse(absl::Span<const Tensor> inputs,
-                                                const RunOptions& options, Reads reads, Use use) {
+                                                 const RunOptions& options, Reads reads, Use use) {
   const auto attempt = [&](bool& begun) -> absl::StatusOr<Result> {
     absl::Span<const Tensor> dense = inputs;
     std::vector<Tensor> copies;

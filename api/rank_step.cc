@@ -1,7 +1,6 @@
 #include "api/rank_step.h"
 
 #include <string>
-#include <utility>
 
 #include "absl/strings/str_join.h"
 #include "api/catching.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <optional>
-#include <utility>
 #include <set>
+#include <utility>
 
 #include "executor/nan_search.h"
 

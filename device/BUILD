@@ -1,3 +1,5 @@
+load("//devtools:joined.bzl", "joined_cc_library", "joined_cc_test")
+
 package(default_visibility = ["//:device_users"])
 
 cc_library(
@@ -107,7 +109,7 @@ cc_test(
     ],
 )
 
-cc_library(
+joined_cc_library(
     name = "conformance",
     testonly = True,
     srcs = [
@@ -136,7 +138,7 @@ cc_test(
     ],
 )
 
-cc_test(
+joined_cc_test(
     name = "plumbing_test",
     srcs = [
         "kernel_cache_test.cc",

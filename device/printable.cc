@@ -35,7 +35,7 @@ std::string EscapeBytes(std::string_view text, std::string_view prefix, std::str
     const size_t length = also.find(text[0]) == std::string_view::npos ? PrintableLength(text) : 0;
     if (length == 0) {
       const absl::Hex code(static_cast<uint8_t>(text[0]), absl::kZeroPad2);
-absl::StrAppend(&escaped, prefix, absl::AsciiStrToUpper(absl::StrCat(code)));
+      absl::StrAppend(&escaped, prefix, absl::AsciiStrToUpper(absl::StrCat(code)));
     }
     escaped += text.substr(0, length);
     text.remove_prefix(std::max<size_t>(length, 1));

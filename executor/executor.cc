@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "device/cpu/cpu_platform.h"
 #include "device/error.h"
 #include "executor/verify.h"
 #include "tensor/transfer.h"
@@ -129,8 +130,12 @@ inline absl::Status Executor::Compute(Frame& frame, Workspace& workspace,
   const auto run = [&] { return dispatcher_.Run(frame, interrupt); };
   RETURN_IF_ERROR(frame.timed ? Recorded(frame, workspace, run) : run());
   RETURN_IF_ERROR(device_operands_.CopyOut(frame, workspace, results));
-  OwnCharacters(results);
-  return absl::OkStatus();
+  if (std::ranges::count(results, DType::kString, &Tensor::dtype) == 0) return absl::OkStatus();
+  const ChargeTo charge(runtime_.host());
+  return CatchOutOfMemory([&] {
+    OwnCharacters(results);
+    return absl::OkStatus();
+  });
 }
 
 absl::Status Executor::CommitIn(Workspace& workspace, const Interrupt& interrupt) const {

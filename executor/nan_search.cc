@@ -178,9 +178,9 @@ class NanSearch {
           labels[value].empty() ? graph_.type(value).ToString() : Printable(labels[value]);
     }
     const Contents& contents = *contents_[source];
-    const std::string where =
-        absl::StrCat(contents.nans, " of the ", graph_.type(source).elements(), " elements of ", labels[source], ", the first at ",
-                        PositionOf(contents.first_nan, graph_.shape(source)));
+    const std::string where = absl::StrCat(
+        contents.nans, " of the ", graph_.type(source).elements(), " elements of ", labels[source],
+        ", the first at ", PositionOf(contents.first_nan, graph_.shape(source)));
     if (producers_[source] < 0) return absl::StrCat(WhenGiven(source), ": ", where);
     const OpHandle& op = graph_.ops[producers_[source]];
     std::string text = absl::StrCat(graph_.Describe(op.origins), " yields the first NaN: ", where);
@@ -193,7 +193,7 @@ class NanSearch {
       if (!held || std::isnan(held->least)) continue;
       if (std::ranges::count(absl::MakeSpan(op.inputs).first(i), input) > 0) continue;
       absl::StrAppend(&text, "\n  operand ", labels[input], " is from ", held->least, " to ",
-                            held->greatest);
+                      held->greatest);
       if (overflows[input] == kNoValue || producers_[overflows[input]] < 0) continue;
       absl::StrAppend(&text, "; its first infinity comes from ",
                       graph_.Describe(graph_.ops[producers_[overflows[input]]].origins));

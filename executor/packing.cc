@@ -10,12 +10,12 @@
 #include <bit>
 #include <functional>
 #include <limits>
+#include <map>
 #include <numeric>
 #include <optional>
+#include <set>
 #include <utility>
 
-#include "absl/container/btree_map.h"
-#include "absl/container/btree_set.h"
 #include "absl/container/inlined_vector.h"
 
 namespace plait {
@@ -161,8 +161,8 @@ class Gaps {
     return size;
   }
 
-  absl::btree_map<int64_t, int64_t> sizes_;  // By first byte.
-  absl::btree_set<std::pair<int64_t, int64_t>> by_size_;
+  std::map<int64_t, int64_t> sizes_;  // By first byte.
+  std::set<std::pair<int64_t, int64_t>> by_size_;
 };
 
 int Times(absl::Span<const Lifetime> blocks) {

@@ -16,8 +16,8 @@ constexpr int kAlwaysKeptPlans = 32;
 constexpr int kMostKeptPlans = 256;
 constexpr int64_t kTableBudget = 32 << 20;
 
-// Roughly what a plan holds besides arenas and shared weights. What a driver or oneDNN holds for it
-// is unknown, so it is then given a full share of the budget.
+// Roughly what a plan holds besides arenas and shared weights. What a driver or a library holds
+// for it is unknown, so it is then given a full share of the budget.
 int64_t EstimateTableBytes(const Executor& executor) {
   constexpr int64_t kStepBytes = 1024;
   const Plan& plan = executor.plan();
@@ -25,10 +25,10 @@ int64_t EstimateTableBytes(const Executor& executor) {
   for (const VarHandle& var : executor.graph().vars) {
     bytes += int64_t{sizeof var} + (var.constant.use_count() == 1 ? var.type.bytes() : 0);
   }
-  const auto generated = [](const Step& step) {
-    return step.kernel && step.kernel->traits().library == std::string_view("onednn");
+  const auto is_opaque = [](const Step& step) {
+    return step.kernel && step.kernel->traits().opaque;
   };
-  const bool opaque = !plan.streams.empty() || std::ranges::any_of(plan.steps, generated);
+  const bool opaque = !plan.streams.empty() || std::ranges::any_of(plan.steps, is_opaque);
   return bytes + (opaque ? kTableBudget / kAlwaysKeptPlans : 0);
 }
 

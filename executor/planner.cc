@@ -84,6 +84,16 @@ int GroupOf(const OpHandle& op, const PlanOptions& options, std::vector<Site>& s
   return static_cast<int>(group);
 }
 
+// What does the work of a step.
+enum class Doer : uint8_t { kNobody, kRanks, kCopy, kLibrary };
+
+Doer DoerOf(const Graph& graph, const Storage& storage, int index) {
+  if (storage.does_nothing[index]) return Doer::kNobody;
+  const OpHandle& op = graph.ops[index];
+  if (IsCollective(*op.def)) return Doer::kRanks;
+  return op.Is("plait.Copy") ? Doer::kCopy : Doer::kLibrary;
+}
+
 // By op, the host's kernels that have large constants. Packing those is most of the time that a
 // model takes to load, so they are made side by side.
 std::map<int, KernelOr> MakeHeavyKernels(const Graph& graph, const Storage& storage,
@@ -97,8 +107,8 @@ std::map<int, KernelOr> MakeHeavyKernels(const Graph& graph, const Storage& stor
   std::vector<int> ops;
   for (int index = 0; index < std::ssize(graph.ops); ++index) {
     const OpHandle& op = graph.ops[index];
-    if (op.place.is_host() && !storage.does_nothing[index] && !IsCollective(*op.def) &&
-        !op.Is("plait.Copy") && std::ranges::any_of(op.inputs, is_heavy)) {
+    if (op.place.is_host() && std::ranges::any_of(op.inputs, is_heavy) &&
+        DoerOf(graph, storage, index) == Doer::kLibrary) {
       made[index];
       ops.push_back(index);
     }
@@ -128,17 +138,18 @@ absl::StatusOr<Work> PrepareWork(const Graph& graph, const Storage& storage, con
     ForEachDependency(op, [&](Value value) {
       if (producers[value] >= 0) job.predecessors.push_back(producers[value]);
     });
-    if (storage.does_nothing[index]) continue;
+    const Doer doer = DoerOf(graph, storage, index);
+    if (doer == Doer::kNobody) continue;
 
     const OpContext context = graph.ContextOf(op);
-    if (IsCollective(*op.def)) {
+    if (doer == Doer::kRanks) {
       step.collective = static_cast<int>(work.collectives.size());
       step.kernel = CollectiveKernel(*devices.comm(op.place),
                                      work.collectives.emplace_back(CollectiveOf(context)));
       job.nanos = costs.OpNanos(context);
       continue;
     }
-    step.copies = op.Is("plait.Copy");
+    step.copies = doer == Doer::kCopy;
     KernelOr kernel = step.copies             ? CopyKernel(op.place, context.output().bytes())
                       : heavy.contains(index) ? std::move(heavy[index])
                                               : devices.kernels(op.place).Create(context);

@@ -1,7 +1,6 @@
 #include "executor/stretch.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "device/error.h"

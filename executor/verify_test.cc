@@ -1,7 +1,6 @@
 #include "executor/verify.h"
 
 #include <algorithm>
-#include <map>
 #include <random>
 #include <set>
 #include <vector>

@@ -1,6 +1,8 @@
+load("//devtools:joined.bzl", "joined_cc_library", "joined_cc_test")
+
 package(default_visibility = ["//:formats_users"])
 
-cc_library(
+joined_cc_library(
     name = "program",
     srcs = [
         "attributes.cc",
@@ -22,7 +24,7 @@ cc_library(
     deps = ["//tensor"],
 )
 
-cc_library(
+joined_cc_library(
     name = "files",
     srcs = [
         "elements.cc",
@@ -62,7 +64,7 @@ cc_library(
     deps = [":safetensors"],
 )
 
-cc_library(
+joined_cc_library(
     name = "onnx_model",
     srcs = [
         "onnx_flatten.cc",
@@ -82,7 +84,7 @@ cc_library(
     ],
 )
 
-cc_library(
+joined_cc_library(
     name = "onnx",
     srcs = [
         "dependency_order.cc",
@@ -115,7 +117,7 @@ cc_library(
     ],
 )
 
-cc_library(
+joined_cc_library(
     name = "program_file",
     srcs = [
         "program_decoder.cc",
@@ -140,7 +142,7 @@ filegroup(
     srcs = glob(["testdata/*"]),
 )
 
-cc_test(
+joined_cc_test(
     name = "formats_test",
     size = "small",
     srcs = [

@@ -2,7 +2,6 @@
 #include <cmath>
 #include <limits>
 #include <set>
-#include <utility>
 
 #include "absl/crc/crc32c.h"
 #include "absl/functional/overload.h"

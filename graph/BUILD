@@ -1,6 +1,8 @@
+load("//devtools:joined.bzl", "joined_cc_library", "joined_cc_test")
+
 package(default_visibility = ["//:graph_users"])
 
-cc_library(
+joined_cc_library(
     name = "graph",
     srcs = [
         "build_ssa.cc",
@@ -54,7 +56,7 @@ cc_library(
     ],
 )
 
-cc_library(
+joined_cc_library(
     name = "testing",
     testonly = True,
     srcs = [
@@ -72,7 +74,7 @@ cc_library(
     ],
 )
 
-cc_test(
+joined_cc_test(
     name = "graph_test",
     size = "small",
     srcs = glob(["*_test.cc"]),

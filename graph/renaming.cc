@@ -27,7 +27,7 @@ absl::Status Declare(const auto& declarations, Renaming& renaming) {
   return absl::OkStatus();
 }
 
-using Names = absl::flat_hash_set<std::string_view>;
+using Names = std::unordered_set<std::string_view>;
 
 // A nested block's assignments end with it, which nobody would expect of one to state.
 absl::Status CheckBlocksLeaveStateAlone(const Program& program, const Op& op, const Names& state) {

@@ -1,6 +1,8 @@
+load("//devtools:joined.bzl", "joined_cc_library", "joined_cc_test")
+
 package(default_visibility = ["//:ops_users"])
 
-cc_library(
+joined_cc_library(
     name = "ops",
     srcs = glob(
         ["*.cc"],
@@ -20,7 +22,7 @@ cc_library(
     ],
 )
 
-cc_test(
+joined_cc_test(
     name = "ops_test",
     size = "small",
     srcs = glob(["*_test.cc"]) + [

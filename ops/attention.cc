@@ -119,7 +119,7 @@ absl::StatusOr<AttentionGeometry> ResolveAttention(const OpContext& op) {
     return Invalid("the mask must hold every key and broadcast to ", ToString(scores), ", but ",
                    op.Describe(3));
   }
-  geometry.mask = ToLayout(BroadcastStrides(mask, RowMajorStrides(mask), scores));
+  geometry.mask = ToLayout(StridesOver(scores, mask));
   geometry.mask->back() = 1;  // Even with one key.
   return geometry;
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <optional>
 #include <utility>
 
 #include "device/cpu/cpu_platform.h"
@@ -316,7 +315,7 @@ void RegisterControlFlowOps(std::vector<OpDef>& ops) {
     return def;
   };
   add("If", {1}, {"then_branch", "else_branch"});
-  add("Loop", {0, kVariadic}, {"body"}).expand = SupplyLoopLimits;
+  add("Loop", {0, kVariadic, /*gaps=*/2}, {"body"}).expand = SupplyLoopLimits;
   add("SequenceMap", {1, kVariadic}, {"body"});
   for (std::string_view name : {"plait.BatchedScan", "Scan"}) {
     OpDef& scan = add(name, {1, kVariadic}, {"body"});

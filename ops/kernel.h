@@ -65,6 +65,8 @@ struct KernelTraits {
   // Brings its packed copy of some state up to date. If set, it is called before each run, under a
   // lease.
   std::function<absl::Status()> refresh;
+  // Its library holds an unknown amount of memory for it, such as generated code.
+  bool opaque = false;
 };
 
 // `Run` is thread-safe, allocates nothing when it succeeds, and gives the same bits for the same

@@ -3,7 +3,6 @@
 #include "ops/normalization.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "ops/axes.h"

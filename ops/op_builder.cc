@@ -27,8 +27,7 @@ absl::Status CheckOperands(const OpDef& def, const OpCall& call) {
   RETURN_IF_ERROR(CheckCount("input", def.inputs, std::ssize(call.inputs)));
   RETURN_IF_ERROR(CheckCount("output", def.outputs, call.num_outputs));
   const int64_t required = def.inputs.max == kVariadic ? std::ssize(call.inputs) : def.inputs.min;
-  const int first = def.name == "Loop" ? 2 : 0;  // It alone is variadic after optional inputs.
-  for (int i = first; i < required; ++i) {
+  for (int i = def.inputs.gaps; i < required; ++i) {
     if (call.inputs[i] == kNoValue) return Invalid("input ", i, " is required, but is left out");
   }
   return absl::OkStatus();

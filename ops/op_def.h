@@ -32,10 +32,11 @@ struct Backward;
 
 inline constexpr int kVariadic = std::numeric_limits<int>::max();
 
-// The first `min` operands are required, and so is every one of a variadic op's.
+// The first `min` operands are required, and so is every one of a variadic op's after `gaps`.
 struct Arity {
   int min = 1;
   int max = min;
+  int gaps = 0;
 };
 
 // A set of an op's first 32 inputs.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <utility>
 
 #include "device/cpu/cpu_platform.h"
 #include "ops/axes.h"

@@ -1,7 +1,6 @@
 // Ops that combine the elements along some axes.
 
 #include <algorithm>
-#include <utility>
 
 #include "ops/axes.h"
 #include "ops/families.h"

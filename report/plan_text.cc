@@ -55,8 +55,9 @@ std::string PlanText(const Graph& graph, const Plan& plan) {
                     absl::StrJoin(strand.successors, ", "), "\n");
     for (int i = strand.begin; i < strand.end; ++i) {
       const Step& step = plan.steps[i];
-      absl::StrAppend(&text, "  ", padded(graph.ops[step.op].def->name, 20), padded(step.kernel ? KernelText(*step.kernel) : "free", 12),
-                            absl::StrJoin(step.outputs, ", ", result));
+      absl::StrAppend(&text, "  ", padded(graph.ops[step.op].def->name, 20),
+                      padded(step.kernel ? KernelText(*step.kernel) : "free", 12),
+                      absl::StrJoin(step.outputs, ", ", result));
       if (step.collective >= 0) {
         absl::StrAppend(&text, ", collective ", step.collective, ": ",
                         plan.collectives[step.collective].ToString());

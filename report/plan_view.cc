@@ -4,10 +4,10 @@
 #include <array>
 #include <map>
 #include <numeric>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "device/printable.h"
 #include "graph/dump.h"
@@ -110,7 +110,7 @@ class ViewBuilder {
       arenas[i] = {BufferText(buffer), buffer.bytes};
     }
     const std::vector<Value> wholes = Wholes();
-    absl::flat_hash_map<Value, size_t> blocks;
+    std::unordered_map<Value, size_t> blocks;
     const auto touch = [&](Value value, int step) {
       if (value == kNoValue) return;
       const Location& where = plan_.locations[wholes[value]];
@@ -136,8 +136,8 @@ class ViewBuilder {
   const Graph& graph_;
   const Plan& plan_;
   const std::vector<std::string> labels_;
-  absl::flat_hash_map<Value, int> values_;
-  absl::flat_hash_map<int, int> sources_;
+  std::unordered_map<Value, int> values_;
+  std::unordered_map<int, int> sources_;
   PlanView view_;
 };
 

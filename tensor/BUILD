@@ -1,3 +1,5 @@
+load("//devtools:joined.bzl", "joined_cc_library", "joined_cc_test")
+
 package(default_visibility = ["//:tensor_users"])
 
 cc_library(
@@ -26,7 +28,7 @@ cc_library(
     ],
 )
 
-cc_library(
+joined_cc_library(
     name = "stored_types",
     srcs = [
         "narrow.cc",
@@ -39,7 +41,7 @@ cc_library(
     deps = [":tensor"],
 )
 
-cc_test(
+joined_cc_test(
     name = "tensor_test",
     size = "small",
     srcs = [

@@ -35,6 +35,11 @@ std::optional<Shape> BroadcastShapes(Dims a, Dims b);
 // Strides that read a tensor of `shape` and `strides` as one of the broadcast shape `target`.
 Strides BroadcastStrides(Dims shape, Dims strides, Dims target);
 
+// The strides that read a dense tensor of `shape` as one of `target`.
+inline Strides StridesOver(Dims target, Dims shape) {
+  return BroadcastStrides(shape, RowMajorStrides(shape), target);
+}
+
 // `result[i] = values[permutation[i]]`, as Transpose has it.
 Shape Permute(Dims values, Dims permutation);
 Shape InversePermutation(Dims permutation);

@@ -32,7 +32,8 @@ class Tensor {
         buffer_(std::move(buffer)),
         offset_(offset) {}
 
-  // Row-major and uninitialised, after validating `type`. With no context, in plain host memory.
+  // Row-major and uninitialised, after validating `type`. With no context, in the thread's
+  // `ChargedContext`.
   static absl::StatusOr<Tensor> Allocate(TensorType type, DeviceContext* context = nullptr);
   static absl::StatusOr<Tensor> Zeros(TensorType type, DeviceContext* context = nullptr);
 

@@ -1,3 +1,5 @@
+load("//devtools:joined.bzl", "joined_cc_library", "joined_cc_test")
+
 package(
     default_testonly = True,
     default_visibility = ["//:executor_users"],
@@ -11,7 +13,7 @@ cc_library(
     deps = ["//ops/reference"],
 )
 
-cc_library(
+joined_cc_library(
     name = "random_program",
     srcs = [
         "block_draft.cc",
@@ -54,7 +56,7 @@ cc_library(
     ],
 )
 
-cc_library(
+joined_cc_library(
     name = "op_cases",
     srcs = glob(["gradient_cases/*.cc"]),
     hdrs = [
@@ -219,7 +221,7 @@ cc_test(
     ],
 )
 
-cc_test(
+joined_cc_test(
     name = "gradients_test",
     srcs = glob(["gradient_cases/*"]) + [
         "gradients_test.cc",
@@ -250,7 +252,7 @@ cc_test(
     ],
 )
 
-cc_test(
+joined_cc_test(
     name = "replicas_test",
     srcs = [
         "replicas_test.cc",

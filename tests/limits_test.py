@@ -256,6 +256,7 @@ VAST = {
     "StringConcat": lambda b, x: b.op(
         "StringConcat", text(b, x, MIB), spread(b, text(b, x, 0), MIB)
     ),
+    "strings_moved": lambda b, x: spread(b, text(b, x, MIB), MIB),
     "ConcatFromSequence": lambda b, x: b.op(
         "ConcatFromSequence", b.op("SequenceConstruct", *[spread(b, x, 16 * MIB)] * 16384), axis=0
     ),

@@ -1,3 +1,5 @@
+load("//devtools:joined.bzl", "joined_cc_test")
+
 package(default_visibility = ["//visibility:public"])
 
 cc_library(
@@ -83,7 +85,7 @@ cc_test(
     ],
 )
 
-cc_test(
+joined_cc_test(
     name = "c_api_test",
     size = "small",
     srcs = [

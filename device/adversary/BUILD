@@ -1,9 +1,11 @@
+load("//devtools:joined.bzl", "joined_cc_library")
+
 package(
     default_testonly = True,
     default_visibility = ["//:device_users"],
 )
 
-cc_library(
+joined_cc_library(
     name = "adversary",
     srcs = [
         "adversary.cc",

@@ -1,8 +1,9 @@
 load("@cuda//:defs.bzl", "HAS_CUDA", "if_cuda")
+load("//devtools:joined.bzl", "joined_cc_library")
 
 package(default_visibility = ["//:device_users"])
 
-cc_library(
+joined_cc_library(
     name = "comm",
     srcs = [
         "comm_context.cc",

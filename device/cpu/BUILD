@@ -1,3 +1,5 @@
+load("//devtools:joined.bzl", "joined_cc_library")
+
 package(default_visibility = ["//:device_users"])
 
 cc_library(
@@ -28,7 +30,7 @@ cc_library(
     deps = ["@libraries//:abseil"],
 )
 
-cc_library(
+joined_cc_library(
     name = "memory_ledger",
     srcs = [
         "memory_gauge.cc",

@@ -1,4 +1,5 @@
 load("@cuda//:defs.bzl", "HAS_CUDA", "if_cuda")
+load("//devtools:joined.bzl", "joined_cc_test")
 
 package(default_visibility = ["//:device_users"])
 
@@ -53,7 +54,7 @@ if_cuda(
     ],
     copts = ["-O0"],
     env_inherit = ["CUDA_HOME"],
-    rule = cc_test,
+    rule = joined_cc_test,
     deps = [
         ":fake_driver",
         "//device:conformance",

@@ -1,3 +1,5 @@
+load("//devtools:joined.bzl", "joined_cc_library")
+
 package(default_visibility = ["//:device_users"])
 
 cc_library(
@@ -9,7 +11,7 @@ cc_library(
 )
 
 # For what calls OpenCL itself.
-cc_library(
+joined_cc_library(
     name = "context",
     srcs = [
         "opencl_api.cc",

@@ -1,6 +1,8 @@
+load("//devtools:joined.bzl", "joined_cc_library", "joined_cc_test")
+
 package(default_visibility = ["//:graph_users"])
 
-cc_library(
+joined_cc_library(
     name = "passes",
     srcs = glob(
         [
@@ -22,7 +24,7 @@ cc_library(
     deps = ["//graph"],
 )
 
-cc_test(
+joined_cc_test(
     name = "passes_test",
     size = "small",
     srcs = glob(["*_test.cc"]),

@@ -1,7 +1,6 @@
 // A group is an op together with the ops of its shape that only the group reads. It has one result,
 // so fusing it can make no cycle and repeats no work.
 
-#include <algorithm>
 #include <vector>
 
 #include "graph/passes/passes.h"

@@ -11,7 +11,7 @@ namespace {
 // A convolution's kernel sees an image as one row per pixel, so an operand must vary over all of
 // the spatial axes or over none.
 bool VariesEvenlyOverPixels(const Shape& operand, const Shape& image) {
-  const Strides strides = BroadcastStrides(operand, RowMajorStrides(operand), image);
+  const Strides strides = StridesOver(image, operand);
   bool varies = false;
   bool repeats = false;
   for (size_t axis = 1; axis + 1 < image.size(); ++axis) {

@@ -2,7 +2,6 @@
 // and the Add that follow it.
 
 #include <algorithm>
-#include <vector>
 
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"

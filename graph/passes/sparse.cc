@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <unordered_map>
 #include <utility>
-#include <vector>
 
 #include "device/error.h"
 #include "graph/passes/passes.h"
@@ -180,7 +179,7 @@ class SparseLowering final : public GraphWriter {
     }
   }
 
-  absl::flat_hash_map<Value, Values> parts_;  // Of each sparse value that the graph puts together.
+  std::unordered_map<Value, Values> parts_;  // Of each sparse value that the graph puts together.
 };
 
 }  // namespace

@@ -13,6 +13,11 @@
 namespace plait {
 namespace {
 
+absl::Status UnlikeTheLead() {
+  return Unsupported("what the replicas must exchange depends on their numbers of samples, so ",
+                     "give each the same number");
+}
+
 // What the lead has for one operand.
 struct Cargo {
   TensorType type;
@@ -133,11 +138,6 @@ class Trimmer {
 };
 
 }  // namespace
-
-absl::Status UnlikeTheLead() {
-  return Unsupported("what the replicas must exchange depends on their numbers of samples, so ",
-                     "give each the same number");
-}
 
 absl::Status TrimCargo(Graph& graph, const Graph& lead, int replica) {
   const std::vector<Cargo> list = CargoOf(lead);

@@ -14,9 +14,6 @@ namespace plait {
 // the graph of one with the largest share, before this pass.
 absl::Status TrimCargo(Graph& graph, const Graph& lead, int replica);
 
-// The error for a replica whose collectives are not those of the lead.
-absl::Status UnlikeTheLead();
-
 }  // namespace plait
 
 #endif  // PLAIT_GRAPH_REPLICAS_CARGO_H_

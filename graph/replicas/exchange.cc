@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <utility>
-#include <vector>
 
 #include "device/error.h"
 #include "graph/passes/passes.h"

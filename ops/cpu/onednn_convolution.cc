@@ -160,6 +160,7 @@ absl::StatusOr<WeightCache::Packed> PackWeights(const OpContext& op, Layout pack
 KernelOr CreateOrThrow(const OpContext& op, const Kernels& kernels) {
   KernelTraits traits = kernels.TraitsFor(op);
   traits.library = "onednn";
+  traits.opaque = true;
   // A primitive must be made for as many threads as it will run on.
   dnnl_threadpool_interop_set_max_concurrency(traits.tasks);
   LentThreads::Lend(nullptr, traits.tasks);

@@ -77,11 +77,6 @@ class Planes {
   std::vector<int64_t> plane_strides_;  // By operand, then by axis of `stack_`.
 };
 
-// The strides that read a dense tensor of `shape` as one of `target`.
-inline Strides StridesOver(Dims target, Dims shape) {
-  return BroadcastStrides(shape, RowMajorStrides(shape), target);
-}
-
 }  // namespace plait::cpu
 
 #endif  // PLAIT_OPS_CPU_PLANES_H_

@@ -1,3 +1,5 @@
+load("//devtools:joined.bzl", "joined_cc_library")
+
 package(default_visibility = ["//:ops_users"])
 
 cc_library(
@@ -6,7 +8,7 @@ cc_library(
     deps = ["//ops"],
 )
 
-cc_library(
+joined_cc_library(
     name = "gpu",
     srcs = glob(
         ["*.cc"],
@@ -43,7 +45,7 @@ cc_library(
     ],
 )
 
-cc_library(
+joined_cc_library(
     name = "testing",
     testonly = True,
     srcs = glob(["*_testing.cc"]),

@@ -30,11 +30,6 @@ bool IsSigned(DType dtype);
 // The type that elements of `dtype` are computed in, which has 32 or 64 bits.
 DType Widened(DType dtype);
 
-// The strides that read a dense tensor of `shape` as one of `target`.
-inline Strides StridesOver(Dims target, Dims shape) {
-  return BroadcastStrides(shape, RowMajorStrides(shape), target);
-}
-
 class Emitter {
  public:
   struct FaultCode {};

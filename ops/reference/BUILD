@@ -1,6 +1,8 @@
+load("//devtools:joined.bzl", "joined_cc_library")
+
 package(default_visibility = ["//:ops_users"])
 
-cc_library(
+joined_cc_library(
     name = "reference",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),

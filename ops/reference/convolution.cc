@@ -1,7 +1,6 @@
 #include "ops/convolution.h"
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
 
 #include "ops/reference/extremes.h"

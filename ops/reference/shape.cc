@@ -31,7 +31,7 @@ std::unique_ptr<Kernel> CreateTranspose(const OpContext& op) {
 
 std::unique_ptr<Kernel> CreateExpand(const OpContext& op) {
   const Shape& target = op.output().shape;
-  return CopyView(op, target, BroadcastStrides(op.shape(0), RowMajorStrides(op.shape(0)), target));
+  return CopyView(op, target, StridesOver(target, op.shape(0)));
 }
 
 std::unique_ptr<Kernel> CreateTile(const OpContext& op) {

@@ -11,9 +11,7 @@ Walk::Walk(Dims shape, Dims strides)
   }
 }
 
-Walk Walk::Broadcast(Dims shape, Dims target) {
-  return {target, BroadcastStrides(shape, RowMajorStrides(shape), target)};
-}
+Walk Walk::Broadcast(Dims shape, Dims target) { return {target, StridesOver(target, shape)}; }
 
 Walk Walk::Lanes(Dims shape, Dims axes) {
   Shape order;

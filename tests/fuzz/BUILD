@@ -1,6 +1,8 @@
+load("//devtools:joined.bzl", "joined_cc_library", "joined_cc_test")
+
 package(default_testonly = True)
 
-cc_library(
+joined_cc_library(
     name = "targets",
     srcs = glob(
         [
@@ -30,7 +32,7 @@ cc_library(
     ],
 )
 
-cc_test(
+joined_cc_test(
     name = "fuzz_test",
     srcs = glob(["*_test.cc"]),
     copts = ["-O0"],

@@ -1,3 +1,5 @@
+load("//devtools:joined.bzl", "joined_cc_test")
+
 GENERATOR = glob(["*_motifs.cc"]) + [
     "motifs.h",
     "random_graph.cc",
@@ -20,7 +22,7 @@ cc_library(
     ],
 )
 
-cc_test(
+joined_cc_test(
     name = "optimized_test",
     size = "medium",
     timeout = "long",

@@ -1,8 +1,9 @@
 load("@cuda//:defs.bzl", "HAS_CUDA", "if_cuda")
+load("//devtools:joined.bzl", "joined_cc_library", "joined_cc_test")
 
 package(default_visibility = ["//:ops_users"])
 
-cc_library(
+joined_cc_library(
     name = "cuda",
     srcs = [
         "cublaslt.cc",
@@ -25,7 +26,7 @@ if_cuda(
     srcs = glob(["*_test.cc"]),
     copts = ["-O0"],
     env_inherit = ["CUDA_HOME"],
-    rule = cc_test,
+    rule = joined_cc_test,
     # NVIDIA's libraries keep memory until the process ends.
     tags = ["no_sanitizer"],
     deps = [
