@@ -26,5 +26,8 @@ def _join(name, srcs, apart):
 def joined_cc_library(name, srcs, apart = [], **attributes):
     native.cc_library(name = name, srcs = _join(name, srcs, apart), **attributes)
 
+def joined_cc_binary(name, srcs, apart = [], **attributes):
+    native.cc_binary(name = name, srcs = _join(name, srcs, apart), **attributes)
+
 def joined_cc_test(name, srcs, **attributes):
     native.cc_test(name = name, srcs = _join(name, srcs, []), **attributes)

@@ -99,6 +99,7 @@ cc_library(
         ":verify",
         "//device:device_clock",
         "//graph:pipeline",
+        "//tensor:stored_types",
     ],
 )
 

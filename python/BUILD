@@ -1,4 +1,6 @@
-cc_binary(
+load("//devtools:joined.bzl", "joined_cc_binary")
+
+joined_cc_binary(
     name = "_plait.so",
     srcs = [
         "argument.h",
@@ -11,6 +13,8 @@ cc_binary(
         "error.cc",
         "error.h",
         "gil.h",
+        "inspecting.cc",
+        "inspecting.h",
         "module.cc",
         "ranks.cc",
         "ranks.h",
@@ -20,10 +24,17 @@ cc_binary(
         "session.h",
         "sparse.cc",
         "sparse.h",
+        "state.cc",
+        "state.h",
         "text.cc",
         "text.h",
         "training.cc",
         "training.h",
+    ],
+    apart = [
+        "array.cc",
+        "ctrl_c.cc",
+        "session.cc",
     ],
     linkopts = ["-Wl,--exclude-libs,ALL"],
     linkshared = True,

@@ -9,6 +9,9 @@
 
 namespace plait::python {
 
+// Arguments arrive as plain handles, so that one of the wrong type raises `plait.Error` too.
+inline auto Any(const char* name) { return nb::arg(name).none(); }
+
 inline bool IsList(nb::handle value) {
   return PyList_Check(value.ptr()) || PyTuple_Check(value.ptr());
 }
@@ -37,6 +40,12 @@ inline absl::StatusOr<double> ToReal(nb::handle value, std::string_view expected
 inline absl::StatusOr<bool> ToFlag(nb::handle value) {
   if (!PyBool_Check(value.ptr())) return WrongType("a bool", value);
   return value.ptr() == Py_True;
+}
+
+inline absl::StatusOr<nb::object> ToDict(nb::handle mapping) {
+  if (PyDict_CheckExact(mapping.ptr())) return nb::borrow(mapping);
+  if (!nb::hasattr(mapping, "keys")) return WrongType("a dict", mapping);
+  return Own(PyObject_CallOneArg(reinterpret_cast<PyObject*>(&PyDict_Type), mapping.ptr()));
 }
 
 }  // namespace plait::python

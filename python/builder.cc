@@ -127,17 +127,16 @@ class Draft {
 }  // namespace
 
 void DefineBuilder(nb::module_& module) {
-  const auto any = [](const char* name) { return nb::arg(name).none(); };
   nb::class_<Draft>(module, "Draft")
-      .def(nb::init<nb::handle>(), any("opset"))
-      .def("constant", &Draft::AddConstant, any("name"), any("value"))
-      .def("state", &Draft::AddState, any("name"), any("value"))
-      .def("block", &Draft::AddBlock, any("name"))
-      .def("input", &Draft::AddInput, any("block"), any("name"), any("dtype"), any("shape"),
-           any("sequence"), any("optional"), any("sparse"))
-      .def("op", &Draft::AddOp, any("block"), any("op_type"), any("inputs"), any("outputs"),
-           any("attributes"), any("name"), any("after"), any("device"), any("location"))
-      .def("output", &Draft::AddOutputs, any("block"), any("variables"))
+      .def(nb::init<nb::handle>(), Any("opset"))
+      .def("constant", &Draft::AddConstant, Any("name"), Any("value"))
+      .def("state", &Draft::AddState, Any("name"), Any("value"))
+      .def("block", &Draft::AddBlock, Any("name"))
+      .def("input", &Draft::AddInput, Any("block"), Any("name"), Any("dtype"), Any("shape"),
+           Any("sequence"), Any("optional"), Any("sparse"))
+      .def("op", &Draft::AddOp, Any("block"), Any("op_type"), Any("inputs"), Any("outputs"),
+           Any("attributes"), Any("name"), Any("after"), Any("device"), Any("location"))
+      .def("output", &Draft::AddOutputs, Any("block"), Any("variables"))
       .def("finish", &Draft::Finish);
 }
 

@@ -5,14 +5,17 @@
 #include <vector>
 
 #include "formats/program_file.h"
+#include "python/argument.h"
 #include "python/array.h"
 #include "python/builder.h"
 #include "python/ctrl_c.h"
 #include "python/error.h"
 #include "python/gil.h"
+#include "python/inspecting.h"
 #include "python/ranks.h"
 #include "python/reports.h"
 #include "python/session.h"
+#include "python/state.h"
 #include "python/text.h"
 #include "python/training.h"
 #include "tools/cli.h"
@@ -67,19 +70,21 @@ void DefineModule(nb::module_& module) {
   FindMainThread();
   DefineError(module);
   nb::class_<Program>(module, "Program", "A program in memory. It never changes.")
-      .def_static("load", &Load, nb::arg("path").none(), "Reads a .onnx, .pb or .pbtxt file.")
-      .def_static("from_text", &ParseText, nb::arg("text").none(), "Parses the text of a .pbtxt.")
-      .def_static("from_proto", &ParseMessage<ProgramFormat::kBinary>, nb::arg("message").none(),
-                  nb::arg("folder").none() = nb::none(),
+      .def_static("load", &Load, Any("path"), "Reads a .onnx, .pb or .pbtxt file.")
+      .def_static("from_text", &ParseText, Any("text"), "Parses the text of a .pbtxt.")
+      .def_static("from_proto", &ParseMessage<ProgramFormat::kBinary>, Any("message"),
+                  Any("folder") = nb::none(),
                   "Parses the bytes of a .pb, or a message of program.proto.")
-      .def_static("from_onnx", &ParseMessage<ProgramFormat::kOnnx>, nb::arg("message").none(),
-                  nb::arg("folder").none() = nb::none(),
+      .def_static("from_onnx", &ParseMessage<ProgramFormat::kOnnx>, Any("message"),
+                  Any("folder") = nb::none(),
                   "Imports the bytes of a .onnx, or an onnx.ModelProto.")
-      .def("save", &Save, nb::arg("path").none(), "Writes a .pb or .pbtxt file.");
+      .def("save", &Save, Any("path"), "Writes a .pb or .pbtxt file.");
   DefineBuilder(module);
   DefineRanks(module);
   DefineReports(module);
-  DefineSession(module);
+  SessionClass session = DefineSession(module);
+  DefineState(module, session);
+  DefineInspecting(session);
   DefineTraining(module);
   module.def("run_cli", &Cli, nb::arg("argv"));
 }

@@ -34,12 +34,12 @@ void DefineRanks(nb::module_& module) {
             if (!timeout.is_none()) seconds = Argument("timeout", ToReal(timeout));
             new (self) BoundRanks{OrRaise(WithoutGil([&] { return Ranks::Join(seconds); }))};
           },
-          nb::arg("timeout").none() = nb::none())
+          Any("timeout") = nb::none())
       .def_prop_ro("rank", [](const BoundRanks& self) { return self.ranks->rank(); })
       .def_prop_ro("size", [](const BoundRanks& self) { return self.ranks->size(); })
       .def_prop_ro("local_rank", [](const BoundRanks& self) { return self.ranks->local_rank(); })
-      .def("share", &OwnShare, nb::arg("samples").none(), "This rank's slice of so many samples.")
-      .def("sum", &SumOverRanks, nb::arg("number").none(),
+      .def("share", &OwnShare, Any("samples"), "This rank's slice of so many samples.")
+      .def("sum", &SumOverRanks, Any("number"),
            "The sum of the numbers that all the ranks call it with.");
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "api/session.h"
+#include "python/argument.h"
 #include "python/gil.h"
 #include "python/text.h"
 #include "report/inspection_json.h"
@@ -52,7 +53,7 @@ void DefineInspection(nb::module_& module) {
             const std::string path = Argument("path", ToPath(file));
             OrRaise(WithoutGil([&] { return SaveInspection(inspection, path); }));
           },
-          nb::arg("path").none(), "Writes a .html or a .dot file.")
+          Any("path"), "Writes a .html or a .dot file.")
       .def_prop_ro("text", [](const Inspection& inspection) { return FromText(inspection.text); })
       .def_prop_ro("times", &TimesOf)
       .def_ro("runs", &Inspection::runs);
@@ -84,7 +85,7 @@ void DefineTrace(nb::module_& module) {
             OrRaise(WithoutGil(
                 [&] { return SaveReport(path, kTraceReport, TraceJson(*bound.trace)); }));
           },
-          nb::arg("path").none(), "Writes a JSON file for Perfetto.");
+          Any("path"), "Writes a JSON file for Perfetto.");
 }
 
 }  // namespace

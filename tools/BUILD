@@ -8,6 +8,8 @@ joined_cc_library(
         "cli.cc",
         "commands.cc",
         "commands.h",
+        "flags.cc",
+        "flags.h",
         "inputs.cc",
         "inputs.h",
         "measurement.cc",
