@@ -60,15 +60,7 @@ Values TriluGradient(Backward& g) { return {g.b.Op("Trilu", {g.dy(), g.x(1)}, g.
 
 absl::StatusOr<Types> InferGatherElements(const OpContext& op) {
   RETURN_IF_ERROR(CheckDType(op, 1, kIndices));
-  ASSIGN_OR_RETURN(const int axis, AxisOf(op));
-  bool fits = op.type(0).rank() == op.type(1).rank();
-  for (int i = 0; fits && i < op.type(0).rank(); ++i) {
-    fits = i == axis || op.shape(1)[i] <= op.shape(0)[i];
-  }
-  if (!fits) {
-    return Invalid("the indices must have the data's rank, and be no larger except on axis ", axis,
-                   ": ", op.Describe(0), ", ", op.Describe(1));
-  }
+  RETURN_IF_ERROR(CheckElementIndices(op));
   return Types{{op.dtype(0), op.shape(1)}};
 }
 
@@ -105,6 +97,17 @@ std::optional<int64_t> SoleIndex(const OpContext& op) {
   const int64_t index = op.constant(1)->ToInts()[0], size = op.shape(0)[*AxisOf(op)];
   if (index < -size || index >= size) return std::nullopt;
   return index < 0 ? index + size : index;
+}
+
+absl::Status CheckElementIndices(const OpContext& op) {
+  ASSIGN_OR_RETURN(const int axis, AxisOf(op));
+  bool fits = op.type(0).rank() == op.type(1).rank();
+  for (int i = 0; fits && i < op.type(0).rank(); ++i) {
+    fits = i == axis || op.shape(1)[i] <= op.shape(0)[i];
+  }
+  if (fits) return absl::OkStatus();
+  return Invalid("the indices must have the data's rank, and be no larger except on axis ", axis,
+                 ": ", op.Describe(0), ", ", op.Describe(1));
 }
 
 void RegisterIndexingOps(std::vector<OpDef>& ops) {

@@ -1,4 +1,4 @@
-// What passes need to know of a Gather.
+// What passes and other ops need to know of the gathers.
 
 #ifndef PLAIT_OPS_INDEXING_H_
 #define PLAIT_OPS_INDEXING_H_
@@ -10,8 +10,11 @@
 
 namespace plait {
 
-// Its one index, counted from the start, if that is known and in range.
+// A Gather's one index, counted from the start, if that is known and in range.
 std::optional<int64_t> SoleIndex(const OpContext& op);
+
+// Input 1 fits input 0 as the indices of a GatherElements or a ScatterElements must.
+absl::Status CheckElementIndices(const OpContext& op);
 
 }  // namespace plait
 

@@ -9,6 +9,7 @@
 #include "ops/channels_last.h"
 #include "ops/families.h"
 #include "ops/gradient.h"
+#include "ops/indexing.h"
 #include "ops/operands.h"
 #include "ops/window_gradient.h"
 
@@ -25,15 +26,9 @@ absl::Status CheckScatter(const OpContext& op) {
 
 absl::StatusOr<Types> InferScatterElements(const OpContext& op) {
   RETURN_IF_ERROR(CheckScatter(op));
-  ASSIGN_OR_RETURN(const int axis, AxisOf(op));
   RETURN_IF_ERROR(CheckShape(op, 2, op.shape(1)));
-  bool fits = op.type(0).rank() == op.type(1).rank();
-  for (int i = 0; fits && i < op.type(0).rank(); ++i) {
-    fits = i == axis || op.shape(1)[i] <= op.shape(0)[i];
-  }
-  if (fits) return Types{op.type(0)};
-  return Invalid("the indices must have the data's rank, and be no larger except on axis ", axis,
-                 ": ", op.Describe(0), ", ", op.Describe(1));
+  RETURN_IF_ERROR(CheckElementIndices(op));
+  return Types{op.type(0)};
 }
 
 absl::StatusOr<Types> InferScatterND(const OpContext& op) {

@@ -22,6 +22,7 @@ void RegisterAutodiffKernels(std::vector<KernelDef>& kernels);
 void RegisterCastKernels(std::vector<KernelDef>& kernels);
 void RegisterConstantKernels(std::vector<KernelDef>& kernels);
 void RegisterConvolutionKernels(std::vector<KernelDef>& kernels);
+void RegisterDetectionKernels(std::vector<KernelDef>& kernels);
 void RegisterElementwiseKernels(std::vector<KernelDef>& kernels);
 void RegisterIndexingKernels(std::vector<KernelDef>& kernels);
 void RegisterMatMulKernels(std::vector<KernelDef>& kernels);

@@ -15,13 +15,13 @@ using KernelTable = absl::flat_hash_map<std::string_view, KernelDef>;
 KernelTable AllKernels() {
   std::vector<KernelDef> kernels;
   for (auto family :
-       {RegisterAutodiffKernels,    RegisterCastKernels,          RegisterConstantKernels,
-        RegisterConvolutionKernels, RegisterElementwiseKernels,   RegisterIndexingKernels,
-        RegisterMatMulKernels,      RegisterNormalizationKernels, RegisterRandomKernels,
-        RegisterRankingKernels,     RegisterReductionKernels,     RegisterRowKernels,
-        RegisterSamplingKernels,    RegisterScatterKernels,       RegisterShapeKernels,
-        RegisterSignalKernels,      RegisterSliceKernels,         RegisterSparseKernels,
-        RegisterStringKernels,      RegisterWindowGradientKernels}) {
+       {RegisterAutodiffKernels,    RegisterCastKernels,      RegisterConstantKernels,
+        RegisterConvolutionKernels, RegisterDetectionKernels, RegisterElementwiseKernels,
+        RegisterIndexingKernels,    RegisterMatMulKernels,    RegisterNormalizationKernels,
+        RegisterRandomKernels,      RegisterRankingKernels,   RegisterReductionKernels,
+        RegisterRowKernels,         RegisterSamplingKernels,  RegisterScatterKernels,
+        RegisterShapeKernels,       RegisterSignalKernels,    RegisterSliceKernels,
+        RegisterSparseKernels,      RegisterStringKernels,    RegisterWindowGradientKernels}) {
     family(kernels);
   }
   KernelTable table;
