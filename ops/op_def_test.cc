@@ -219,6 +219,7 @@ TEST(EveryOp, RefusesACallOrKeepsItsPromises) {
     for (int i = 0; i < 500 || (accepted < 100 && i < 30000); ++i) {
       const RandomCall call = generator.For(def);
       SCOPED_TRACE(testing::Message() << def.name << ", call " << i);
+      constexpr int kOldestOpset = 6;  // legacy_test.cc has those before.
       const int opset = def.upgrade ? generator.Between(kOldestOpset, kNewestOpset) : kNewestOpset;
       const auto results =
           reference::Evaluate(def, call.inputs, call.attrs, call.num_outputs, opset);
