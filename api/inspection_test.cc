@@ -36,7 +36,7 @@ TEST(Inspect, RunsNothingUnlessItIsTimed) {
 
 TEST(Inspect, TakesStepsOnlyIfAskedAndThenTimesTheCommit) {
   Training t;
-  const auto is_update = Field(&OpTime::type, "plait.Sgd");
+  const auto is_update = Field(&OpTime::type, "plait.SgdUpdate");
   EXPECT_THAT(t.train->Inspect(Batch(), {.timed = true, .runs = 3}).value().times,
               Not(Contains(is_update)));
   EXPECT_EQ(t.session->state_version(), 0);

@@ -1,11 +1,9 @@
-load("//devtools:joined.bzl", "joined_cc_library")
-
 package(
     default_testonly = True,
     default_visibility = ["//:device_users"],
 )
 
-joined_cc_library(
+cc_library(
     name = "adversary",
     srcs = [
         "adversary.cc",

@@ -48,6 +48,14 @@ bool RepaysOneDnn(const OpContext& op, const Kernels& kernels) {
          CostOf(op).flops >= kLeastFlops;
 }
 
+// oneDNN counts positions in 32 bits, and its time to prepare grows with the longest axis.
+bool FitsOneDnn(const Window& window) {
+  constexpr int64_t kLongestAxis = 1 << 24;
+  return std::ranges::all_of(window, [](const WindowAxis& a) {
+    return std::max({a.input + a.pad_begin + a.pad_end, a.stride, a.dilation}) <= kLongestAxis;
+  });
+}
+
 // For a kernel that is seldom run, and so should keep no packed weights.
 KernelOr CreateUnpackedProduct(OpContext op, const Kernels& kernels) {
   const ValueInfo weights = {op.type(1)};
@@ -65,7 +73,7 @@ KernelOr CreateConv(const OpContext& op, const Kernels& kernels) {
     ASSIGN_OR_RETURN(std::unique_ptr<Kernel> direct, CreateUnpackedProduct(op, kernels));
     return CreateWinograd(op, window, tile_size, kernels, PlanesOfPixels(op), std::move(direct));
   }
-  if (RepaysOneDnn(op, kernels)) {
+  if (RepaysOneDnn(op, kernels) && FitsOneDnn(window)) {
     ASSIGN_OR_RETURN(std::unique_ptr<Kernel> product, CreateOneDnnConvolution(op, kernels));
     if (product != nullptr) return ThenEpilogue(std::move(product), op, kernels.simd());
   }

@@ -74,6 +74,9 @@ TEST(FuzzRegressions, WhatAPlanMakesIsBounded) {
       "input x: f32[1]; v = Expand(x, [1,4294967296]); n = LRN(v) {size=4294967296}; "
       "y = plait.Gradient(n, x)",
       "its gradient takes a size of at most 2048");
+  ExpectRefusal(
+      "input x: f32[1]; v = Expand(x, [2,3,1073741823]); y = Conv(v, f32[6,1,2]) {group=3}",
+      "out of memory");
   ExpectRefusal("s = SplitToSequence(f32[16777216,0]); y = SequenceLength(s)", "at most 1048576");
 }
 
