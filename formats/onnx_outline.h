@@ -42,10 +42,9 @@ class OnnxOutline {
   const std::set<std::string>& data_files() const { return data_files_; }
 
   // Writes the model as `program` has it. That is its import, which has one block, with any plain
-  // constants, and with ops that
-  // may have other inputs, have lost attributes or later outputs, or be gone. New ops come first,
-  // and have no attributes. If the model had external data, large tensors go in `DataPath(path)`.
-  // The files are to be committed in order.
+  // constants, and with ops that may have other inputs, have lost attributes or later outputs, or
+  // be gone. New ops come first, and have no attributes. If the model had external data, large
+  // tensors go in `DataPath(path)`. The files are to be committed in order.
   absl::StatusOr<std::vector<StagedFile>> Stage(const Program& program,
                                                 const std::filesystem::path& path) const;
   static std::string DataPath(const std::string& path) { return path + ".data"; }

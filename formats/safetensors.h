@@ -23,7 +23,8 @@ using SafetensorsMetadata = std::map<std::string, std::string>;
 bool SafetensorsHolds(const TensorType& type);
 
 // The tensors, sorted by name, sharing the read-only bytes wherever those are aligned. They must
-// cover the file's data exactly, with no gap or overlap. Metadata that is not text is ignored.
+// cover the file's data exactly, with no gap or overlap. Metadata that is not text is ignored. The
+// rest is given even if a tensor is refused.
 absl::StatusOr<std::vector<NamedTensor>> ParseSafetensors(const Bytes& file,
                                                           SafetensorsMetadata* metadata = nullptr);
 

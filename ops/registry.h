@@ -10,8 +10,7 @@
 
 namespace plait {
 
-// The ONNX opsets that a program may state. Past the SSA builder, every op has the newest meaning.
-inline constexpr int kOldestOpset = 6;
+// A program may state any ONNX opset up to this. Past the SSA builder, every op has its meaning.
 inline constexpr int kNewestOpset = 27;
 
 // Definitions live as long as the process. Null if there is no such op.

@@ -112,7 +112,7 @@ class Tensor {
 };
 
 // Kernels move strings without their characters. This gives each string tensor among `results`
-// characters of its own.
+// characters of its own, or throws `std::bad_alloc`.
 void OwnCharacters(absl::Span<Tensor> results);
 
 // Whether two dense host tensors have the same type and the same bits, characters or items.

@@ -277,7 +277,7 @@ def test_a_sparse_tensor_is_not_made_dense_unasked():
 
 
 def test_the_pieces_of_an_empty_tensor():
-    with pytest.raises(plait.Error, match="at most 16777216 pieces"):
+    with pytest.raises(plait.Error, match="at most 1048576 pieces"):
         run(lambda b, x: b.op("SplitToSequence", spread(b, x, TERA, 0)))
 
 
