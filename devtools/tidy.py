@@ -24,6 +24,10 @@ _PASSED = toolchain.CACHE / "tidy"
 _SERVICE = "examples/training_service"
 # What an #include may be relative to.
 _INCLUDE_FOLDERS = ["", "api/c", "api/c/plait", _SERVICE]
+# A file that includes itself, or defines what a program has only one of.
+_STANDS_ALONE = re.compile(
+    r"hwy/foreach_target\.h|^int main\(|^void\* operator new\(", re.MULTILINE
+)
 
 
 def units(root: Path, files: list[str]) -> dict[str, list[str]]:
@@ -34,7 +38,7 @@ def units(root: Path, files: list[str]) -> dict[str, list[str]]:
         folder = os.path.dirname(file)
         if file.endswith("-inl.h"):
             continue  # Only makes sense inside the source that includes it.
-        if "hwy/foreach_target.h" in text or re.search(r"^int main\(", text, re.MULTILINE):
+        if _STANDS_ALONE.search(text):
             groups[file].append(file)
         elif file.endswith("_test.cc") or re.search(r'#include ["<]g(test|mock)/', text):
             groups[f"{folder}/ (tests)"].append(file)

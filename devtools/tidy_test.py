@@ -17,6 +17,7 @@ def test_a_folder_has_one_unit_of_sources_and_one_of_tests(tmp_path):
         "a/b/y.cc": "",
         "a/b/simd.cc": '#include "hwy/foreach_target.h"',
         "a/b/simd-inl.h": "",
+        "a/heap_test.cc": "void* operator new(size_t size) {",
     }
     write(tmp_path, files)
     assert list(tidy.units(tmp_path, list(files)).values()) == [
@@ -25,6 +26,7 @@ def test_a_folder_has_one_unit_of_sources_and_one_of_tests(tmp_path):
         ["a/main.cc"],
         ["a/b/y.cc"],
         ["a/b/simd.cc"],
+        ["a/heap_test.cc"],
     ]
 
 

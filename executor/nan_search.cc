@@ -29,8 +29,8 @@ std::vector<double> NumbersOf(const Tensor& value) {
 }
 
 // What a value held.
-struct Contents {
-  explicit Contents(const Tensor& value) {
+struct Census {
+  explicit Census(const Tensor& value) {
     if (!MayHoldNan(value.dtype())) return;
     const std::vector<double> elements = NumbersOf(value);
     const int64_t parts = IsComplex(value.dtype()) ? 2 : 1;
@@ -106,7 +106,7 @@ class NanSearch {
       to_outputs.clear();
       to_state = failed_->Is("plait.RequireFinite") ? failed_->inputs : Values();
     }
-    const std::vector<Value> sources = SourcesOf(&Contents::nans);
+    const std::vector<Value> sources = SourcesOf(&Census::nans);
     const auto first_for = [&](const Values& ends) {
       Value first = kNoValue;
       for (Value end : ends) first = Preferred(first, sources[end]);
@@ -151,7 +151,7 @@ class NanSearch {
   }
 
   // For each value that has such elements, the one that they are taken to have come from.
-  std::vector<Value> SourcesOf(int64_t Contents::* count) const {
+  std::vector<Value> SourcesOf(int64_t Census::* count) const {
     std::vector<Value> sources(contents_.size(), kNoValue);
     for (Value value = 0; value < std::ssize(contents_); ++value) {
       if (contents_[value] && (*contents_[value]).*count > 0) sources[value] = value;
@@ -177,19 +177,19 @@ class NanSearch {
       labels[value] =
           labels[value].empty() ? graph_.type(value).ToString() : Printable(labels[value]);
     }
-    const Contents& contents = *contents_[source];
+    const Census& contents = *contents_[source];
     const std::string where = absl::StrCat(
         contents.nans, " of the ", graph_.type(source).elements(), " elements of ", labels[source],
         ", the first at ", PositionOf(contents.first_nan, graph_.shape(source)));
     if (producers_[source] < 0) return absl::StrCat(WhenGiven(source), ": ", where);
     const OpHandle& op = graph_.ops[producers_[source]];
     std::string text = absl::StrCat(graph_.Describe(op.origins), " yields the first NaN: ", where);
-    const std::vector<Value> overflows = SourcesOf(&Contents::infinities);
+    const std::vector<Value> overflows = SourcesOf(&Census::infinities);
     constexpr int kMostOperands = 4;
     for (int i = 0; i < std::min<int>(std::ssize(op.inputs), kMostOperands); ++i) {
       if (!op.Reads(i)) continue;
       const Value input = op.inputs[i];
-      const std::optional<Contents>& held = contents_[input];
+      const std::optional<Census>& held = contents_[input];
       if (!held || std::isnan(held->least)) continue;
       if (std::ranges::count(absl::MakeSpan(op.inputs).first(i), input) > 0) continue;
       absl::StrAppend(&text, "\n  operand ", labels[input], " is from ", held->least, " to ",
@@ -222,7 +222,7 @@ class NanSearch {
   const std::vector<int> producers_;
   std::vector<bool> only_aliases_;  // By op: it has no kernel.
   Values aliased_;                  // What such ops read and no op writes, until it has been noted.
-  std::vector<std::optional<Contents>> contents_;  // Of the floats that kernels read or wrote.
+  std::vector<std::optional<Census>> contents_;  // Of the floats that kernels read or wrote.
   const OpHandle* failed_ = nullptr;
 };
 
@@ -233,7 +233,7 @@ bool MayHoldNan(DType dtype) {
 }
 
 bool HasNan(const Tensor& value) {
-  return IsSequence(value) ? std::ranges::any_of(ItemsOf(value), HasNan) : Contents(value).nans > 0;
+  return IsSequence(value) ? std::ranges::any_of(ItemsOf(value), HasNan) : Census(value).nans > 0;
 }
 
 absl::StatusOr<std::optional<NanSource>> FindNan(const Executor& executor,

@@ -60,8 +60,11 @@ class HeaderReader final : public Json::json_sax_t {
   }
 
   bool string(std::string& text) override {
-    if (depth_ == 2 && field_ && tensor_ == nullptr) metadata[*field_] = std::move(text);
-    if (IsField("dtype")) tensor_->dtype = std::move(text);
+    if (IsField("dtype")) {
+      tensor_->dtype = std::move(text);
+    } else if (depth_ == 2 && field_ && tensor_ == nullptr) {
+      metadata[*field_] = std::move(text);
+    }
     return OtherValue();
   }
 

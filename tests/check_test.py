@@ -28,7 +28,8 @@ def test_one_op_of_a_fused_kernel_is_named(device):
     assert "Tanh(Log(Neg(" in session.inspect().text
     report = session.check({"x": floats([-1, -2, -3], [-4, 5, 6])})
     assert report.nan.splitlines() == [
-        'op "log" (Log) at m.py:3 yields the first NaN: 2 of the 6 elements of l, the first at [1,1]',
+        'op "log" (Log) at m.py:3 yields the first NaN: '
+        "2 of the 6 elements of l, the first at [1,1]",
         "  operand n is from -6 to 4",
     ]
     assert (bool(report), report.failures) == (False, [])

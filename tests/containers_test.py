@@ -1,4 +1,4 @@
-"""What a session calls holds no container that crashes or leaks once an allocation has failed in it."""
+"""What a session calls holds no container that crashes or leaks after a failed allocation."""
 
 import re
 

@@ -43,14 +43,14 @@ std::unique_ptr<Session> TableSession(std::string_view update, bool dense,
   return session;
 }
 
-std::vector<Tensor> Batch(const std::vector<int64_t>& indices, float target = 1) {
+std::vector<Tensor> Lookups(const std::vector<int64_t>& indices, float target = 1) {
   return {Tensor::Vector<int64_t>(indices), Tensor::Scalar(target)};
 }
 
 void Train(Session& session) {
   for (const std::vector<int64_t>& indices :
        {std::vector<int64_t>{5, 2999, 5, 0}, {-1, 1500, 1499}, {7, 5, 5, 5}}) {
-    ASSERT_EQ(session.GetFunction().value()->Run(Batch(indices)).status(), absl::OkStatus());
+    ASSERT_EQ(session.GetFunction().value()->Run(Lookups(indices)).status(), absl::OkStatus());
   }
 }
 
@@ -80,8 +80,8 @@ TEST_P(Optimizer, GivesTheDenseResultFromAListOfRows) {
 TEST_P(Optimizer, NeedsNoRoomForATableAndPassesTheCheck) {
   const auto session = TableSession(GetParam(), false, {});
   Function& step = *session->GetFunction().value();
-  EXPECT_LT(step.Stats(Batch({1, 2})).value().arena_bytes, 4096);
-  EXPECT_THAT(step.Check(Batch({1, 2})).value().failures, testing::IsEmpty());
+  EXPECT_LT(step.Stats(Lookups({1, 2})).value().arena_bytes, 4096);
+  EXPECT_THAT(step.Check(Lookups({1, 2})).value().failures, testing::IsEmpty());
   ExpectSameState(*session, *TableSession(GetParam(), false, {}), 0);
 }
 
@@ -89,10 +89,11 @@ TEST_P(Optimizer, LeavesNoTraceOfAStepThatFails) {
   const auto clean = TableSession(GetParam(), false, {});
   const auto troubled = TableSession(GetParam(), false, {});
   Function& step = *troubled->GetFunction().value();
-  EXPECT_THAT(step.Run(Batch({1}, NAN)).status().message(), HasSubstr("\"loss\" is not finite"));
-  EXPECT_THAT(step.Run(Batch({3000})).status().message(), HasSubstr("index 3000 is out of range"));
+  EXPECT_THAT(step.Run(Lookups({1}, NAN)).status().message(), HasSubstr("\"loss\" is not finite"));
+  EXPECT_THAT(step.Run(Lookups({3000})).status().message(),
+              HasSubstr("index 3000 is out of range"));
   ASSERT_TRUE(troubled->SetState("rate", Tensor::Scalar<double>(INFINITY)).ok());
-  EXPECT_THAT(step.Run(Batch({1})).status().message(), HasSubstr("the learning rate"));
+  EXPECT_THAT(step.Run(Lookups({1})).status().message(), HasSubstr("the learning rate"));
   ASSERT_TRUE(troubled->SetState("rate", Tensor::Scalar(0.125)).ok());
   Train(*clean);
   Train(*troubled);

@@ -145,7 +145,7 @@ class TestTrace:
             assert whole.lane != part.lane
 
     def test_must_be_a_trace(self):
-        with pytest.raises(plait.Error, match="trace: expected a plait.Trace or None, got str"):
+        with pytest.raises(plait.Error, match=r"trace: expected a plait\.Trace or None, got str"):
             plait.Session(DIGITS, trace="trace.json")
 
 
