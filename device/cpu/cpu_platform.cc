@@ -14,6 +14,7 @@
 #include "absl/base/no_destructor.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
 #include "device/cpu/control_group.h"
 #include "device/cpu/cpu_quota.h"
 #include "device/cpu/memory_ledger.h"
@@ -27,7 +28,8 @@ thread_local DeviceContext* charged_context = nullptr;
 
 MemoryLedger& Ledger() {
   static absl::NoDestructor<MemoryLedger> ledger(
-      MemoryGauge("/proc", kCgroupMount, OwnGroup("memory")));
+      MemoryGauge("/proc", kCgroupMount, OwnGroup("memory")),
+      absl::NullSafeStringView(secure_getenv("PLAIT_OVERCOMMIT")) == "1");
   return *ledger;
 }
 
@@ -160,10 +162,11 @@ class CpuStream final : public Stream {
 class CpuContext final : public DeviceContext {
  public:
   CpuContext() : DeviceContext(Place{}) {
+    const int64_t machine_bytes = MachineBytes();
     const std::shared_ptr<Allocator> heap = CreateHeapAllocator();
     for (MemoryKind kind : {MemoryKind::kDevice, MemoryKind::kHost, MemoryKind::kPinned}) {
       SetAllocator(kind, heap);
-      SetCap(kind, Ledger().limit());
+      SetCap(kind, machine_bytes);
     }
   }
 
@@ -182,7 +185,7 @@ class HostPlatform final : public Platform {
     hwy::platform::GetCpuString(name);
     const int64_t targets = hwy::SupportedTargets();
     return {{.name = std::string(absl::StripAsciiWhitespace(name)),
-             .memory_bytes = static_cast<size_t>(Ledger().limit()),
+             .memory_bytes = static_cast<size_t>(Ledger().gauge().Limit()),
              .capability =
                  absl::StrCat(AvailableCpus(), " threads, ", hwy::TargetName(targets & -targets))}};
   }

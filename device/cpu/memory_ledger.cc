@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
 namespace plait {
@@ -38,9 +39,10 @@ bool Replace(std::atomic<uint64_t>& slot, uint64_t from, uint64_t to) {
 
 }  // namespace
 
-MemoryLedger::MemoryLedger(MemoryGauge gauge)
+MemoryLedger::MemoryLedger(MemoryGauge gauge, bool overcommits)
     : gauge_(std::move(gauge)),
-      reserve_(std::min<int64_t>(gauge_.limit() / 32, 256 << 20)),
+      overcommits_(overcommits),
+      reserve_(std::min<int64_t>(gauge_.Limit() / 32, 256 << 20)),
       stride_(reserve_ / 4),
       cleared_(stride_) {}
 
@@ -52,7 +54,7 @@ bool MemoryLedger::Admit(void* block, int64_t bytes) {
   }
   const int64_t held = held_ += bytes + kBlockOverheadBytes;
   if (held <= cleared_.load(std::memory_order_relaxed)) return true;
-  if (Room() < 0) {
+  if (!Leaves(0)) {
     Release(block, bytes);
     return false;
   }
@@ -75,20 +77,25 @@ void MemoryLedger::Release(void* block, int64_t bytes) {
 bool MemoryLedger::HasRoom(int64_t bytes) {
   if (bytes <= stride_ && (promised_ += bytes) <= stride_) return true;
   promised_ = 0;
-  return bytes <= Room();
+  return Leaves(bytes);
 }
 
-int64_t MemoryLedger::Room() {
+bool MemoryLedger::Leaves(int64_t bytes) {
+  if (overcommits_) return true;
   int64_t untouched = 0;
   for (std::atomic<uint64_t>& slot : fresh_) {
     const uint64_t extent = slot;
-    const int64_t bytes = UntouchedBytes(extent);
-    if (bytes == 0) Replace(slot, extent, 0);
-    untouched += bytes;
+    const int64_t in_block = UntouchedBytes(extent);
+    if (in_block == 0) Replace(slot, extent, 0);
+    untouched += in_block;
   }
-  // The second bound takes in the blocks that are not listed.
-  untouched = std::max(untouched, held_ - gauge_.Resident());
-  return gauge_.Available() - untouched - reserve_;
+  try {
+    // This bound takes in the blocks that are not listed.
+    if (const auto resident = gauge_.Resident()) untouched = std::max(untouched, held_ - *resident);
+    return bytes <= gauge_.Available() - untouched - reserve_;
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
 }
 
 }  // namespace plait

@@ -21,9 +21,10 @@ inline constexpr int64_t kHugePageBytes = 2 << 20;
 // Thread-safe. It takes no lock, so a forked child can use it.
 class MemoryLedger {
  public:
-  explicit MemoryLedger(MemoryGauge gauge);
+  // One that `overcommits` refuses nothing.
+  explicit MemoryLedger(MemoryGauge gauge, bool overcommits = false);
 
-  int64_t limit() const { return gauge_.limit(); }
+  const MemoryGauge& gauge() const { return gauge_; }
 
   // Enters a block that has just been allocated, unless there is no room for it.
   bool Admit(void* block, int64_t bytes);
@@ -34,10 +35,11 @@ class MemoryLedger {
   bool HasRoom(int64_t bytes);
 
  private:
-  // What is left, beyond the reserve, once all that was admitted has been touched.
-  int64_t Room();
+  // Whether `bytes` are left, beyond the reserve, once all that was admitted has been touched.
+  bool Leaves(int64_t bytes);
 
   const MemoryGauge gauge_;
+  const bool overcommits_;
   const int64_t reserve_;
   const int64_t stride_;  // How much may be granted between two readings of the gauge.
   std::atomic<int64_t> held_ = 0;

@@ -47,9 +47,9 @@ class FakeMachine : public testing::Test {
     return {root_ / "proc", root_ / "cgroup", group};
   }
   // Its reserve is 8 MiB, and it reads the gauge after each 2 MiB.
-  MemoryLedger Ledger() const {
+  MemoryLedger Ledger(bool overcommits = false) const {
     Write("cgroup/memory.max", 256 * kMiB);
-    return MemoryLedger(Gauge());
+    return MemoryLedger(Gauge(), overcommits);
   }
 
  private:
@@ -81,7 +81,7 @@ TEST_F(FakeMachine, WithoutALimitItsFreeMemoryAndSwapAreAvailable) {
   Write("cgroup/memory.max", "max");
   Write("cgroup/memory/memory.limit_in_bytes", "9223372036854771712");
   SetAvailable(100, 20);
-  EXPECT_EQ(Gauge().limit(), sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  EXPECT_EQ(Gauge().Limit(), sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   EXPECT_EQ(Gauge().Available(), 120 * kMiB);
 }
 
@@ -92,7 +92,7 @@ TEST_F(FakeMachine, TheFullestOfAGroupAndItsAncestorsDecides) {
   Write("cgroup/a/memory.current", 280 * kMiB);
   Write("cgroup/a/memory.stat", "anon 5\ninactive_file ", 7 * kMiB, "\nactive_file ", 3 * kMiB);
   Write("cgroup/other/memory.max", kMiB);
-  EXPECT_EQ(Gauge("/a/b").limit(), 100 * kMiB);
+  EXPECT_EQ(Gauge("/a/b").Limit(), 100 * kMiB);
   EXPECT_EQ(Gauge("/a/b").Available(), 30 * kMiB);
   SetAvailable(25);
   EXPECT_EQ(Gauge("/a/b").Available(), 25 * kMiB);
@@ -103,8 +103,58 @@ TEST_F(FakeMachine, VersionOneOfCgroupsIsRead) {
   Write("cgroup/memory/a/memory.usage_in_bytes", 90 * kMiB);
   Write("cgroup/memory/a/memory.stat", "inactive_file 1\nactive_file 1\ntotal_inactive_file ",
         20 * kMiB, "\ntotal_active_file 0");
-  EXPECT_EQ(Gauge("/a").limit(), 100 * kMiB);
+  EXPECT_EQ(Gauge("/a").Limit(), 100 * kMiB);
   EXPECT_EQ(Gauge("/a").Available(), 30 * kMiB);
+}
+
+TEST_F(FakeMachine, CachesThatTheKernelCanTakeBackAreAvailable) {
+  SetAvailable(100);
+  Write("proc/spl/kstat/zfs/arcstats", "name type data\nc_min  4  ", 10 * kMiB, "\nsize  4  ",
+        60 * kMiB);
+  EXPECT_EQ(Gauge().Available(), 150 * kMiB);
+  Write("cgroup/new/memory.max", 100 * kMiB);
+  Write("cgroup/new/memory.current", 100 * kMiB);
+  Write("cgroup/new/memory.stat", "slab_reclaimable ", 40 * kMiB, "\nslab_unreclaimable ", kMiB);
+  EXPECT_EQ(Gauge("/new").Available(), 40 * kMiB);
+  Write("cgroup/memory/old/memory.limit_in_bytes", 100 * kMiB);
+  Write("cgroup/memory/old/memory.usage_in_bytes", 100 * kMiB);
+  Write("cgroup/memory/old/memory.kmem.usage_in_bytes", 30 * kMiB);
+  EXPECT_EQ(Gauge("/old").Available(), 30 * kMiB);
+}
+
+TEST_F(FakeMachine, AGroupHasTheSwapThatItMayUse) {
+  SetAvailable(1000, 50);
+  Write("cgroup/new/a/memory.max", 100 * kMiB);
+  Write("cgroup/new/a/memory.current", 90 * kMiB);
+  EXPECT_EQ(Gauge("/new/a").Available(), 60 * kMiB);
+  Write("cgroup/new/memory.swap.max", 30 * kMiB);
+  Write("cgroup/new/memory.swap.current", 10 * kMiB);
+  EXPECT_EQ(Gauge("/new/a").Available(), 30 * kMiB);
+
+  Write("cgroup/memory/old/memory.limit_in_bytes", 100 * kMiB);
+  Write("cgroup/memory/old/memory.usage_in_bytes", 90 * kMiB);
+  EXPECT_EQ(Gauge("/old").Available(), 60 * kMiB);
+  Write("cgroup/memory/old/memory.memsw.limit_in_bytes", 130 * kMiB);
+  Write("cgroup/memory/old/memory.memsw.usage_in_bytes", 95 * kMiB);
+  EXPECT_EQ(Gauge("/old").Available(), 35 * kMiB);
+  Write("cgroup/memory/old/memory.swappiness", 0);
+  EXPECT_EQ(Gauge("/old").Available(), 10 * kMiB);
+}
+
+TEST_F(FakeMachine, AGroupMayBeResized) {
+  MemoryLedger ledger = Ledger();
+  EXPECT_FALSE(ledger.HasRoom(500 * kMiB));
+  Write("cgroup/memory.max", 600 * kMiB);
+  EXPECT_TRUE(ledger.HasRoom(500 * kMiB));
+  Write("cgroup/memory.max", 100 * kMiB);
+  EXPECT_FALSE(ledger.HasRoom(200 * kMiB));
+}
+
+TEST_F(FakeMachine, ALedgerThatOvercommitsRefusesNothing) {
+  MemoryLedger ledger = Ledger(/*overcommits=*/true);
+  SetAvailable(0);
+  EXPECT_TRUE(FreshBlock(24).Enter(ledger));
+  EXPECT_TRUE(ledger.HasRoom(500 * kMiB));
 }
 
 TEST_F(FakeMachine, BlocksThatAreStillUntouchedCountAgainstWhatIsAvailable) {
@@ -120,13 +170,16 @@ TEST_F(FakeMachine, BlocksThatAreStillUntouchedCountAgainstWhatIsAvailable) {
 }
 
 TEST_F(FakeMachine, ABlockThatHasBeenTouchedIsNotCountedTwice) {
-  MemoryLedger ledger = Ledger();
-  SetAvailable(48);
-  const FreshBlock first(24), second(16);
-  EXPECT_TRUE(first.Enter(ledger));
-  first.Touch();
-  SetAvailable(24);
-  EXPECT_TRUE(second.Enter(ledger));
+  for (const bool tells_what_is_resident : {true, false}) {
+    if (!tells_what_is_resident) Write("proc/self/status", "Name:\ta b");
+    MemoryLedger ledger = Ledger();
+    SetAvailable(48);
+    const FreshBlock first(24), second(16);
+    EXPECT_TRUE(first.Enter(ledger));
+    first.Touch();
+    SetAvailable(24);
+    EXPECT_TRUE(second.Enter(ledger));
+  }
 }
 
 TEST_F(FakeMachine, SmallBlocksAddUp) {
