@@ -80,9 +80,10 @@ int64_t WeightBytes(const Program& program) {
 
 }  // namespace
 
-FoldingBudget::FoldingBudget(const Program& program, bool typed)
+FoldingBudget::FoldingBudget(const Program& program, Use use)
     : program_(program),
-      growth_left_(typed ? kTypedGrowth : kUntypedGrowth),
+      needed_(use == Use::kShapes),
+      growth_left_(use == Use::kLoading ? kUntypedGrowth : kTypedGrowth),
       work_left_(kFoldingWork) {}
 
 bool FoldingBudget::AllowForWeights() {
@@ -93,14 +94,14 @@ bool FoldingBudget::AllowForWeights() {
   return true;
 }
 
-absl::StatusOr<std::vector<Tensor>> FoldingBudget::Evaluate(const OpContext& op, bool needed) {
+absl::StatusOr<std::vector<Tensor>> FoldingBudget::Evaluate(const OpContext& op) {
   const auto decline = [&](std::string_view resource) -> absl::StatusOr<std::vector<Tensor>> {
-    if (!needed) return std::vector<Tensor>();
+    if (!needed_) return std::vector<Tensor>();
     return Unsupported("a shape depends on its result, which takes more ", resource,
                        " than the limit on folding constants allows");
   };
   const int64_t growth = GrowthOf(op);
-  if (!needed && growth > std::max(growth_left_, kAlwaysAllowedGrowth)) return decline("memory");
+  if (!needed_ && growth > std::max(growth_left_, kAlwaysAllowedGrowth)) return decline("memory");
   if (memory_ == nullptr) memory_ = CreateFoldingContext();
   const double work = WorkOf(op);
   if (work > work_left_) AllowForWeights();

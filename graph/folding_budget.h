@@ -1,5 +1,5 @@
-// What one sweep may spend on folding constants. An op past the budget stays in the graph and runs
-// each time, where a cap and a deadline apply to it.
+// What one sweep may spend on folding constants. An op past the budget stays in the graph. Unless a
+// later sweep takes it, it runs each time, where a cap and a deadline apply to it.
 //
 // The budget depends on the program alone, so the same ops are folded on every machine.
 
@@ -19,12 +19,19 @@ namespace plait {
 
 class FoldingBudget {
  public:
-  // For a graph of `program`, which must outlive it.
-  FoldingBudget(const Program& program, bool typed);
+  enum class Use {
+    kLoading,
+    kPlanning,
+    // For ops that a shape depends on. They may outgrow their inputs by any amount, and fail if
+    // they take too much memory or work.
+    kShapes,
+  };
 
-  // As `reference::Evaluate`, but past the budget it gives no results. An op that is `needed` for a
-  // shape may outgrow its inputs by any amount, and fails if it takes too much memory or work.
-  absl::StatusOr<std::vector<Tensor>> Evaluate(const OpContext& op, bool needed);
+  // For a graph of `program`, which must outlive it.
+  FoldingBudget(const Program& program, Use use);
+
+  // As `reference::Evaluate`, but past the budget it gives no results.
+  absl::StatusOr<std::vector<Tensor>> Evaluate(const OpContext& op);
 
  private:
   // Raises the bounds by the share of the program's weights, unless that has been done. Counting
@@ -32,6 +39,7 @@ class FoldingBudget {
   bool AllowForWeights();
 
   const Program& program_;
+  const bool needed_;
   int64_t growth_left_;
   double work_left_;
   // Holds the results and temporaries, under its cap. Null until the first op comes.

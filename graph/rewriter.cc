@@ -12,7 +12,11 @@ namespace plait {
 absl::Status Rewriter::Run(Graph& graph, Rule rule) { return Rewriter(graph).Sweep(rule); }
 
 Rewriter::Rewriter(Graph& graph)
-    : graph_(graph), nodes_(graph.vars.size()), budget_(*graph.program, graph.typed) {
+    : graph_(graph),
+      nodes_(graph.vars.size()),
+      budget_(*graph.program,
+              graph.typed ? FoldingBudget::Use::kPlanning : FoldingBudget::Use::kLoading),
+      budget_for_shapes_(*graph.program, FoldingBudget::Use::kShapes) {
   order_.reserve(graph.ops.size());
   for (OpHandle& op : graph.ops) Link(op);
   for (Value output : graph.outputs) ++nodes_[output].uses;
@@ -156,7 +160,8 @@ Values Rewriter::InferAndFold(const OpHandle& op, bool needed) {
     if (!known) return {};
     context.outputs = outputs;
   }
-  absl::StatusOr<std::vector<Tensor>> results = budget_.Evaluate(context, needed);
+  absl::StatusOr<std::vector<Tensor>> results =
+      (needed ? budget_for_shapes_ : budget_).Evaluate(context);
   if (!results.ok()) return refuse(results.status());
   Values constants;
   for (Tensor& result : *results) constants.push_back(Constant(std::move(result)));

@@ -51,7 +51,7 @@ class Rewriter final : public OpBuilder {
 
   // Gives `op` the types of its outputs, if its inputs have theirs, and computes it if it is
   // foldable and within the sweep's budget. Returns the constants then, and otherwise nothing.
-  // `needed` is as `FoldingBudget::Evaluate` takes it.
+  // An op that is `needed` for a shape has a budget of its own.
   Values InferAndFold(const OpHandle& op, bool needed = false);
 
   Value Constant(Tensor value) override;
@@ -85,6 +85,7 @@ class Rewriter final : public OpBuilder {
   Origins absorbed_;
   int64_t live_ops_ = 0;
   FoldingBudget budget_;
+  FoldingBudget budget_for_shapes_;
 };
 
 // For each value, whether some shape depends on its elements.

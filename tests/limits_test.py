@@ -342,6 +342,19 @@ def test_results_that_are_no_larger_than_their_input_do_not_pile_up(tmp_path):
     assert cli("inspect", saved(body, tmp_path), address_space=6 * GIB).returncode == 0
 
 
+@pytest.mark.full
+def test_a_chain_of_large_constants_is_folded_link_by_link(tmp_path):
+    def body(b, _):
+        large = b.op("ConstantOfShape", [64 * MIB])
+        for i in range(9):
+            large = b.op("Add", large, float(i))
+        return b.op("Slice", large, [0], [1])
+
+    result = cli("inspect", saved(body, tmp_path), address_space=2 * GIB)
+    assert result.returncode == 0, result.stderr
+    assert "Add" not in result.stdout
+
+
 def test_a_shape_that_takes_too_much_to_work_out_is_refused():
     def body(b, x):
         large = b.op("ConstantOfShape", [3 * GIB], value=np.ones(1, np.uint8))

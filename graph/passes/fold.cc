@@ -44,10 +44,21 @@ Values DropUnusedOutputs(Rewriter& rewriter, const OpHandle& op) {
   return outputs;
 }
 
+// A long chain of large constants then takes the memory of two links.
+Values FoldAndFree(Rewriter& rewriter, Graph& graph, const OpHandle& op) {
+  Values constants = rewriter.InferAndFold(op);
+  if (constants.empty()) return constants;
+  for (Value input : op.inputs) {
+    if (input != kNoValue && rewriter.Uses(input) == std::ranges::count(op.inputs, input))
+      graph.vars[input].constant = nullptr;
+  }
+  return constants;
+}
+
 // Each layer of a model repeats the same arithmetic on shapes, which is then done once.
 Values FoldOnce(Rewriter& rewriter, Graph& graph, const OpHandle& op, bool needed,
                 Expressions& folded) {
-  if (!graph.typed || !rewriter.IsFoldable(op)) return rewriter.InferAndFold(op, needed);
+  if (!rewriter.IsFoldable(op)) return rewriter.InferAndFold(op, needed);
   Values& constants = folded.ConstantsOf(op);
   if (constants.empty()) return constants = rewriter.InferAndFold(op, needed);
   for (size_t i = 0; i < constants.size(); ++i)
@@ -62,9 +73,9 @@ absl::Status Fold(Graph& graph) {
   const std::vector<bool> needed = ShapeGivingValues(graph);
   return Rewriter::Run(graph, [&](Rewriter& rewriter, const OpHandle& op) -> Values {
     if (op.Is("Identity") && !graph.typed) return op.inputs;
-    const auto gives_a_shape = [&](Value value) { return graph.typed && needed[value]; };
-    Values constants =
-        FoldOnce(rewriter, graph, op, std::ranges::any_of(op.outputs, gives_a_shape), folded);
+    const bool for_a_shape = std::ranges::any_of(op.outputs, [&](Value v) { return needed[v]; });
+    Values constants = graph.typed ? FoldOnce(rewriter, graph, op, for_a_shape, folded)
+                                   : FoldAndFree(rewriter, graph, op);
     if (!constants.empty() || !rewriter.status().ok()) return constants;
     if (op.outputs.size() > 1) return DropUnusedOutputs(rewriter, op);
     return graph.typed && !op.inputs.empty() && op.inputs[0] != kNoValue ? Simplify(rewriter, op)
