@@ -6,6 +6,7 @@
 #include <chrono>
 #include <csignal>
 #include <ctime>
+#include <mutex>
 
 #include "executor/interrupt.h"
 #include "python/error.h"
@@ -15,6 +16,10 @@ namespace plait::python {
 namespace {
 
 pthread_t main_thread;
+
+// `os.fork` keeps the GIL while it waits for runs to end, so no run may be waiting for the GIL
+// then. Each holds this meanwhile.
+std::mutex asking_or_forking;
 
 bool OnMainThread() { return pthread_equal(pthread_self(), main_thread) != 0; }
 
@@ -67,6 +72,8 @@ class SigintLookout final : public Lookout {
   }
 
   void AskPython() {
+    const std::unique_lock lock(asking_or_forking, std::try_to_lock);
+    if (!lock) return;
     PyEval_RestoreThread(thread_);
     taken_ = PyOS_InterruptOccurred() != 0;
     PyEval_SaveThread();
@@ -93,10 +100,15 @@ void CallSigintHandler() {
 
 }  // namespace
 
-void FindMainThread() {
+void PrepareForCtrlC() {
   const nb::object thread = nb::module_::import_("threading").attr("main_thread")();
   main_thread = nb::cast<pthread_t>(thread.attr("ident"));
   pthread_atfork(nullptr, nullptr, [] { main_thread = pthread_self(); });
+  const nb::object before = nb::cpp_function([] { WithoutGil([] { asking_or_forking.lock(); }); });
+  const nb::object after = nb::cpp_function([] { asking_or_forking.unlock(); });
+  nb::module_::import_("os").attr("register_at_fork")(nb::arg("before") = before,
+                                                      nb::arg("after_in_parent") = after,
+                                                      nb::arg("after_in_child") = after);
 }
 
 RunResult RunHeedingCtrlC(absl::FunctionRef<RunResult()> run) {

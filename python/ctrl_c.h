@@ -9,7 +9,7 @@
 namespace plait::python {
 
 // Must be called once before `RunHeedingCtrlC`.
-void FindMainThread();
+void PrepareForCtrlC();
 
 // Returns `run()`, which is called without the GIL. On the main thread SIGINT cancels it. Python's
 // handler then runs with no lease held, so it may use the session. Its exception is thrown, and if

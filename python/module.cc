@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "device/fork.h"
 #include "formats/program_file.h"
 #include "python/argument.h"
 #include "python/array.h"
@@ -23,14 +24,22 @@
 namespace plait::python {
 namespace {
 
+template <typename Work>
+auto WithFormats(const Work& work) {
+  return OrRaise(WithoutGil([&] {
+    const ForkDelay while_tables_are_made;
+    return work();
+  }));
+}
+
 Program Load(nb::handle file) {
   const std::string path = Argument("path", ToPath(file));
-  return OrRaise(WithoutGil([&] { return LoadProgram(path); }));
+  return WithFormats([&] { return LoadProgram(path); });
 }
 
 Program ParseText(nb::handle source) {
   const std::string text = Argument("text", ToText(source));
-  return OrRaise(WithoutGil([&] { return ParseProgramText(text); }));
+  return WithFormats([&] { return ParseProgramText(text); });
 }
 
 absl::StatusOr<nb::object> ToBytes(nb::handle message) {
@@ -48,12 +57,12 @@ Program ParseMessage(nb::handle message, nb::handle folder) {
   const std::string_view contents(bytes.c_str(), bytes.size());
   WeightsSource weights;
   if (!folder.is_none()) weights.folder = Argument("folder", ToPath(folder));
-  return OrRaise(WithoutGil([&] { return ParseProgram(contents, kFormat, weights); }));
+  return WithFormats([&] { return ParseProgram(contents, kFormat, weights); });
 }
 
 void Save(const Program& program, nb::handle file) {
   const std::string path = Argument("path", ToPath(file));
-  OrRaise(WithoutGil([&] { return SaveProgram(program, path); }));
+  WithFormats([&] { return SaveProgram(program, path); });
 }
 
 int Cli(nb::handle command_line) {
@@ -67,7 +76,7 @@ int Cli(nb::handle command_line) {
 void DefineModule(nb::module_& module) {
   nb::set_leak_warnings(false);
   ImportNumPy();
-  FindMainThread();
+  PrepareForCtrlC();
   DefineError(module);
   nb::class_<Program>(module, "Program", "A program in memory. It never changes.")
       .def_static("load", &Load, Any("path"), "Reads a .onnx, .pb or .pbtxt file.")

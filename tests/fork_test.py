@@ -113,8 +113,40 @@ def test_other_threads_may_be_in_the_middle_of_runs():
     """)
 
 
+def test_a_run_of_the_main_thread_goes_on_while_a_fork_waits():
+    # Such a run asks for the GIL now and then, which the forking thread has.
+    passes("""
+        session, running = plait.Session(program, threads=1), threading.Event()
+        clock = time.pthread_getcpuclockid(threading.main_thread().ident)
+        spent = []
+
+        def fork_and_interrupt():
+            running.wait()
+            start = time.clock_gettime(clock)
+            while time.clock_gettime(clock) < start + 0.1:
+                time.sleep(0.01)
+            # It asks every 50 ms, so it has not stopped there if it gets further than that.
+            for _ in range(3):
+                start = time.clock_gettime(clock)
+                if os.fork() == 0:
+                    os._exit(0)
+                spent.append(time.clock_gettime(clock) - start)
+                os.wait()
+                if spent[-1] > 0.1:
+                    break
+            os.kill(os.getpid(), signal.SIGINT)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Thread(target=fork_and_interrupt).start()
+        try:
+            running.set()
+            session.run({"turns": 2**62}, entry="loop")
+        except KeyboardInterrupt:
+            assert spent[-1] > 0.1, spent
+    """)
+
+
 def test_a_run_that_goes_on_and_on_keeps_its_session_from_the_child():
-    # The run is the main thread's, and so asks for the GIL, which the forking thread has.
     passes("""
         session = plait.Session(program)
 
