@@ -206,9 +206,10 @@ plait_error* plait_run_wait(const plait_run* run, plait_tensor** results, size_t
       return absl::FailedPreconditionError(
           "the run was started before this process was forked, and ends only in the parent");
     }
-    ASSIGN_OR_RETURN(std::vector<Tensor> tensors, Unwrap(run)->pending.result.get());
-    RETURN_IF_ERROR(slots.Reserve(tensors.size()));
-    slots.Fill(std::move(tensors));
+    const RunResult& result = Unwrap(run)->pending.result.get();
+    RETURN_IF_ERROR(result.status());
+    RETURN_IF_ERROR(slots.Reserve(result->size()));
+    if (result_count > 0) slots.Fill(*result);
     return absl::OkStatus();
   });
 }

@@ -103,15 +103,13 @@ class Tour {
   // Fails if the run does. Its results are taken apart from that, which may fail by itself.
   plait_error* StartAndWait() {
     plait_run_free(std::exchange(run_, nullptr));
-    const auto done = [](void* self, const plait_error* error, auto, size_t) {
+    const auto done = [](void* self, const plait_error*, auto, size_t) {
       ++static_cast<Tour*>(self)->callbacks_;
-      static_cast<Tour*>(self)->run_code_ = plait_error_code(error);
     };
     plait_error* error = plait_function_start(add_, &tensors_[kX], 1, nullptr, done, this, &run_);
     if (error != nullptr) return error;
     ++starts_;
-    plait_error_free(plait_run_wait(run_, nullptr, 0));
-    return run_code_ == PLAIT_OK ? nullptr : plait_error_create(run_code_, "");
+    return plait_run_wait(run_, nullptr, 0);
   }
 
   const plait_program* program_;
@@ -126,7 +124,6 @@ class Tour {
   std::array<plait_tensor*, kTensors> tensors_ = {};
   int starts_ = 0;
   int callbacks_ = 0;
-  plait_code run_code_ = PLAIT_OK;
 };
 
 TEST(ShortageTest, FailsOneCallWhichCanThenBeMadeAgain) {

@@ -561,6 +561,7 @@ void plait_run_cancel(plait_run* run);
 // Whether it has ended and its callback has returned. Never blocks.
 int32_t plait_run_is_done(const plait_run* run);
 // Blocks until then, and gives what `plait_function_run` would have. It may be called again.
+// Handing the results over can fail by itself; with no room for any, an error is the run's own.
 plait_error* plait_run_wait(const plait_run* run, plait_tensor** results, size_t result_count);
 // Neither cancels the run nor waits for it.
 void plait_run_free(plait_run* run);
