@@ -2,16 +2,16 @@
 
 #include <cstdint>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "device/error.h"
 
 namespace plait {
 
 absl::Status SortByDependencies(std::vector<Op>& ops, absl::Span<const Strings> nested_reads) {
   const int count = static_cast<int>(ops.size());
-  absl::flat_hash_map<std::string_view, int> producers;
+  std::unordered_map<std::string_view, int> producers;
   for (int op = 0; op < count; ++op) {
     for (const std::string& output : ops[op].outputs) {
       if (output.empty()) continue;

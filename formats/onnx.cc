@@ -4,10 +4,10 @@
 #include <limits>
 #include <optional>
 #include <string>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -111,11 +111,11 @@ absl::StatusOr<Input> ImportInput(const onnx::ValueInfoProto& info) {
 // sparse is made dense, unless the model declares it sparse.
 absl::Status MakeResultsDense(const onnx::GraphProto& graph, Program& program) {
   Block& block = program.blocks.front();
-  absl::flat_hash_set<std::string> dense;
+  std::unordered_set<std::string> dense;
   for (const onnx::ValueInfoProto& info : graph.output()) {
     if (!info.type().has_sparse_tensor_type()) dense.insert(info.name());
   }
-  absl::flat_hash_set<std::string> sparse;
+  std::unordered_set<std::string> sparse;
   int64_t room = kMostImplicitDenseBytes;
   for (auto& [name, value] : program.constants) {
     if (!IsSparse(value)) continue;
@@ -160,7 +160,7 @@ class Importer {
     ASSIGN_OR_RETURN(program_.opset, DefaultOpset(model));
     onnx::GraphProto& graph = *model.mutable_graph();
 
-    absl::flat_hash_set<std::string> initialized;
+    std::unordered_set<std::string> initialized;
     const auto initialize = [&](const std::string& name, auto& proto) {
       initialized.insert(name);
       absl::StatusOr<Tensor> value = tensors_.Read(proto);

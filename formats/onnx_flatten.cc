@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <string>
+#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "device/cpu/cpu_platform.h"
 #include "device/error.h"
 #include "formats/nesting.h"
@@ -42,7 +42,7 @@ struct Scope {
 
   // The innermost that is assigned by now. Failing that, the nodes are out of order, and it is the
   // innermost of all.
-  const Variable* Find(std::string_view name) const {
+  const Variable* Find(const std::string& name) const {
     const Variable* later = nullptr;
     for (const Scope* scope = this; scope != nullptr; scope = scope->outer) {
       const auto found = scope->variables.find(name);
@@ -55,7 +55,7 @@ struct Scope {
 
   const Scope* outer = nullptr;  // Null for the main graph and for a function's body.
   const Call* call = nullptr;    // Null outside functions.
-  absl::flat_hash_map<std::string, Variable> variables;
+  std::unordered_map<std::string, Variable> variables;
 };
 
 // An attribute's value, and the scope that it was written in.
@@ -88,11 +88,11 @@ absl::Status CheckCall(const onnx::NodeProto& node, const onnx::FunctionProto& f
                    " outputs, but the function has ", function.input_size(), " and ",
                    function.output_size());
   }
-  absl::flat_hash_set<std::string_view> known(function.attribute().begin(),
-                                              function.attribute().end());
+  std::unordered_set<std::string_view> known(function.attribute().begin(),
+                                             function.attribute().end());
   for (const onnx::AttributeProto& fallback : function.attribute_proto())
     known.insert(fallback.name());
-  absl::flat_hash_set<std::string_view> seen;
+  std::unordered_set<std::string_view> seen;
   for (const onnx::AttributeProto& given : node.attribute()) {
     if (!known.contains(given.name())) {
       return Invalid("the function has no attribute \"", given.name(), "\"");
@@ -296,7 +296,7 @@ class Flattener {
     RETURN_IF_ERROR(DeclareOutputs(function.node(), body));
 
     // A result is made under the caller's name for it, unless it has one already.
-    absl::flat_hash_set<std::string_view> named(function.input().begin(), function.input().end());
+    std::unordered_set<std::string_view> named(function.input().begin(), function.input().end());
     OnnxNodes copies;
     for (int i = 0; i < call.node.output_size(); ++i) {
       if (call.node.output(i).empty()) continue;
@@ -325,7 +325,7 @@ class Flattener {
   const onnx::OperatorSetIdProto* opset_;
   OnnxFunctions functions_;
   onnx::GraphProto* main_ = nullptr;
-  absl::flat_hash_set<std::string> taken_ = {""};
+  std::unordered_set<std::string> taken_ = {""};
   int64_t clashes_ = 0;
   double room_ = kMostInlinedBytes;
   int graph_depth_ = 0;

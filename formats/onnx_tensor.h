@@ -6,9 +6,9 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <unordered_map>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "formats/mapped_file.h"
 #include "tensor/tensor.h"
@@ -39,7 +39,7 @@ class OnnxTensorReader {
 
   std::filesystem::path folder_;
   std::map<std::string, Bytes> files_;  // Each is mapped once.
-  absl::flat_hash_map<const onnx::TensorProto*, Bytes> raw_;
+  std::unordered_map<const onnx::TensorProto*, Bytes> raw_;
 };
 
 }  // namespace plait
