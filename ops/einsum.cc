@@ -1,5 +1,7 @@
 // Einsum, as matrix products from left to right.
 
+#include "ops/einsum.h"
+
 #include <algorithm>
 #include <map>
 #include <string>
@@ -13,21 +15,6 @@
 
 namespace plait {
 namespace {
-
-// A label for each axis: a letter, or for an ellipsis a number that counts up to -1.
-using Subscripts = Shape;
-
-struct Equation {
-  Shape ShapeOf(Dims labels) const {
-    Shape shape;
-    for (int64_t label : labels) shape.push_back(sizes.at(label));
-    return shape;
-  }
-
-  std::vector<Subscripts> inputs;
-  Subscripts output;
-  std::map<int64_t, int64_t> sizes;  // By label.
-};
 
 // An ellipsis stands for `hidden` axes.
 absl::StatusOr<Subscripts> ParseTerm(std::string_view term, int64_t hidden) {
@@ -45,6 +32,8 @@ absl::StatusOr<Subscripts> ParseTerm(std::string_view term, int64_t hidden) {
   }
   return labels;
 }
+
+}  // namespace
 
 absl::StatusOr<Equation> ParseEquation(const OpContext& op) {
   const std::string text = absl::StrReplaceAll(op.attrs.String("equation"), {{" ", ""}});
@@ -84,6 +73,8 @@ absl::StatusOr<Equation> ParseEquation(const OpContext& op) {
   }
   return equation;
 }
+
+namespace {
 
 absl::StatusOr<Types> InferEinsum(const OpContext& op) {
   RETURN_IF_ERROR(CheckDTypes(op, kNumbers));

@@ -343,8 +343,11 @@ class TestInterfaces:
 
     def test_ops_along_the_samples_see_the_whole_batch(self):
         more = """
-            b = plait.Builder(opset=21)
+            b = plait.Builder(opset=23)
             x = b.input("x", np.float32, [None, 3, 2])
+            stretched = b.op("Resize", x, None, [2.0, 1.0, 1.0], mode="linear")
+            count, table = b.op("Shape", x, end=1), np.arange(600, dtype="f4").reshape(100, 3, 2)
+            zeros = b.op("Cast", b.op("Mul", x, 0.0), to=np.int64)
             image = b.op("Reshape", x, [1, 1, -1, 6])
             b.op("Add", b.state("runs", 0), 1, out="runs")
             results = {
@@ -358,6 +361,16 @@ class TestInterfaces:
                 "GroupNorm": b.op("GroupNormalization", image, [1.0], [0.0], num_groups=1),
                 "LpPool": b.op("LpPool", image, kernel_shape=[3, 1], pads=[1, 0, 1, 0]),
                 "LRN": b.op("LRN", b.op("Unsqueeze", x, [0]), size=3, alpha=1.0),
+                "Attention": b.op("Attention", image, image, image),
+                "Causal": b.op("Attention", image, image, image, is_causal=1),
+                "Quantize": b.op("Cast", b.op("DynamicQuantizeLinear", x, out=3)[0], to=np.float32),
+                "Einsum": b.op("Einsum", x, x, equation="iab,jab->iab"),
+                "Resize": b.op("Resize", stretched, None, [0.5, 1.0, 1.0], mode="linear"),
+                "Split": b.op("Split", stretched, num_outputs=2, out=2)[1],
+                "Slice": b.op("Slice", stretched, [0], count),
+                "Table": b.op("Slice", table, [0], count),
+                "Rows": b.op("GatherElements", table, zeros, axis=1),
+                "Halves": b.op("Split", b.op("Concat", x, x, axis=0), num_outputs=2, out=2)[1],
             }
             for name, y in results.items():
                 b.output(b.op("Reshape", y, [-1, 6], out=name))

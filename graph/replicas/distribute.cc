@@ -130,7 +130,7 @@ class Distributor {
     const bool reads_samples = ReadsAny(op, [&](Value v) { return found(v).grows(); });
     const bool only_checks = op.def->name.starts_with("plait.Require") || op.Is("plait.Done");
     if (reads_samples && !Grows(op) && !only_checks) {
-      if (CanBeLocal(op) && TryToReduce(op)) return;
+      if (CanBeLocal(op) && !Mixes(op) && TryToReduce(op)) return;
       return KeepWhole(std::move(op));
     }
     if (only_checks || (CanBeLocal(op) && !NeedsOtherSamples(op))) return KeepLocal(std::move(op));
@@ -147,6 +147,11 @@ class Distributor {
            !ReadsAny(op, [&](Value v) { return found(v).grows() && !values_.IsBySamples(v); });
   }
 
+  bool ReadsInterleaved(const OpHandle& op) {
+    return ReadsAny(op, [&](Value v) { return values_[v].interleaved; });
+  }
+  bool Mixes(const OpHandle& op) { return MixesSamples(op, survey_, ReadsInterleaved(op)); }
+
   bool NeedsOtherSamples(const OpHandle& op) {
     if (IndexesSamples(op, survey_)) return !values_[op.inputs[1]].positional;
     if (op.Is("plait.BatchNorm") || (op.Is("BatchNormalization") && op.outputs.size() > 1)) {
@@ -159,9 +164,8 @@ class Distributor {
     const Value result = op.outputs[0];
     const bool numbers_samples =
         op.Is("Range") || ReadsAny(op, [&](Value v) { return values_[v].positional; });
-    return MixesSamples(op, survey_) ||
-           (numbers_samples && found(result).elements && IsFloat(found(result).type.dtype) &&
-            values_.IsBySamples(result));
+    return Mixes(op) || (numbers_samples && found(result).elements &&
+                         IsFloat(found(result).type.dtype) && values_.IsBySamples(result));
   }
 
   // Adds `op`, with `form(i, input)` for each input whose elements matter. The others get the types
@@ -196,8 +200,7 @@ class Distributor {
     const bool on_samples =
         Grows(op) || ReadsAny(op, [&](Value v) { return values_.IsBySamples(v); });
     const bool own = Reads(op, Spread::kOwn) || DrawsItsOwn(op);
-    const bool interleaved = InterleavesSamples(op, survey_) ||
-                             ReadsAny(op, [&](Value v) { return values_[v].interleaved; });
+    const bool interleaved = InterleavesSamples(op, survey_) || ReadsInterleaved(op);
     const bool positional =
         op.Is("Range") || ReadsAny(op, [&](Value v) { return values_[v].positional; });
     for (Value v : op.outputs) {

@@ -4,6 +4,8 @@
 #include <initializer_list>
 #include <vector>
 
+#include "ops/einsum.h"
+
 namespace plait {
 namespace {
 
@@ -46,18 +48,77 @@ struct Data {
     return pads.empty();
   }
 
+  bool IsSlicedInSteps() const {
+    return std::ranges::any_of(Numbers(4), [](int64_t step) { return step != 1; });
+  }
+
+  bool ChangesLength() const {
+    const auto length = [&](Value v) { return survey.values[v].type.shape[axis]; };
+    return length(op.outputs[0]) != length(op.inputs[0]);
+  }
+
   const OpHandle& op;
   const Survey& survey;
   int axis = kNoAxis;
   int rank = 0;
 };
 
+// These take axis 0 as their batch, and work along the others.
+bool IsBatchFirst(const OpHandle& op) {
+  return IsOneOf(op, {"Conv", "ConvInteger", "ConvTranspose", "QLinearConv", "DeformConv"}) ||
+         IsOneOf(op, {"MaxPool", "AveragePool", "LpPool", "MaxUnpool", "Col2Im", "STFT"}) ||
+         IsOneOf(op, {"LRN", "InstanceNormalization", "GroupNormalization"}) ||
+         IsOneOf(op, {"AffineGrid", "GridSample", "DepthToSpace", "SpaceToDepth"}) ||
+         IsOneOf(op, {"Attention", "LinearAttention", "RotaryEmbedding", "TensorScatter",
+                      "CausalConvWithState"});
+}
+
+bool HasLabels(const OpHandle& op) {
+  return IsOneOf(op, {"SoftmaxCrossEntropyLoss", "NegativeLogLikelihoodLoss"});
+}
+
+// Such as the scale of a DynamicQuantizeLinear. A batch norm's statistics are meant to be local.
+bool AlsoSumsUp(const OpHandle& op, const Survey& survey) {
+  const auto grows = [&](Value v) { return survey.values[v].grows(); };
+  return std::ranges::any_of(op.outputs, grows) && !std::ranges::all_of(op.outputs, grows) &&
+         !IsOneOf(op, {"BatchNormalization", "plait.BatchNorm"});
+}
+
+// Whether it gives each sample something else by its position alone, as `table[:n]` does.
+bool DealsByPosition(const OpHandle& op, const Survey& survey) {
+  const Survey::Finding& result = survey.values[op.outputs[0]];
+  if (!result.grows()) return false;
+  if (op.Is("GatherElements")) {
+    const Data data(op, survey);
+    return data.axis != result.axis && data.Counted(op.attrs.Int("axis")) != result.axis;
+  }
+  const auto grows = [&](Value v) { return v != kNoValue && survey.values[v].grows(); };
+  return std::ranges::none_of(op.inputs, grows) && op.def->is_random == nullptr &&
+         !IsOneOf(op, {"ConstantOfShape", "Expand", "Range", "Tile"});
+}
+
+// Whether it sums over the samples of one input, and keeps those of another.
+bool ContractsSamples(const OpHandle& einsum, const Survey& survey) {
+  std::vector<ValueInfo> inputs;
+  inputs.reserve(einsum.inputs.size());
+  OpContext context = {.def = einsum.def, .attrs = einsum.attrs};
+  for (Value v : einsum.inputs)
+    context.inputs.push_back(&inputs.emplace_back(survey.values[v].type));
+  const Equation equation = ParseEquation(context).value();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const int axis = survey.values[einsum.inputs[i]].axis;
+    if (axis != kNoAxis && std::ranges::count(equation.output, equation.inputs[i][axis]) == 0)
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Reduction ReductionOf(const OpHandle& op) {
   if (IsOneOf(op, {"ReduceSum", "MatMul"})) return Reduction::kSum;
   if (op.Is("ReduceMean")) return Reduction::kMean;
-  const bool has_labels = IsOneOf(op, {"SoftmaxCrossEntropyLoss", "NegativeLogLikelihoodLoss"});
+  const bool has_labels = HasLabels(op);
   if (!has_labels && !IsOneOf(op, {"plait.SquaredError", "plait.BinaryCrossEntropy"})) {
     return Reduction::kUnknown;
   }
@@ -65,9 +126,13 @@ Reduction ReductionOf(const OpHandle& op) {
   return has_labels ? Reduction::kLabelMean : Reduction::kMean;
 }
 
-bool MixesSamples(const OpHandle& op, const Survey& survey) {
+bool MixesSamples(const OpHandle& op, const Survey& survey, bool interleaved) {
+  if (AlsoSumsUp(op, survey) || DealsByPosition(op, survey)) return true;
+  if (op.Is("Einsum")) return ContractsSamples(op, survey);
   const Data data(op, survey);
   if (data.axis == kNoAxis) return false;
+  if (IsBatchFirst(op)) return data.axis > 0;
+  if (HasLabels(op)) return data.axis == 1;
   if (IsOneOf(op, {"Softmax", "LogSoftmax", "Hardmax", "TopK", "LpNormalization"})) {
     return data.IsAlongAttribute();
   }
@@ -90,11 +155,14 @@ bool MixesSamples(const OpHandle& op, const Survey& survey) {
   if (op.Is("ReverseSequence")) return op.attrs.Int("time_axis") == data.axis;
   if (op.Is("Pad")) return data.IsPadded();
   if (IsOneOf(op, {"LSTM", "GRU", "RNN"})) return op.attrs.Int("layout") == data.axis;
-  if (IsOneOf(op, {"Conv", "ConvInteger", "ConvTranspose", "QLinearConv", "MaxPool", "AveragePool",
-                   "LpPool", "LRN", "InstanceNormalization", "GroupNormalization"})) {
-    return data.axis > 0;
-  }
-  return op.Is("Slice") && data.IsSlicedBackwards();
+  if (IsOneOf(op, {"RoiAlign", "MaxRoiPool"})) return true;
+  if (op.Is("Resize") && op.attrs.String("coordinate_transformation_mode") == "tf_crop_and_resize")
+    return true;
+  if (IsOneOf(op, {"Resize", "CenterCropPad"})) return data.ChangesLength();
+  // Whole batches that lie end to end can be cut apart again.
+  if (op.Is("Split")) return data.ChangesLength() && !interleaved;
+  return op.Is("Slice") && (data.IsSlicedBackwards() ||
+                            (data.ChangesLength() && (!interleaved || data.IsSlicedInSteps())));
 }
 
 bool IndexesSamples(const OpHandle& op, const Survey& survey) {

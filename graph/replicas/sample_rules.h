@@ -15,7 +15,8 @@ enum class Reduction : uint8_t { kUnknown, kSum, kMean, kLabelMean };
 Reduction ReductionOf(const OpHandle& op);
 
 // Whether a result for one sample depends on other samples, although the shapes do not show it.
-bool MixesSamples(const OpHandle& op, const Survey& survey);
+// `interleaved` is whether its input comes from an op that `InterleavesSamples`.
+bool MixesSamples(const OpHandle& op, const Survey& survey, bool interleaved);
 
 // Whether it picks samples of input 0 by the numbers in input 1.
 bool IndexesSamples(const OpHandle& op, const Survey& survey);
