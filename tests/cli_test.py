@@ -179,6 +179,27 @@ class TestNames:
         assert plait("run", model, "--input-dir", "deep/out").stdout == first.stdout
         assert len(first.stdout.splitlines()) == len(names)
 
+    def test_names_that_a_file_system_takes_for_one_are_refused(self):
+        Path("caseless.c").write_text("""
+            #include <ctype.h>
+            #include <fcntl.h>
+            #include <string.h>
+            #include <sys/stat.h>
+            int mkdir(const char* path, mode_t mode) {
+              char folded[4096], *slash = strrchr(strcpy(folded, path), '/');
+              for (char* c = slash ? slash : folded; *c; ++c) *c = tolower(*c);
+              return mkdirat(AT_FDCWD, folded, mode);
+            }""")
+        subprocess.check_call(["x86_64-conda-linux-gnu-gcc", "-shared", "-fPIC", "caseless.c"])
+        np.save("one.npy", np.float32(1))
+        run = ["run", identity(["y", "Y"]), "--input", "y=one.npy", "--input", "Y=one.npy"]
+        caseless = os.environ | {"LD_PRELOAD": "./a.out"}
+        refusal = plait(*run, "--output-dir", "out", status=1, env=caseless).stderr
+        assert 'ignores case, so "y" would share a file' in refusal
+        assert os.listdir("out") == []
+        plait(*run, "--output-dir", "out")
+        assert sorted(os.listdir("out")) == ["Y.npy", "y.npy"]
+
     @pytest.mark.parametrize(("command", "status"), [("run", 1), ("inspect", 0), ("bench", 0)])
     def test_control_characters_are_escaped(self, command, status):
         result = plait(command, identity(["\x1b[2J\r\x9b"]), status=status)

@@ -1,11 +1,14 @@
 #include "tools/tensor_folder.h"
 
 #include <cstdint>
+#include <cstdlib>
 #include <map>
+#include <set>
 #include <string_view>
 #include <system_error>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/crc/crc32c.h"
 #include "device/error.h"
 #include "device/printable.h"
@@ -42,6 +45,22 @@ absl::Status CreateFolder(const std::filesystem::path& folder) {
   std::filesystem::create_directories(folder, error);
   if (!error) return absl::OkStatus();
   return Invalid(folder.string(), ": cannot create the folder: ", error.message());
+}
+
+// Only the file system knows which names it takes for the same, so they are tried in a folder
+// apart.
+absl::Status RequireDistinct(const std::filesystem::path& folder,
+                             absl::Span<const std::string> names) {
+  std::string trial = folder / ".plait-XXXXXX";
+  if (names.size() < 2 || mkdtemp(trial.data()) == nullptr) return absl::OkStatus();
+  std::error_code error;
+  const absl::Cleanup remove = [&] { std::filesystem::remove_all(trial, error); };
+  for (std::string_view name : std::set<std::string_view>(names.begin(), names.end())) {
+    if (std::filesystem::create_directory(trial + "/" + FileName(name), error) || error) continue;
+    return Invalid(folder.string(), ": its file system ignores case, so \"", Printable(name),
+                   "\" would share a file with another result: write them elsewhere");
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Stage(const Tensor& value, const std::filesystem::path& path,
@@ -125,6 +144,7 @@ absl::Status WriteTensors(const std::filesystem::path& folder, absl::Span<const 
                           absl::Span<const Tensor> tensors) {
   ASSIGN_OR_RETURN(const std::vector<std::filesystem::path> paths, TensorPaths(folder, names));
   RETURN_IF_ERROR(CreateFolder(folder));
+  RETURN_IF_ERROR(RequireDistinct(folder, names));
   std::vector<StagedFile> files;
   for (size_t i = 0; i < paths.size(); ++i) RETURN_IF_ERROR(Stage(tensors[i], paths[i], files));
   for (StagedFile& file : files) RETURN_IF_ERROR(file.Commit());
