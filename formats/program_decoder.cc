@@ -2,6 +2,7 @@
 #include <array>
 #include <utility>
 
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "device/error.h"
 #include "formats/elements.h"
@@ -44,9 +45,11 @@ absl::Status Parse(std::string_view contents, Encoding encoding, bool skip_unkno
   parser.SetRecursionLimit(kMaxNesting);
   parser.AllowUnknownField(skip_unknown_text);
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (parser.ParseFromString(absl::StripPrefix(contents, kByteOrderMark), &message)) {
-    return absl::OkStatus();
-  }
+  std::string_view text = absl::StripPrefix(contents, kByteOrderMark);
+  std::string with_line_feeds;  // Only a line feed ends a comment.
+  if (text.find('\n') == text.npos)
+    text = with_line_feeds = absl::StrReplaceAll(text, {{"\r", "\n"}});
+  if (parser.ParseFromString(text, &message)) return absl::OkStatus();
   const bool foreign = error.status.ok() || !RecognizeFormat(contents).empty();
   return foreign ? NotInFormat("a Plait program", contents) : error.status;
 }

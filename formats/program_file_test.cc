@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "formats/parser_testing.h"
 #include "formats/program_codec.h"
 #include "tensor/narrow.h"
@@ -267,6 +268,13 @@ TEST_F(ProgramFileTest, NamesMistakesInText) {
 
 TEST_F(ProgramFileTest, ReadsTextWithAByteOrderMark) {
   ExpectMeaningOfText(ParseProgramText(absl::StrCat("\xef\xbb\xbf", kText)).value());
+}
+
+TEST_F(ProgramFileTest, ReadsTextWithAnyLineEnds) {
+  for (const char* end : {"\r\n", "\r"}) {
+    const std::string text = absl::StrCat("# A comment.\n", kText);
+    ExpectMeaningOfText(ParseProgramText(absl::StrReplaceAll(text, {{"\n", end}})).value());
+  }
 }
 
 TEST_F(ProgramFileTest, NamesFilesThatAreNotModels) {
