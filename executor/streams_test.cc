@@ -229,7 +229,7 @@ TEST_F(Streams, RemovingAnyWaitOfAForkJoinIsCaughtByTheVerifierAndByTheDevice) {
 TEST_F(Streams, TheVerifierObjectsToEveryMissingWaitThatTheDeviceCatches) {
   int objections = 0;
   int caught = 0;
-  for (int seed = 0; seed < 150 && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < 600 && !HasFailure(); ++seed) {
     Scenario scenario = RandomScenario(seed);
     Scatter(scenario, {kFirst, kPeer}, seed);
     const auto& [block, inputs] = scenario.runs[0];
@@ -262,7 +262,7 @@ TEST_F(Streams, TheVerifierObjectsToEveryMissingWaitThatTheDeviceCatches) {
       }
     }
   }
-  EXPECT_GT(objections, 100);
+  EXPECT_GT(objections, 400);
   EXPECT_GT(caught, objections / 3);
 }
 

@@ -13,6 +13,12 @@ cc_library(
     deps = ["//ops/reference"],
 )
 
+cc_library(
+    name = "dice",
+    hdrs = ["dice.h"],
+    deps = ["//ops"],
+)
+
 joined_cc_library(
     name = "random_program",
     srcs = [
@@ -25,7 +31,10 @@ joined_cc_library(
         "enclose.h",
         "random_program.h",
     ],
-    deps = [":interpreter"],
+    deps = [
+        ":dice",
+        ":interpreter",
+    ],
 )
 
 cc_library(

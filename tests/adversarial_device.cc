@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <deque>
 #include <utility>
 #include <vector>
 
@@ -44,19 +45,31 @@ struct QueuedCall {
   DeviceCall device;
 };
 
+// A host kernel would pack state from the host, where a device's memory cannot be read.
+struct WithoutState {
+  explicit WithoutState(const OpContext& given) : op(given) {
+    for (const ValueInfo*& input : op.inputs) {
+      if (input != nullptr && input->state != nullptr) input = &values.emplace_back(input->type);
+    }
+  }
+
+  OpContext op;
+  std::deque<ValueInfo> values;
+};
+
 class BorrowedKernels final : public KernelLibrary {
  public:
   BorrowedKernels(Adversary& adversary, KernelTier tier)
       : adversary_(adversary), host_(tier, 1, HostContext()) {}
 
   bool Has(const OpContext& op) const override {
-    if (op.def->decompose != nullptr) return host_.Has(op);
+    if (op.def->decompose != nullptr) return host_.Has(WithoutState(op).op);
     return op.def->name != "Tanh" && op.attrs.Find("key") == nullptr;
   }
 
   KernelOr Create(const OpContext& op) const override {
     QueuedCall call = {.adversary = &adversary_, .place = op.place, .inputs = op.num_inputs()};
-    ASSIGN_OR_RETURN(call.kernel, host_.Create(op));
+    ASSIGN_OR_RETURN(call.kernel, host_.Create(WithoutState(op).op));
     for (int i = 0; i < op.num_inputs(); ++i) {
       const bool read = op.has_input(i) && op.def->ReadsAtRunTime(i);
       call.operands.push_back({{}, read ? op.type(i).bytes() : 0});

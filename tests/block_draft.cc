@@ -21,13 +21,6 @@ Shape ScenarioDice::AnyShape() {
   return shape;
 }
 
-Ints ScenarioDice::Permutation(int rank) {
-  Ints axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  std::ranges::shuffle(axes, random_);
-  return axes;
-}
-
 Tensor ScenarioDice::Fill(const TensorType& type) {
   Tensor tensor = Tensor::Allocate(type).value();
   if (type.dtype == DType::kInt64) {

@@ -7,28 +7,19 @@
 #include <cstdint>
 #include <initializer_list>
 #include <map>
-#include <random>
 #include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "formats/program.h"
+#include "tests/dice.h"
 #include "tests/interpreter.h"
 
 namespace plait {
 
-class ScenarioDice {
+class ScenarioDice : public Dice {
  public:
-  ScenarioDice(uint64_t seed, bool large) : random_(seed), large_(large) {}
-
-  int64_t Below(int64_t bound) { return static_cast<int64_t>(random_() % bound); }
-  int64_t Between(int64_t low, int64_t high) { return low + Below(high - low + 1); }
-  bool OneIn(int n) { return Below(n) == 0; }
-
-  template <typename T>
-  T Of(std::initializer_list<T> choices) {
-    return choices.begin()[Below(choices.size())];
-  }
+  ScenarioDice(uint64_t seed, bool large) : Dice(seed), large_(large) {}
 
   bool large() const { return large_; }
   // Larger tensors are not read again, so that sizes cannot run away.
@@ -36,12 +27,10 @@ class ScenarioDice {
 
   int64_t AxisSize();
   Shape AnyShape();
-  Ints Permutation(int rank);
   // Floats from -1 to 1, or indices that any axis with elements has.
   Tensor Fill(const TensorType& type);
 
  private:
-  std::mt19937_64 random_;
   bool large_;
 };
 

@@ -75,7 +75,7 @@ class BlockWriter : BlockDraft {
 
   void Swap() {
     if (!writes_state_ || program_.state.size() < 2) return;
-    const Ints order = dice_.Permutation(static_cast<int>(program_.state.size()));
+    const Shape order = dice_.Permutation(static_cast<int>(program_.state.size()));
     const std::string& a = program_.state[order[0]].name;
     const std::string& b = program_.state[order[1]].name;
     const std::string old = Temporary(Effect::kKeeps, "Identity", {a});
@@ -96,7 +96,8 @@ class BlockWriter : BlockDraft {
 
   void Transpose() {
     const std::string x = Pick(/*least_rank=*/1);
-    Assign(Effect::kKeeps, "Transpose", {x}, {{"perm", dice_.Permutation(Sample(x).rank())}});
+    const Shape order = dice_.Permutation(Sample(x).rank());
+    Assign(Effect::kKeeps, "Transpose", {x}, {{"perm", Ints(order.begin(), order.end())}});
   }
 
   void Slice() {

@@ -10,7 +10,7 @@
 
 #include "absl/types/span.h"
 #include "google/protobuf/message.h"
-#include "tests/optimized/dice.h"
+#include "tests/dice.h"
 
 namespace plait::fuzz {
 

@@ -11,7 +11,6 @@ cc_library(
     testonly = True,
     srcs = GENERATOR,
     hdrs = [
-        "dice.h",
         "random_graph.h",
         "sketch.h",
     ],
@@ -19,6 +18,7 @@ cc_library(
     deps = [
         "//executor",
         "//ops/reference",
+        "//tests:dice",
     ],
 )
 

@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "formats/program.h"
-#include "tests/optimized/dice.h"
+#include "tests/dice.h"
 
 namespace plait {
 

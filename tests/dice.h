@@ -1,7 +1,7 @@
 // Seeded choices that are the same with any standard library.
 
-#ifndef PLAIT_TESTS_OPTIMIZED_DICE_H_
-#define PLAIT_TESTS_OPTIMIZED_DICE_H_
+#ifndef PLAIT_TESTS_DICE_H_
+#define PLAIT_TESTS_DICE_H_
 
 #include <algorithm>
 #include <cmath>
@@ -58,4 +58,4 @@ class Dice {
 
 }  // namespace plait
 
-#endif  // PLAIT_TESTS_OPTIMIZED_DICE_H_
+#endif  // PLAIT_TESTS_DICE_H_
