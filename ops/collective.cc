@@ -45,7 +45,7 @@ void RegisterCollectiveOps(std::vector<OpDef>& ops) {
 
   // This replica's shard of the sum, whose elements are padded with zeros and cut into equal runs.
   ops.push_back(Collective("plait.ReduceScatter", [](const Shape& shape, int64_t replicas) {
-    return Shape{(NumElements(shape) + replicas - 1) / replicas};
+    return Shape{DivideUp(NumElements(shape), replicas)};
   }));
 
   // The elements of all, end to end.

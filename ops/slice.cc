@@ -68,7 +68,7 @@ absl::StatusOr<Shape> SplitSizes(const OpContext& op, int axis) {
     return Invalid("num_outputs must be the number of outputs, ", op.num_outputs,
                    ", and cannot be given with a list of sizes");
   }
-  Shape sizes(op.num_outputs, (size + op.num_outputs - 1) / op.num_outputs);
+  Shape sizes(op.num_outputs, DivideUp(size, op.num_outputs));
   if (counted) sizes.back() = size - sizes[0] * (op.num_outputs - 1);
   if (op.has_input(1)) {
     ASSIGN_OR_RETURN(sizes, StaticInts(op, 1));

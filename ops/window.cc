@@ -51,7 +51,7 @@ absl::StatusOr<Window> ResolveWindow(const Attributes& attrs, Dims input, Dims k
     WindowAxis a = {input[i], 0, kernel[i], strides[i], dilations[i], pads[i], pads[rank + i]};
     const int64_t extent = (a.kernel - 1) * a.dilation + 1;
     if (auto_pad.starts_with("SAME")) {
-      a.output = (a.input + a.stride - 1) / a.stride;
+      a.output = DivideUp(a.input, a.stride);
       const int64_t total = std::max<int64_t>((a.output - 1) * a.stride + extent - a.input, 0);
       a.pad_begin = auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
       a.pad_end = total - a.pad_begin;

@@ -29,6 +29,9 @@ inline int64_t NumElements(Dims shape) {
 
 Strides RowMajorStrides(Dims shape);
 
+// How many parts of `part` it takes to hold `size`.
+inline int64_t DivideUp(int64_t size, int64_t part) { return (size + part - 1) / part; }
+
 // The shape that NumPy's rules broadcast both to, if there is one.
 std::optional<Shape> BroadcastShapes(Dims a, Dims b);
 

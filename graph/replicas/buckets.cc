@@ -60,7 +60,7 @@ void EmitBucket(GraphWriter& b, const Graph& graph, absl::Span<const OpHandle* c
   Shape ends = {0};
   for (const OpHandle* op : members) {
     const int64_t elements = graph.type(op->inputs[0]).elements();
-    const int64_t columns = (elements + rows_in - 1) / rows_in;
+    const int64_t columns = DivideUp(elements, rows_in);
     const Value flat =
         Lengthened(b, b.Reshape(op->inputs[0], {elements}), rows_in * columns - elements);
     parts.push_back(b.Reshape(flat, {rows_in, columns}));

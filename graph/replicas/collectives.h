@@ -36,7 +36,7 @@ inline Value Lengthened(OpBuilder& b, Value x, int64_t count) {
 
 // Shard `index` of `replicas`, of a value that has so many `elements`.
 inline Value ShardOf(OpBuilder& b, Value x, int64_t elements, int64_t index, int64_t replicas) {
-  const int64_t length = (elements + replicas - 1) / replicas;
+  const int64_t length = DivideUp(elements, replicas);
   const int64_t begin = std::min(index * length, elements);
   const int64_t end = std::min(begin + length, elements);
   return Lengthened(b, Section(b, b.Reshape(x, {elements}), begin, end), length - (end - begin));

@@ -31,8 +31,6 @@ struct Range {
   int64_t begin, end;
 };
 
-inline int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 // A cache line, in bytes and in 32-bit words. What a task writes is kept to lines of its own.
 inline constexpr int64_t kLineBytes = 64;
 inline constexpr int64_t kLineWords = kLineBytes / 4;

@@ -69,7 +69,7 @@ void BuildDropout(Steps& steps, const OpContext& op) {
   const int64_t offset = op.attrs.Int("offset");
   emitter.Integer("skipped", offset / 4);
   emitter.Integer("lead", offset % 4);
-  steps.Launch(std::move(emitter), CeilDiv(count + offset % 4, int64_t{4} * kGroupSize),
+  steps.Launch(std::move(emitter), DivideUp(count + offset % 4, int64_t{4} * kGroupSize),
                kDropoutText);
 }
 

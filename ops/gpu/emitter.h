@@ -23,8 +23,6 @@ namespace plait::gpu {
 // The work items in a group, for every kernel: GROUP_SIZE in its text.
 inline constexpr int kGroupSize = 256;
 
-inline int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 bool IsSigned(DType dtype);
 
 // The type that elements of `dtype` are computed in, which has 32 or 64 bits.

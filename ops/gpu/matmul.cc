@@ -220,7 +220,7 @@ bool MultiplyByVendor(Steps& steps, Product p) {
 }
 
 Shape TilesOf(const Product& p, int tile) {
-  return {NumElements(p.batch), CeilDiv(p.m, tile), CeilDiv(p.n, tile)};
+  return {NumElements(p.batch), DivideUp(p.m, tile), DivideUp(p.n, tile)};
 }
 
 // Declares the product, and returns statements that find the tile of group number `block`.
@@ -253,8 +253,8 @@ void MultiplyByTiles(Steps& steps, const Product& p) {
 bool IsSmall(const GpuLimits& limits, const Product& p) {
   const DType dtype = p.y.start.dtype;
   if (limits.is_processor || dtype == DType::kFloat64) return false;
-  const int64_t groups = CeilDiv(NumElements(TilesOf(p, kSmallTile)), limits.compute_units);
-  return groups * CeilDiv(p.k, kSmallSlab) <= (dtype == DType::kFloat32 ? 9 : 3);
+  const int64_t groups = DivideUp(NumElements(TilesOf(p, kSmallTile)), limits.compute_units);
+  return groups * DivideUp(p.k, kSmallSlab) <= (dtype == DType::kFloat32 ? 9 : 3);
 }
 
 void MultiplySmall(Steps& steps, const Product& p, const OpContext* whole) {

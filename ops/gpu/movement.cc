@@ -47,8 +47,8 @@ void CopyByTiles(Steps& steps, Emitter emitter, Operand to, Shape shape, Strides
   emitter.Size("v_size", shape.back());
   emitter.Size("x_stride", from_strides.back());
   emitter.Size("y_stride", to_strides[u]);
-  const int64_t u_tiles = CeilDiv(std::exchange(shape[u], 1), kCopyTile);
-  const int64_t v_tiles = CeilDiv(std::exchange(shape.back(), 1), kCopyTile);
+  const int64_t u_tiles = DivideUp(std::exchange(shape[u], 1), kCopyTile);
+  const int64_t v_tiles = DivideUp(std::exchange(shape.back(), 1), kCopyTile);
   const Shape tiles = {NumElements(shape), u_tiles, v_tiles};
   std::string find_tile = emitter.Coordinates("block", "tile", tiles);
   find_tile += emitter.Locate("tile0", shape,
@@ -131,7 +131,7 @@ void CopyTogether(Steps& steps, bool joins, Operand whole, int64_t rows, int64_t
     emitter.Size(absl::StrCat("count", n), rows * width);
     emitter.Size(absl::StrCat("left", n), std::exchange(left, left + width));
     emitter.Size(absl::StrCat("begin", n), groups);
-    emitter.Size(absl::StrCat("end", n), groups += CeilDiv(rows * width, kGroupSize));
+    emitter.Size(absl::StrCat("end", n), groups += DivideUp(rows * width, kGroupSize));
     absl::SubstituteAndAppend(&body, kPieceText, n, absl::Substitute(copy, n));
     ++n;
   }

@@ -91,9 +91,9 @@ class FoldedAxes {
 // Enough parts to give each compute unit several groups, if that leaves each item a fair share, and
 // in any case enough to keep rounding errors small.
 int64_t PartsFor(const GpuLimits& limits, const Teams& teams, int64_t length) {
-  const int64_t share = CeilDiv(length, teams.size);
-  const int64_t to_fill = CeilDiv(int64_t{4} * limits.compute_units, teams.groups());
-  return std::max(share < 32 ? 1 : std::min(to_fill, share / 8), CeilDiv(share, 1024));
+  const int64_t share = DivideUp(length, teams.size);
+  const int64_t to_fill = DivideUp(int64_t{4} * limits.compute_units, teams.groups());
+  return std::max(share < 32 ? 1 : std::min(to_fill, share / 8), DivideUp(share, 1024));
 }
 
 // How terms come to a result.
@@ -112,13 +112,13 @@ void Fold(Steps& steps, const Folding& folding, const Terms& terms, Operand y) {
     emitter.Pointer("y", to);
     if (from) emitter.Pointer("parts", *from);
     emitter.Size("row_length", count);
-    emitter.Size("part_length", CeilDiv(count, parts));
+    emitter.Size("part_length", DivideUp(count, parts));
     emitter.Size("divisor", parts == 1 ? folding.divisor : 1);
     const std::string find_row =
         absl::StrCat(emitter.Coordinates("row", "cut", {parts, terms.results}),
                      "const Index result = cut1;\n", folding.statements);
     const std::string find_term = from ? "" : terms.statements(emitter);
-    const Teams teams(steps.limits(), parts * terms.results, CeilDiv(count, parts),
+    const Teams teams(steps.limits(), parts * terms.results, DivideUp(count, parts),
                       from || terms.side_by_side);
     teams.Launch(steps, std::move(emitter), folding.total,
                  absl::Substitute(kFoldText, find_row, find_term));

@@ -28,7 +28,7 @@ void BuildRequire(Steps& steps, const OpContext& op) {
   emitter.Size("count", count);
   emitter.Define("TURNS", std::to_string(kElementsToAnItem));
   emitter.Define("HOLDS(x)", IsFloat(op.dtype(0)) ? "isfinite(x)" : "(x)");
-  steps.Launch(std::move(emitter), CeilDiv(count, int64_t{kGroupSize} * kElementsToAnItem),
+  steps.Launch(std::move(emitter), DivideUp(count, int64_t{kGroupSize} * kElementsToAnItem),
                kRequireText);
 }
 

@@ -123,7 +123,7 @@ void BuildMergeRows(Steps& steps, const OpContext& op) {
   listing.Pointer("starts", starts);
   listing.Integer("size", op.attrs.Int("size"));
   listing.Size("count", count);
-  listing.Size("share", CeilDiv(count, kGroupSize));
+  listing.Size("share", DivideUp(count, kGroupSize));
   steps.Launch(std::move(listing), 1, kDistinctText);
 
   Emitter adding(op.dtype(1));

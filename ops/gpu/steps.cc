@@ -112,7 +112,8 @@ Steps::Steps(const OpContext& op, GpuContext& context, Vendor& vendor, WeightCac
 
 Operand Steps::Scratch(DType dtype, int64_t elements) {
   const Operand array = {Operand::Kind::kScratch, dtype, 0, traits_.scratch_bytes};
-  traits_.scratch_bytes += CeilDiv(elements * SizeOf(dtype), kScratchAlignment) * kScratchAlignment;
+  traits_.scratch_bytes +=
+      DivideUp(elements * SizeOf(dtype), kScratchAlignment) * kScratchAlignment;
   most_elements_ = std::max(most_elements_, elements);
   return array;
 }
@@ -152,7 +153,7 @@ void Steps::Map(Emitter emitter, Operand output, const Mapping& mapping) {
   emitter.Pointer("y", output);
   emitter.Size("count", mapping.count);
   const int turns = mapping.loops || limits().FitsAtOnce(mapping.count) ? 1 : 4;
-  Launch(std::move(emitter), CeilDiv(mapping.count, int64_t{kGroupSize} * turns),
+  Launch(std::move(emitter), DivideUp(mapping.count, int64_t{kGroupSize} * turns),
          absl::Substitute(kMapText, turns, mapping.statements, mapping.value, mapping.place));
 }
 

@@ -83,7 +83,7 @@ Teams::Teams(const GpuLimits& limits, int64_t rows, int64_t length, bool side_by
   // With few columns, narrower groups are more, and leave each item a shorter sum.
   const int width = limits.FitsAtOnce(rows * kWarpSize) ? kSectorSize : kWarpSize;
   const int most = side_by_side ? kGroupSize / PowerOfTwoFor(rows, width) : kGroupSize;
-  size = PowerOfTwoFor(CeilDiv(length, share), most);
+  size = PowerOfTwoFor(DivideUp(length, share), most);
   gap = side_by_side ? kGroupSize / size : 1;
 }
 

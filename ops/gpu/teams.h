@@ -16,7 +16,7 @@ struct Teams {
   // `side_by_side` says that neighbours in memory are in different rows, as in a matrix's columns.
   Teams(const GpuLimits& limits, int64_t rows, int64_t length, bool side_by_side);
 
-  int64_t groups() const { return CeilDiv(rows, kGroupSize / size); }
+  int64_t groups() const { return DivideUp(rows, kGroupSize / size); }
 
   // Every item of a group must reach the end of `body`, which may use:
   //   row                          its team's row; the last one again for a team that has none;

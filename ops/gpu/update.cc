@@ -73,7 +73,7 @@ void BuildUpdate(Steps& steps, const OpContext& op) {
   } else {
     emitter.Pointer("gradient", gradient);
   }
-  steps.Launch(std::move(emitter), CeilDiv(count, kGroupSize),
+  steps.Launch(std::move(emitter), DivideUp(count, kGroupSize),
                absl::Substitute(kUpdateText, loads, element, rule.statements, stores));
 }
 

@@ -139,7 +139,7 @@ void BuildWeightGradient(Steps& steps, const OpContext& op) {
   const int64_t patch = conv.groups * conv.depth();
   const int64_t band =
       std::min(pixels, std::max(MostPatchElements(steps.limits()) / patch, conv.filters));
-  const int64_t bands = CeilDiv(pixels, band);
+  const int64_t bands = DivideUp(pixels, band);
   const int64_t weights = op.output().elements();
   const Operand patches = steps.Scratch(conv.dtype, band * patch);
   const Operand parts = bands > 1 ? steps.Scratch(conv.dtype, bands * weights) : Output(op);

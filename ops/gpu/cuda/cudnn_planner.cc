@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kMostCudnnWorkspace = int64_t{256} << 20;
 
 int64_t PadForWorkspace(int64_t bytes) {
-  return (bytes + kWorkspaceAlignment - 1) / kWorkspaceAlignment * kWorkspaceAlignment;
+  return DivideUp(bytes, kWorkspaceAlignment) * kWorkspaceAlignment;
 }
 
 // Calls `body` with the context current, and names the device in its error.
