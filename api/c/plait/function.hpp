@@ -102,7 +102,12 @@ class Function {
 
   PendingRun Start(const Tensors& inputs, const RunOptions& options = {},
                    Completion done = nullptr) const {
-    auto completion = done ? std::make_unique<Callback>(Callback{std::move(done)}) : nullptr;
+    std::unique_ptr<Callback> completion;
+    if (done) {
+      // GCC 14 destroys the members of a temporary `Callback{done}` too late if making it throws.
+      completion = std::make_unique<Callback>();
+      completion->done = std::move(done);
+    }
     std::shared_ptr<plait_function> function = handle_;  // `done` may destroy this object.
     plait_run* run = nullptr;
     detail::Check(Invoke(plait_function_start, inputs, options, completion ? Complete : nullptr,
