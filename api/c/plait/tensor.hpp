@@ -41,13 +41,18 @@ constexpr plait_dtype DTypeOf() {
 
 // An input or a state variable.
 struct Variable {
-  explicit Variable(const plait_variable& from) : name(from.name), dtype(from.type.dtype) {
-    if (from.type.rank >= 0) shape.emplace(from.type.shape, from.type.shape + from.type.rank);
-  }
+  explicit Variable(const plait_variable& from)
+      : name(from.name), dtype(from.type.dtype), shape(ShapeOf(from)) {}
 
   std::string name;
   plait_dtype dtype;
   std::optional<Shape> shape;  // With PLAIT_ANY for any size; absent for any rank.
+
+ private:
+  static std::optional<Shape> ShapeOf(const plait_variable& from) {
+    if (from.type.rank < 0) return std::nullopt;
+    return Shape(from.type.shape, from.type.shape + from.type.rank);
+  }
 };
 
 struct SparseParts;
