@@ -32,7 +32,6 @@ std::shared_ptr<DeviceContext> CreateFoldingContext() {
   static const absl::NoDestructor<std::shared_ptr<Allocator>> heap(CreateHeapAllocator());
   std::shared_ptr<DeviceContext> context = CreateCpuContext();
   context->SetAllocator(MemoryKind::kDevice, *heap);
-  context->SetCap(MemoryKind::kDevice, kFoldingMemory);
   return context;
 }
 
@@ -86,11 +85,17 @@ FoldingBudget::FoldingBudget(const Program& program, Use use)
       growth_left_(use == Use::kLoading ? kUntypedGrowth : kTypedGrowth),
       work_left_(kFoldingWork) {}
 
+void FoldingBudget::AllowMemory(int64_t bytes) {
+  if (memory_ == nullptr) memory_ = CreateFoldingContext();
+  allowed_bytes_ = bytes;
+  memory_->SetCap(MemoryKind::kDevice, std::min<size_t>(bytes, HostContext().Stats().cap));
+}
+
 bool FoldingBudget::AllowForWeights() {
   if (std::exchange(allows_for_weights_, true)) return false;
   const int64_t bytes = WeightBytes(program_);
   work_left_ += kFoldingWorkPerWeightByte * static_cast<double>(bytes);
-  memory_->SetCap(MemoryKind::kDevice, kFoldingMemory + kFoldingMemoryPerWeightByte * bytes);
+  AllowMemory(kFoldingMemory + kFoldingMemoryPerWeightByte * bytes);
   return true;
 }
 
@@ -102,7 +107,7 @@ absl::StatusOr<std::vector<Tensor>> FoldingBudget::Evaluate(const OpContext& op)
   };
   const int64_t growth = GrowthOf(op);
   if (!needed_ && growth > std::max(growth_left_, kAlwaysAllowedGrowth)) return decline("memory");
-  if (memory_ == nullptr) memory_ = CreateFoldingContext();
+  if (memory_ == nullptr) AllowMemory(kFoldingMemory);
   const double work = WorkOf(op);
   if (work > work_left_) AllowForWeights();
   if (work > std::max(work_left_, kAlwaysAllowedWork)) return decline("work");
@@ -116,8 +121,7 @@ absl::StatusOr<std::vector<Tensor>> FoldingBudget::Evaluate(const OpContext& op)
   if (absl::IsResourceExhausted(results.status()) && AllowForWeights()) results = attempt();
   if (absl::IsResourceExhausted(results.status())) {
     // If it is the machine that has run out, declining would make the graph depend on that.
-    const MemoryStats stats = memory_->Stats();
-    if (CheckHostRoom(static_cast<int64_t>(stats.cap - stats.in_use)).ok())
+    if (CheckHostRoom(allowed_bytes_ - static_cast<int64_t>(memory_->Stats().in_use)).ok())
       return decline("memory");
   }
   growth_left_ -= growth;

@@ -34,6 +34,7 @@ class FoldingBudget {
   absl::StatusOr<std::vector<Tensor>> Evaluate(const OpContext& op);
 
  private:
+  void AllowMemory(int64_t bytes);
   // Raises the bounds by the share of the program's weights, unless that has been done. Counting
   // those is a walk over the whole program, which few sweeps have cause for.
   bool AllowForWeights();
@@ -42,7 +43,9 @@ class FoldingBudget {
   const bool needed_;
   int64_t growth_left_;
   double work_left_;
-  // Holds the results and temporaries, under its cap. Null until the first op comes.
+  int64_t allowed_bytes_ = 0;
+  // Holds the results and temporaries, up to those or all that the host has. Null until
+  // the first op comes.
   std::shared_ptr<DeviceContext> memory_;
   bool allows_for_weights_ = false;
 };
