@@ -10,6 +10,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "device/error.h"
+#include "tensor/tensor.h"
 
 namespace plait {
 namespace {
@@ -18,6 +19,9 @@ struct Signature {
   std::string_view prefix;
   std::string_view format;
 };
+
+// A process may have only about 65,000 mappings, and a model may have a file for each tensor.
+constexpr size_t kMostCopiedBytes = 64 << 10;
 
 constexpr std::string_view kGitLfsPrefix = "version https://git-lfs";
 
@@ -35,6 +39,12 @@ constexpr Signature kSignatures[] = {
     {"\xff\xfe", "UTF-16 text, where UTF-8 is the only encoding read"},
     {"\xfe\xff", "UTF-16 text, where UTF-8 is the only encoding read"},
 };
+
+absl::StatusOr<Bytes> CopyOf(std::string_view contents) {
+  ASSIGN_OR_RETURN(const Tensor copy,
+                   Tensor::Wrap({DType::kUint8, {std::ssize(contents)}}, contents.data()).Clone());
+  return Bytes{{copy.data<const char>(), contents.size()}, copy.buffer().owner};
+}
 
 }  // namespace
 
@@ -58,6 +68,11 @@ absl::StatusOr<Bytes> MapFile(const std::filesystem::path& path) {
   if (size == 0) return Invalid("the file is empty");
 
   void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (data == MAP_FAILED && errno == ENOMEM) {
+    return absl::ResourceExhaustedError(
+        "cannot map: the process is out of address space (ulimit -v) or of mappings "
+        "(vm.max_map_count)");
+  }
   if (data == MAP_FAILED) return absl::ErrnoToStatus(errno, "cannot map");
   Bytes bytes{{static_cast<const char*>(data), size},
               std::shared_ptr<void>(data, [size](void* start) { munmap(start, size); }),
@@ -65,7 +80,7 @@ absl::StatusOr<Bytes> MapFile(const std::filesystem::path& path) {
   if (bytes.view.starts_with(kGitLfsPrefix)) {
     return Invalid("is a Git LFS pointer, not the file itself: fetch that with `git lfs pull`");
   }
-  return bytes;
+  return size <= kMostCopiedBytes ? CopyOf(bytes.view) : bytes;
 }
 
 absl::StatusOr<Bytes> MapFileWithin(const std::filesystem::path& folder, std::string_view name) {

@@ -24,11 +24,12 @@ struct Bytes {
 
   std::string_view view;
   std::shared_ptr<const void> owner;
-  bool mapped = false;  // They are those of `MapFile`.
+  bool mapped = false;  // They lie in a mapping of a file.
 };
 
 // Refuses anything but a regular file, an empty one, and a Git LFS pointer. The bytes outlast the
 // file's removal or replacement, but it must not be rewritten in place while they are in use.
+// Those of a small file are a copy, which holds no mapping.
 absl::StatusOr<Bytes> MapFile(const std::filesystem::path& path);
 
 // Maps a file that a model in `folder` names. The name may not be absolute or climb with "..", but

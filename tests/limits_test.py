@@ -199,6 +199,35 @@ def test_the_elements_that_give_a_shape():
         run(lambda b, x: b.op("Expand", x, ones(b, (1 << 22) + 1)))
 
 
+MORE_THAN_MAPPINGS = 70_000
+
+
+def sum_of_files(folder, elements):
+    """Adds up weights that each have a file of their own, as `onnx.save` can write them."""
+    (folder / "ones").write_bytes(np.ones(elements, np.float32).tobytes())
+    names = [f"w{i}" for i in range(MORE_THAN_MAPPINGS)]
+    result = helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, [elements])
+    graph = helper.make_graph([helper.make_node("Sum", names, ["y"])], "sum", [], [result])
+    for name in names:
+        (folder / name).symlink_to("ones")
+        weight = graph.initializer.add(name=name, data_type=onnx.TensorProto.FLOAT, dims=[elements])
+        weight.data_location = onnx.TensorProto.EXTERNAL
+        weight.external_data.add(key="location", value=name)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)])
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+    return folder / "model.onnx"
+
+
+def test_there_may_be_more_small_files_than_mappings(tmp_path):
+    result = cli("run", sum_of_files(tmp_path, 3), "--output-dir", tmp_path / "out")
+    assert result.returncode == 0, result.stderr
+    assert np.load(tmp_path / "out/y.npy").tolist() == [MORE_THAN_MAPPINGS] * 3
+
+
+def test_too_many_large_files_are_refused_with_the_cause(tmp_path):
+    assert_refused(cli("run", sum_of_files(tmp_path, 20_000)), r"vm\.max_map_count")
+
+
 def sparse(b, x, side):
     return b.op("plait.SparseFromCoo", np.zeros((1, 2), np.int64), x, [side, side])
 
